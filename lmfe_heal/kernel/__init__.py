@@ -1,0 +1,24 @@
+"""The loops over tokens, tree nodes and mask words: in C where it was built, else in Python."""
+
+import os
+from importlib.util import find_spec
+from typing import TYPE_CHECKING
+
+from lmfe_heal.kernel import twin
+from lmfe_heal.kernel.twin import Buffer as Buffer
+
+IS_NATIVE = os.environ.get("LMFE_HEAL_KERNEL") != "python" and find_spec(f"{__name__}._native") is not None
+
+if TYPE_CHECKING or not IS_NATIVE:
+    _loops = twin
+else:
+    from lmfe_heal.kernel import _native as _loops
+
+build_tree = _loops.build_tree
+concatenate = _loops.concatenate
+descend = _loops.descend
+fill = _loops.fill
+find_node = _loops.find_node
+pack = _loops.pack
+suffixes_below = _loops.suffixes_below
+walk = _loops.walk

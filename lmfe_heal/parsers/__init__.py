@@ -1,0 +1,1 @@
+"""Languages of outputs, read byte by byte."""
