@@ -1,0 +1,113 @@
+"""Runs jobs in a fresh process with one thread. Only so can native code that hangs or aborts be survived."""
+
+from __future__ import annotations
+
+import multiprocessing
+import os
+import signal
+import tempfile
+import traceback
+from collections.abc import Callable
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+from lmfe_heal.errors import Error
+
+_ONE_THREAD = {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
+_SET_UP_SECONDS = 300.0
+
+
+class JobError(Error):
+    """A job raised, killed its process, or ran out of time."""
+
+    def __init__(self, reason: str, *, timed_out: bool = False) -> None:
+        super().__init__(reason)
+        self.timed_out = timed_out
+
+
+class Worker:
+    """A process that calls `set_up()` once, and the function that this returns for each job.
+
+    A process that died or timed out is replaced at the next job. Our disk cache is `cache`, or else an
+    empty folder, so that the user's own is neither read nor changed.
+    """
+
+    def __init__(self, set_up: Callable[[], Callable[..., Any]], *, cache: Path | None = None) -> None:
+        self._set_up = set_up
+        self._scratch = tempfile.TemporaryDirectory(prefix="lmfe-heal-")
+        self._cache = str(cache or self._scratch.name)
+        self._process: multiprocessing.process.BaseProcess | None = None
+
+    def __enter__(self) -> Worker:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._stop()
+        self._scratch.cleanup()
+
+    def start(self) -> None:
+        if self._process is not None:
+            return
+        context = multiprocessing.get_context("spawn")
+        self._pipe, far_end = context.Pipe()
+        self._process = context.Process(target=_serve, args=(self._set_up, self._cache, far_end), daemon=True)
+        self._process.start()
+        far_end.close()
+        try:
+            self._receive(_SET_UP_SECONDS)
+        except JobError:
+            self._stop()
+            raise
+
+    def run(self, *job: Any, timeout: float) -> Any:
+        self.start()
+        self._pipe.send(job)
+        return self._receive(timeout)
+
+    def _receive(self, timeout: float) -> Any:
+        if not self._pipe.poll(timeout):
+            self._stop()
+            raise JobError(f"no answer in {timeout:g} s", timed_out=True)
+        try:
+            failure, result = self._pipe.recv()
+        except (EOFError, ConnectionError):
+            raise JobError(f"the process died with exit code {self._stop()}") from None
+        if failure:
+            raise JobError(failure)
+        return result
+
+    def _stop(self) -> int | None:
+        process, self._process = self._process, None
+        if process is None:
+            return None
+        process.kill()
+        process.join()
+        self._pipe.close()
+        return process.exitcode
+
+
+def _serve(set_up: Callable[[], Callable[..., Any]], cache: str, pipe: Connection) -> None:
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles it, and ends this process.
+    os.environ.update(_ONE_THREAD, LMFE_HEAL_CACHE_DIR=cache)
+    os.dup2(2, 1)  # Some peers print, and stdout is for results.
+    try:
+        handle = set_up()
+    except Exception as error:
+        pipe.send((_describe(error), None))
+        return
+    pipe.send((None, None))
+    while True:
+        try:
+            job = pipe.recv()
+        except EOFError:
+            return
+        try:
+            pipe.send((None, handle(*job)))
+        except Exception as error:
+            pipe.send((_describe(error), None))
+
+
+def _describe(error: Exception) -> str:
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}: {error}"
