@@ -1,1 +1,5 @@
 """Make a language model write valid JSON or match a regex, even when the prompt stops mid-word."""
+
+from lmfe_heal.vocabulary import Vocabulary
+
+__all__ = ["Vocabulary"]

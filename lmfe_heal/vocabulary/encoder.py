@@ -1,0 +1,141 @@
+"""Text to token ids, behind one interface for every kind of tokenizer."""
+
+from __future__ import annotations
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping
+from functools import cached_property
+from typing import Any, Literal
+
+Kind = Literal["tokenizers", "sentencepiece", "tiktoken", "function"]
+
+Merge = Callable[[int, int], tuple[float, int] | None]
+"""For two neighbouring ids: the rank of their merge (the lowest goes first) and the merged id, or None."""
+
+
+class Encoder(ABC):
+    """Costs nothing until it is used, and holds no reference to the user's own tokenizer object."""
+
+    @property
+    @abstractmethod
+    def kind(self) -> Kind:
+        """The library that `backend` is from."""
+
+    @abstractmethod
+    def encode(self, text: str) -> list[int]:
+        """The ids of ordinary text: no special token is read, and none is added.
+
+        As for any whole text, the tokenizer may normalise it or add a leading space. What it can't spell
+        becomes its unknown token.
+        """
+
+    @abstractmethod
+    def encode_special(self, text: str) -> list[int]:
+        """The same, but the name of a special token is read as that token."""
+
+    @property
+    def start_ids(self) -> tuple[int, ...]:
+        """What the tokenizer puts before a text."""
+        return ()
+
+    @property
+    def backend(self) -> Any:
+        """Our own `tokenizers.Tokenizer`, `SentencePieceProcessor` or `tiktoken.Encoding`, or None.
+
+        Its ids are the vocabulary's. Never change it.
+        """
+        return None
+
+    @property
+    def merge(self) -> Merge | None:
+        """The merge order, if the tokenizer is BPE."""
+        return None
+
+    def __getstate__(self) -> dict[str, Any]:
+        kind = type(self)
+        return {
+            k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)
+        }
+
+
+class Names:
+    """Tokens that are found in a text by name, before the rest is encoded."""
+
+    def __init__(self, ids: Mapping[str, int]) -> None:
+        self._ids = {name: token for name, token in ids.items() if name}
+
+    @cached_property
+    def _pattern(self) -> re.Pattern[str]:
+        longest_first = sorted(self._ids, key=len, reverse=True)
+        return re.compile(f"({'|'.join(map(re.escape, longest_first))})")
+
+    def encode(self, text: str, encode_rest: Callable[[str], Iterable[int]]) -> list[int]:
+        ids: list[int] = []
+        for index, part in enumerate(self._pattern.split(text) if self._ids else [text]):
+            if index % 2:
+                ids.append(self._ids[part])
+            elif part:
+                ids += encode_rest(part)
+        return ids
+
+
+class FunctionEncoder(Encoder):
+    """A plain function from ordinary text to ids."""
+
+    def __init__(
+        self,
+        function: Callable[[str], Iterable[int]],
+        special_tokens: Mapping[str, int],
+        start_ids: tuple[int, ...] = (),
+    ) -> None:
+        self._function = function
+        self._special = Names(special_tokens)
+        self._start_ids = start_ids
+
+    @property
+    def kind(self) -> Kind:
+        return "function"
+
+    def encode(self, text: str) -> list[int]:
+        return [int(token) for token in self._function(text)]
+
+    def encode_special(self, text: str) -> list[int]:
+        return self._special.encode(text, self.encode)
+
+    @property
+    def start_ids(self) -> tuple[int, ...]:
+        return self._start_ids
+
+
+class DeferredEncoder(Encoder):
+    """Stands in for an encoder whose file has not been parsed, because the cache had the pieces."""
+
+    def __init__(self, read: Callable[[], Encoder]) -> None:
+        self._read = read
+
+    @cached_property
+    def _real(self) -> Encoder:
+        return self._read()
+
+    @property
+    def kind(self) -> Kind:
+        return self._real.kind
+
+    def encode(self, text: str) -> list[int]:
+        return self._real.encode(text)
+
+    def encode_special(self, text: str) -> list[int]:
+        return self._real.encode_special(text)
+
+    @property
+    def start_ids(self) -> tuple[int, ...]:
+        return self._real.start_ids
+
+    @property
+    def backend(self) -> Any:
+        return self._real.backend
+
+    @property
+    def merge(self) -> Merge | None:
+        return self._real.merge

@@ -1,0 +1,146 @@
+"""Tokenizers of the `tokenizers` library, which is what a tokenizer.json holds."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from lmfe_heal.errors import VocabularyError
+from lmfe_heal.vocabulary.contents import Contents
+from lmfe_heal.vocabulary.readers import spelling
+from lmfe_heal.vocabulary.readers.tokenizers_encoder import TokenizersEncoder, unknown_id
+from lmfe_heal.vocabulary.settings import Settings, checked_id
+
+_JOINING_DECODERS = {"ByteLevel", "Metaspace", "Replace", "ByteFallback", "Fuse", "Strip"}
+_SPACE_DROPPERS = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
+
+
+def read_file(path: Path, settings: Settings) -> Contents:
+    from tokenizers import Tokenizer
+
+    try:
+        tokenizer = Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
+    except Exception as error:  # The library raises nothing narrower.
+        raise VocabularyError(f"{path} is not a valid tokenizer.json: {error}") from error
+    missing = [name for name in settings.added if tokenizer.token_to_id(name) is None]
+    for name in sorted(missing, key=settings.added.__getitem__):
+        if settings.added[name] == tokenizer.get_vocab_size():
+            tokenizer.add_tokens([name])
+    return read(tokenizer, settings)
+
+
+def read(tokenizer: Any, settings: Settings) -> Contents:
+    added = tokenizer.get_added_tokens_decoder()
+    special = special_tokens(tokenizer, settings)
+    names = _names(tokenizer)
+    for token in special.values():
+        if token < len(names):
+            names[token] = ""
+    # An added token is matched in the raw text, so its name is not in the model's alphabet.
+    literal = {
+        token: entry.content
+        for token, entry in added.items()
+        if entry.content not in special and tokenizer.model.id_to_token(token) is None
+    }
+    pieces = _pieces(tokenizer, names, literal)
+    encoder = TokenizersEncoder(tokenizer, special, settings.start_ids(special))
+    return Contents.of(pieces, special, settings.end_ids(special, len(pieces)), encoder)
+
+
+def special_tokens(tokenizer: Any, settings: Settings) -> dict[str, int]:
+    added = tokenizer.get_added_tokens_decoder()
+    special = {entry.content: token for token, entry in added.items() if entry.special}
+    if (unknown := unknown_id(tokenizer.model)) is not None:
+        special[tokenizer.id_to_token(unknown)] = unknown
+    # Where the settings give a special token another id than the table does, the table is right.
+    for name, token in settings.special_tokens(tokenizer.token_to_id).items():
+        if (own := tokenizer.token_to_id(name)) is not None:
+            special[name] = own
+        elif tokenizer.id_to_token(token) is None:
+            special[name] = token
+    return special
+
+
+def _names(tokenizer: Any) -> list[str]:
+    """The model's own table by id, with "" for a gap, long enough for the added tokens too."""
+    size = tokenizer.get_vocab_size(with_added_tokens=False)
+    names: list[str] = list(map(tokenizer.model.id_to_token, range(size)))
+    if not all(names):
+        table = tokenizer.get_vocab(with_added_tokens=False)
+        names = [""] * (checked_id(max(table.values())) + 1)
+        for name, token in table.items():
+            names[token] = name
+    return names + [""] * (max(tokenizer.get_added_tokens_decoder(), default=-1) + 1 - len(names))
+
+
+def _pieces(tokenizer: Any, names: list[str], literal: Mapping[int, str]) -> list[bytes | None]:
+    model = tokenizer.model
+    decoders = {step["type"] for step in _steps(tokenizer.decoder)}
+    splitters = {step["type"] for step in _steps(tokenizer.pre_tokenizer)}
+    if getattr(model, "continuing_subword_prefix", None) or getattr(model, "end_of_word_suffix", None):
+        raise _not_spelled(f"its {type(model).__name__} model marks where words go on or end")
+    if others := decoders - _JOINING_DECODERS:
+        raise _not_spelled(f"its {min(others)} decoder does more than join them")
+
+    if "ByteLevel" in decoders | splitters:
+        marks = {}
+        pieces = spelling.byte_level_pieces(names)
+    else:
+        marks = _marks(tokenizer)
+        if not marks and splitters & _SPACE_DROPPERS:
+            raise _not_spelled("it drops the spaces between words")
+        pieces = spelling.text_pieces(names, marks)
+        if "ByteFallback" in decoders or getattr(model, "byte_fallback", False):
+            for byte, name in enumerate(spelling.BYTE_NAMES):
+                if (token := model.token_to_id(name)) is not None:
+                    pieces[token] = bytes([byte])
+    for token, piece in zip(literal, spelling.text_pieces(list(literal.values()), marks), strict=True):
+        pieces[token] = piece
+    return pieces
+
+
+def _marks(tokenizer: Any) -> dict[str, str]:
+    """What stands for what in the table's names. Without a decoder, we undo the normaliser."""
+    marks = {}
+    for step in (*_steps(tokenizer.pre_tokenizer), *_steps(tokenizer.decoder)):
+        if step["type"] == "Metaspace":
+            marks[step["replacement"]] = " "
+        elif step["type"] == "Replace":
+            if "String" not in step["pattern"]:
+                raise _not_spelled("its decoder rewrites them with a regex")
+            marks[step["pattern"]["String"]] = step["content"]
+    if tokenizer.decoder is None:
+        for step in _steps(tokenizer.normalizer):
+            if step["type"] == "Replace" and step["pattern"] == {"String": " "} and step["content"]:
+                marks[step["content"]] = " "
+    return marks
+
+
+def _steps(component: Any) -> list[dict[str, Any]]:
+    """The settings of a normaliser, pre-tokeniser or decoder, with sequences laid flat."""
+
+    def flat(step: dict[str, Any]) -> Iterator[dict[str, Any]]:
+        if step["type"] != "Sequence":
+            yield step
+        for key in ("normalizers", "pretokenizers", "decoders"):
+            for inner in step.get(key, ()):
+                yield from flat(inner)
+
+    if component is None:
+        return []
+    try:
+        state = component.__getstate__()
+    except Exception as error:  # The library raises nothing narrower.
+        raise VocabularyError(
+            "the tokenizer has a custom step, so its table can't be read; pass use_piece_id_mapping=False"
+        ) from error
+    return list(flat(json.loads(state)))
+
+
+def _not_spelled(why: str) -> VocabularyError:
+    return VocabularyError(
+        f"this tokenizer's tokens do not spell a text when put end to end: {why}; "
+        "byte-level BPE, SentencePiece BPE and Unigram tokenizers do"
+    )

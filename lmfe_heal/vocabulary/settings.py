@@ -1,0 +1,142 @@
+"""What a model says about its tokens outside the tokenizer's table: the JSON files in its folder."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from lmfe_heal.errors import LimitError, VocabularyError
+
+FILE_NAMES = (
+    "generation_config.json",
+    "config.json",
+    "tokenizer_config.json",
+    "special_tokens_map.json",
+    "added_tokens.json",
+)
+
+MAX_TOKEN_ID = 2**24 - 1
+"""Sixty times today's largest vocabulary. A table has a slot for every id below its highest."""
+
+USUAL_END_NAMES = (
+    "</s>",
+    "<eos>",
+    "<|endoftext|>",
+    "<|end_of_text|>",
+    "<|eot_id|>",
+    "<|eom_id|>",
+    "<|eot|>",
+    "<|eom|>",
+    "<|im_end|>",
+    "<end_of_turn>",
+    "<turn|>",
+    "<|END_OF_TURN_TOKEN|>",
+    "<EOS_TOKEN>",
+    "<｜end▁of▁sentence｜>",
+    "<|EOT|>",
+    "<|return|>",
+    "<|call|>",
+    "[EOS]",
+)
+
+_ROLES = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
+
+IdOf = Callable[[str], int | None]
+
+
+@dataclass(frozen=True)
+class Settings:
+    eos_ids: tuple[int, ...] = ()
+    config_eos_ids: tuple[int, ...] = ()
+    """From config.json, which often keeps a default that was meant for another tokenizer."""
+    eos_name: str | None = None
+    bos_name: str | None = None
+    add_bos: bool | None = None
+    special_names: frozenset[str] = frozenset()
+    added: Mapping[str, int] = field(default_factory=dict)
+
+    @classmethod
+    def in_folder(cls, folder: Path) -> Settings:
+        files = [_json_object(folder / name) for name in FILE_NAMES]
+        try:
+            return cls._parse(*files)
+        except (AttributeError, KeyError, TypeError, ValueError) as error:
+            raise VocabularyError(f"the token settings in {folder} are malformed: {error!r}") from error
+
+    @classmethod
+    def _parse(cls, *files: dict[str, Any]) -> Settings:
+        generation, config, tokenizer, roles, added_ids = files
+        roles = roles | {key: value for key, value in tokenizer.items() if value is not None}
+        named = {role: _name(roles[role]) for role in _ROLES if roles.get(role)}
+        listed = tokenizer.get("added_tokens_decoder") or {}
+        special = {*named.values(), *map(_name, roles.get("additional_special_tokens") or ())}
+        special.update(_name(token) for token in listed.values() if token.get("special"))
+        added = added_ids | {_name(token): token_id for token_id, token in listed.items()}
+        return cls(
+            eos_ids=id_list(generation.get("eos_token_id")),
+            config_eos_ids=id_list((config.get("text_config") or {}).get("eos_token_id"))
+            + id_list(config.get("eos_token_id")),
+            eos_name=named.get("eos_token"),
+            bos_name=named.get("bos_token"),
+            add_bos=tokenizer.get("add_bos_token"),
+            special_names=frozenset(special),
+            added={name: checked_id(int(token_id)) for name, token_id in added.items()},
+        )
+
+    def special_tokens(self, id_of: IdOf) -> dict[str, int]:
+        """The special tokens named here that the tokenizer has."""
+        found = {name: self.added.get(name, id_of(name)) for name in sorted(self.special_names)}
+        return {name: token for name, token in found.items() if token is not None}
+
+    def end_ids(self, special_tokens: Mapping[str, int], size: int, own: tuple[int, ...] = ()) -> list[int]:
+        """Every end token that the model or the tokenizer (`own`) names, or else those with a usual name."""
+        ends = [token for token in self.eos_ids if token < size]
+        if self.eos_name in special_tokens:
+            ends.append(special_tokens[self.eos_name])
+        if not self.eos_ids:
+            special_ids = set(special_tokens.values())
+            ends += [token for token in self.config_eos_ids if token in special_ids]
+        return ends or list(own) or usual_end_ids(special_tokens)
+
+    def start_ids(self, special_tokens: Mapping[str, int]) -> tuple[int, ...] | None:
+        """None leaves it to the tokenizer."""
+        if self.add_bos and self.bos_name in special_tokens:
+            return (special_tokens[self.bos_name],)
+        return () if self.add_bos is False else None
+
+
+def usual_end_ids(special_tokens: Mapping[str, int]) -> list[int]:
+    return [special_tokens[name] for name in USUAL_END_NAMES if name in special_tokens]
+
+
+def id_list(value: Any) -> tuple[int, ...]:
+    """Settings give one id, a list, or null or -1 for none."""
+    ids = value if isinstance(value, list | tuple) else [value]
+    return tuple(checked_id(token) for token in ids if token is not None and token >= 0)
+
+
+def checked_id(token_id: int) -> int:
+    if not isinstance(token_id, int) or token_id < 0:
+        raise VocabularyError(f"{token_id!r} is not a token id")
+    if token_id > MAX_TOKEN_ID:
+        raise LimitError(f"token id {token_id} is too high", limit="max_token_id", value=MAX_TOKEN_ID)
+    return token_id
+
+
+def _name(token: str | dict[str, str]) -> str:
+    return token if isinstance(token, str) else token["content"]
+
+
+def _json_object(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        return {}
+    try:
+        data = json.loads(path.read_text(encoding="utf-8-sig"))
+    except (OSError, ValueError, RecursionError) as error:
+        raise VocabularyError(f"{path} can't be read as JSON: {error}") from error
+    if not isinstance(data, dict):
+        raise VocabularyError(f"{path} must hold a JSON object")
+    return data
