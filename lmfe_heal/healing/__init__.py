@@ -1,0 +1,5 @@
+"""Prompts that stop inside a token, or inside the output."""
+
+from lmfe_heal.healing.healed import Healed, heal
+
+__all__ = ["Healed", "heal"]

@@ -1,0 +1,52 @@
+"""The token sequences in which a mode lets the model write the pending bytes."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmfe_heal.vocabulary import Vocabulary
+
+Ids = NDArray[np.int32]
+
+
+def as_ids(tokens: Sequence[int] = ()) -> Ids:
+    return np.array(tokens, np.int32)
+
+
+@dataclass(eq=False)
+class Branch:
+    """A place in the pending bytes, and the tokens that may come there."""
+
+    leaves: Ids = field(default_factory=as_ids)
+    """Tokens that write all that is left, and perhaps more."""
+
+    inner: dict[int, Branch] = field(default_factory=dict)
+    """Tokens that write a part of it, and where each leads."""
+
+
+def single_step(pending: bytes, vocabulary: Vocabulary) -> Branch:
+    """The tokens that cover all the pending bytes."""
+    return Branch(as_ids(vocabulary._tree.starting_with(pending)))
+
+
+def every_spelling(pending: bytes, vocabulary: Vocabulary) -> Branch:
+    """Every way to write the pending bytes. Ways that meet at an offset share its branch."""
+    tree, reach = vocabulary._tree, longest_piece(vocabulary) + 1
+    branches: dict[int, Branch] = {}
+    for offset in reversed(range(len(pending))):
+        ahead = pending[offset : offset + reach]
+        branch = single_step(ahead, vocabulary)
+        for token in tree.prefixes_of(ahead):
+            if following := branches.get(offset + len(vocabulary._piece(token) or b"")):
+                branch.inner[token] = following
+        if branch.inner or branch.leaves.size:
+            branches[offset] = branch
+    return branches[0]
+
+
+def longest_piece(vocabulary: Vocabulary) -> int:
+    return int(np.diff(np.frombuffer(vocabulary._tree.offsets, np.int32)).max(initial=0))

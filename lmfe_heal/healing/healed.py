@@ -1,0 +1,121 @@
+"""`heal` and its result."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.healing import rollback
+from lmfe_heal.healing.branches import Branch, every_spelling, single_step
+from lmfe_heal.healing.modes import parse_mode
+from lmfe_heal.healing.prompt import Prompt
+from lmfe_heal.healing.steps import BranchStep, plain_step
+from lmfe_heal.masking.matcher import Matcher
+from lmfe_heal.masking.steps import Step
+from lmfe_heal.parsers.protocol import Parser, State
+from lmfe_heal.parsers.states import ANY_TEXT
+from lmfe_heal.vocabulary import Vocabulary
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Healed:
+    """A prompt with its end rolled back. `heal` makes one, and it serves any number of generations."""
+
+    input_ids: list[int] = field(repr=False)
+    """What the model is given."""
+
+    pending: bytes
+    """The rolled-back bytes, which the model must write first."""
+
+    prefill: str
+    """The part of the output that the prompt already holds."""
+
+    mode: str
+    """The mode that was used, with `auto` resolved."""
+
+    _vocabulary: Vocabulary = field(repr=False)
+    _parser: Parser | None = field(repr=False)
+    _split_character: bytes = field(repr=False)
+    _branch: Branch | None = field(repr=False)
+    """The token sequences that the mode prefers for the pending bytes, or None for any."""
+
+    def matcher(self) -> Matcher:
+        """A new matcher for the pending bytes and then the parser."""
+        return Matcher._starting_at(self._first_step, self._vocabulary)
+
+    @property
+    def _prefill_bytes(self) -> bytes:
+        return self.prefill.encode() + self._split_character if self.prefill else b""
+
+    @cached_property
+    def _state(self) -> State:
+        """Where the parser stands at the prompt's end, however far healing rolls back."""
+        if self._parser is None:
+            return ANY_TEXT
+        return self._parser._resume(self._prefill_bytes) if self.prefill else self._parser._start()
+
+    @cached_property
+    def _first_step(self) -> Step:
+        vocabulary, pending = self._vocabulary, self.pending
+        plain = plain_step(pending, self._state, self._parser, vocabulary)
+        if pending and self._branch and (step := BranchStep(plain, self._branch)).is_alive(vocabulary):
+            return step
+        if all(vocabulary._tree.prefixes_of(bytes((byte,))) for byte in set(pending)):
+            return plain
+        # Without a token for each byte, a first token may leave a rest that nothing can write.
+        return BranchStep(plain, every_spelling(pending, vocabulary))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: vars(self)[name] for name in self.__dataclass_fields__}
+
+
+def heal(
+    prompt: str | Sequence[int],
+    vocabulary: Vocabulary,
+    parser: Parser | None = None,
+    *,
+    prefill: str = "auto",
+    mode: str | int = "auto",
+    special_tokens: bool = False,
+) -> Healed:
+    """Rolls back the end of a prompt, so that the model may write it again in tokens of its own choice.
+
+    `prefill` is the part of the output that the prompt ends with: "auto" finds an unfinished JSON object
+    or array, and "" says that there is none. With `special_tokens`, the name of a special token in a text
+    prompt is read as that token.
+    """
+    if not isinstance(vocabulary, Vocabulary):
+        raise UsageError(f"expected Vocabulary.from_tokenizer(tokenizer), not {type(vocabulary).__name__}")
+    if not isinstance(parser, Parser | None):
+        raise UsageError(f"expected a parser, such as JsonSchemaParser(schema), not {type(parser).__name__}")
+    name = parse_mode(mode)
+    source = Prompt.read(prompt, vocabulary, special_tokens)
+    ids = source.ids
+    count, branch = _roll_back(ids, vocabulary, name)
+    kept = ids[: len(ids) - count]
+    healed = Healed(
+        input_ids=kept if type(kept) is list else list(kept),
+        pending=rollback.spell(ids[len(kept) :], vocabulary),
+        prefill=source.prefill(prefill, parser),
+        mode=name,
+        _vocabulary=vocabulary,
+        _parser=parser,
+        _split_character=source.split_character(),
+        _branch=branch,
+    )
+    _ = healed._state  # A prefill that the parser rejects raises now, not at the first mask.
+    return healed
+
+
+def _roll_back(ids: Sequence[int], vocabulary: Vocabulary, mode: str) -> tuple[int, Branch | None]:
+    """How many tokens go, and how they may be written again."""
+    if mode in ("d", "d1"):
+        count = rollback.count_coverable(ids, vocabulary)
+    else:
+        count = rollback.count_fixed(ids, vocabulary, int(mode.removeprefix("r")))
+    if count and mode in ("1", "d1"):
+        return count, single_step(rollback.spell(ids[-count:], vocabulary), vocabulary)
+    return count, None

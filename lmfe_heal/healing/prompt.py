@@ -1,0 +1,104 @@
+"""A prompt as token ids, and the part of the output that it already holds."""
+
+from __future__ import annotations
+
+import codecs
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from lmfe_heal.errors import UsageError, VocabularyError
+from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
+from lmfe_heal.healing.rollback import last_bytes, spell
+from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.vocabulary import Vocabulary
+
+_LONGEST_CHARACTER = 4
+
+
+@dataclass(frozen=True)
+class Prompt:
+    ids: Sequence[int]
+    vocabulary: Vocabulary
+    text: str | None = None
+    """What the user wrote after the last special token, if the prompt came as text."""
+
+    @classmethod
+    def read(cls, prompt: Any, vocabulary: Vocabulary, special_tokens: bool) -> Prompt:
+        if isinstance(prompt, str):
+            return cls._encode(prompt, vocabulary, special_tokens)
+        if hasattr(prompt, "tolist"):
+            is_batch_of_one = getattr(prompt, "ndim", 1) == 2 and len(prompt) == 1
+            prompt = (prompt[0] if is_batch_of_one else prompt).tolist()
+        if not isinstance(prompt, Sequence) or isinstance(prompt, bytes | bytearray):
+            raise UsageError(f"a prompt is text or a list of token ids, not {type(prompt).__name__}")
+        if not prompt and vocabulary._encoder:
+            prompt = vocabulary._encoder.start_ids
+        return cls(prompt, vocabulary)
+
+    @classmethod
+    def _encode(cls, text: str, vocabulary: Vocabulary, special_tokens: bool) -> Prompt:
+        encoder = vocabulary._encoder
+        if encoder is None:
+            raise VocabularyError(
+                "this vocabulary can't encode text: pass token ids, or build it with encode="
+            )
+        _utf8(text, "prompt")
+        start = list(encoder.start_ids)
+        if not special_tokens:
+            return cls(start + encoder.encode(text), vocabulary, text)
+        ids = encoder.encode_special(text)
+        names = {token: name for name, token in vocabulary.special_tokens.items()}
+        last_name = next((names[token] for token in reversed(ids) if token in names), None)
+        if last_name is not None:
+            text = text.rpartition(last_name)[2]
+        return cls(ids if ids[: len(start)] == start else start + ids, vocabulary, text)
+
+    def split_character(self) -> bytes:
+        """The first bytes of the character that the ids end inside, if they do."""
+        return self._decode_end(0)[1]
+
+    def prefill(self, wanted: str, parser: Parser | None) -> str:
+        """The output's whole characters in the prompt, for a `prefill=` option."""
+        if not isinstance(wanted, str):
+            raise UsageError(
+                f'prefill is "auto", "" or the text that the prompt ends with, not {wanted!r:.80}'
+            )
+        if wanted == "auto":
+            if parser is None or not parser._root_openers:
+                return ""
+            return find_prefill(self._last_text(LOOK_BACK), parser)
+        if wanted and not self._ends_with(wanted):
+            raise UsageError(
+                f"the prefill must be the end of the prompt, but it ends in {wanted[-40:]!r} "
+                f"and the prompt in {self._last_text(40)[-40:]!r}"
+            )
+        return wanted
+
+    def _ends_with(self, text: str) -> bool:
+        if self._last_text(len(_utf8(text, "prefill"))).endswith(text):
+            return True
+        encoder = self.vocabulary._encoder
+        if self.text is not None or encoder is None:
+            return False
+        # The ids may be of a tokenizer that normalises, or that adds a space.
+        spelled = spell(encoder.encode(text), self.vocabulary).removeprefix(b" ")
+        return bool(spelled) and last_bytes(self.ids, self.vocabulary, len(spelled)).endswith(spelled)
+
+    def _last_text(self, size: int) -> str:
+        return self._decode_end(size)[0] if self.text is None else self.text
+
+    def _decode_end(self, size: int) -> tuple[str, bytes]:
+        """The characters in the last `size` bytes or more, and the bytes of an unfinished one after them."""
+        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+        text = decoder.decode(last_bytes(self.ids, self.vocabulary, size + _LONGEST_CHARACTER))
+        return text, decoder.getstate()[0]
+
+
+def _utf8(text: str, option: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise UsageError(
+            f"the {option} has a lone surrogate at offset {error.start}, which is not text"
+        ) from None
