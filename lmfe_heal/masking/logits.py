@@ -1,0 +1,138 @@
+"""Filling a batch's bitmasks, and applying them to logits."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cache
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.kernel import mask_logits
+from lmfe_heal.masking.matcher import Matcher
+
+_MINUS_INFINITY = {np.dtype(kind): np.array(-np.inf, kind).tobytes() for kind in ("f2", "f4", "f8")}
+_BFLOAT16_MINUS_INFINITY = np.uint16(0xFF80).tobytes()
+
+
+def fill_bitmasks(matchers: Sequence[Matcher | None], bitmask: Any) -> None:
+    """Fills each row of an int32 NumPy or torch `bitmask` from its matcher. None allows every token."""
+    _check_bitmask(bitmask)
+    if bitmask.ndim != 2 or len(bitmask) != len(matchers):
+        shape = tuple(bitmask.shape)
+        raise UsageError(f"{len(matchers)} matchers need a row each, but the bitmask's shape is {shape}")
+    is_remote = _is_tensor(bitmask) and not bitmask.is_cpu
+    words = np.empty(bitmask.shape, np.int32) if is_remote else _on_host(bitmask)
+    if not words.flags.writeable:
+        raise UsageError("the bitmask is read-only")
+    for matcher, row in zip(matchers, words, strict=True):
+        if matcher is None:
+            row.fill(-1)
+        else:
+            matcher.fill_bitmask(row)
+    if is_remote:
+        bitmask.copy_(_sent(words, bitmask.device))
+
+
+def apply_bitmask(logits: Any, bitmask: Any, *, rows: Any = None) -> None:
+    """Sets the logits of forbidden tokens to minus infinity, in place and on their own device.
+
+    `logits` is one row or a batch, in NumPy or torch. `bitmask` has a row for each, or has one dimension
+    and serves all. Columns past the bitmask are forbidden. With `rows`, a list or an array of row numbers,
+    only those rows are masked: row i of the logits still takes row i of the bitmask.
+    """
+    _check_bitmask(bitmask)
+    if isinstance(logits, np.ndarray):
+        array, value = logits, _MINUS_INFINITY.get(logits.dtype)
+    elif not _is_tensor(logits):
+        raise UsageError(f"the logits must be a NumPy array or a torch tensor, not {type(logits).__name__}")
+    elif not logits.is_cpu or logits.requires_grad:
+        return _apply_with_torch(logits, bitmask, rows)
+    elif logits.dtype is _torch().bfloat16:  # NumPy has no such type.
+        array, value = logits.view(_torch().int16).numpy(), _BFLOAT16_MINUS_INFINITY
+    else:
+        array = logits.numpy()
+        value = _MINUS_INFINITY.get(array.dtype)
+    if value is None:
+        raise UsageError(f"the logits must be floats, not {logits.dtype}")
+    chosen = None if rows is None else _row_numbers(rows, len(np.atleast_2d(array))).tobytes()
+    try:
+        mask_logits(array, _on_host(bitmask), chosen, value)
+    except ValueError as error:
+        raise _misfit(logits, bitmask, str(error)) from None
+
+
+def _apply_with_torch(logits: Any, bitmask: Any, rows: Any) -> None:
+    """No operation here reads a result back, so the host never waits for the device."""
+    torch, device = _torch(), logits.device
+    if not logits.is_floating_point():
+        raise UsageError(f"the logits must be floats, not {logits.dtype}")
+    if logits.ndim not in (1, 2) or bitmask.ndim not in (1, 2):
+        raise _misfit(logits, bitmask, "the logits and the bitmask must have one or two dimensions")
+    batch = torch.atleast_2d(logits)
+    height, width = batch.shape
+    if bitmask.ndim == 2 and len(bitmask) != height:
+        raise _misfit(logits, bitmask, "the bitmask must have a row for each row of the logits")
+
+    octets = _sent(bitmask, device).contiguous().view(torch.uint8)
+    bits = 1 << torch.arange(8, dtype=torch.uint8, device=device)
+    forbidden = ((octets.unsqueeze(-1) & bits) == 0).flatten(-2)[..., :width]
+    if forbidden.shape[-1] < width:
+        forbidden = torch.nn.functional.pad(forbidden, (0, width - forbidden.shape[-1]), value=True)
+    if rows is not None:
+        # Row numbers that are already on the device are left for it to check.
+        numbers = rows if _is_tensor(rows) and not rows.is_cpu else _row_numbers(rows, height)
+        chosen = torch.zeros((height, 1), dtype=torch.bool, device=device)
+        forbidden = forbidden & chosen.index_fill_(0, _sent(numbers, device).long(), True)
+    batch.masked_fill_(forbidden, -np.inf)
+
+
+def _sent(values: Any, device: Any) -> Any:
+    torch = _torch()
+    tensor = values if _is_tensor(values) else torch.from_numpy(values.copy())
+    if tensor.is_cpu and device.type == "cuda":
+        # The transfer runs later, from a copy of our own, so the caller may refill the original at once.
+        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
+        return pinned.copy_(tensor).to(device, non_blocking=True)
+    return tensor.to(device)
+
+
+def _row_numbers(rows: Any, height: int) -> NDArray[np.int64]:
+    numbers = np.asarray(_on_host(rows))
+    if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
+        raise UsageError("rows must be a list or an array of row numbers")
+    if numbers.size and not 0 <= numbers.min() <= numbers.max() < height:
+        raise UsageError(f"rows must be from 0 to {height - 1}, not {numbers.min()} to {numbers.max()}")
+    return numbers.astype(np.int64)
+
+
+def _check_bitmask(bitmask: Any) -> None:
+    if isinstance(bitmask, np.ndarray):
+        if bitmask.dtype == np.int32:
+            return
+    elif _is_tensor(bitmask) and bitmask.dtype is _torch().int32:
+        return
+    found = getattr(bitmask, "dtype", type(bitmask).__name__)
+    raise UsageError(f"the bitmask must be a NumPy array or a torch tensor of int32, not {found}")
+
+
+def _misfit(logits: Any, bitmask: Any, reason: str) -> UsageError:
+    return UsageError(
+        f"can't apply a bitmask {tuple(bitmask.shape)} to logits {tuple(logits.shape)}: {reason}"
+    )
+
+
+def _is_tensor(value: Any) -> bool:
+    return hasattr(value, "is_cpu")
+
+
+def _on_host(values: Any) -> Any:
+    return values.cpu().numpy() if _is_tensor(values) else values
+
+
+@cache
+def _torch() -> Any:
+    return import_module("torch")
