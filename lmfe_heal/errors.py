@@ -82,3 +82,22 @@ class DeadEndError(Error):
 
 class VocabularyError(Error, ValueError):
     """A tokenizer can't be read, or lacks something that the call needs."""
+
+
+class GenerationError(Error):
+    """The engine, or a setting given to it, keeps the constraint from holding."""
+
+    def __init__(self, reason: str, *, setting: str | None = None) -> None:
+        super().__init__(reason)
+        self.setting = setting
+
+
+class CutOffError(Error):
+    """A value was asked of an output that the token limit cut short."""
+
+    def __init__(self, text: str, *, limit: str, value: int) -> None:
+        advice = "raise max_tokens" if limit == "max_tokens" else "shorten the prompt or enlarge the context"
+        super().__init__(f"the output was cut off (limit {limit} = {value}), so it has no value; {advice}")
+        self.text = text
+        self.limit = limit
+        self.value = value
