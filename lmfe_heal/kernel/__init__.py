@@ -4,15 +4,19 @@ import os
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from lmfe_heal.kernel import twin
+from lmfe_heal.kernel import logits_twin, twin
+from lmfe_heal.kernel.twin import Bitmask as Bitmask
 from lmfe_heal.kernel.twin import Buffer as Buffer
 
 IS_NATIVE = os.environ.get("LMFE_HEAL_KERNEL") != "python" and find_spec(f"{__name__}._native") is not None
 
 if TYPE_CHECKING or not IS_NATIVE:
     _loops = twin
+    mask_logits = logits_twin.mask_logits
 else:
     from lmfe_heal.kernel import _native as _loops
+
+    mask_logits = _loops.mask_logits
 
 build_tree = _loops.build_tree
 concatenate = _loops.concatenate

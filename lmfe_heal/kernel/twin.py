@@ -12,7 +12,6 @@ Every array is of native int32.
 from __future__ import annotations
 
 from array import array
-from collections.abc import Sequence
 from itertools import accumulate
 from mmap import mmap
 from typing import Any, Protocol
@@ -22,6 +21,12 @@ import numpy as np
 Buffer = bytes | bytearray | memoryview | mmap
 
 
+class Bitmask(bytes):
+    """A set of tokens as bits, where plain bytes would be an array of ids."""
+
+    __slots__ = ()
+
+
 class Automaton(Protocol):
     """A state as the kernel sees it. `parsers.lexeme.Lexeme` explains the members."""
 
@@ -29,7 +34,7 @@ class Automaton(Protocol):
     def followers(self) -> bytes | None: ...
     @property
     def counts(self) -> bool: ...
-    def row(self) -> tuple[bytes, Sequence[Automaton | None]]: ...
+    def row(self) -> tuple[bytes, Any]: ...
 
 
 def _ints(buffer: Buffer) -> memoryview:
@@ -123,17 +128,18 @@ def suffixes_below(nodes: Buffer, tokens: Buffer, node: int) -> bytes:
 
 def walk(
     nodes: Buffer, tokens: Buffer, start: Automaton, counted: bool
-) -> tuple[bytes, list[tuple[Any, int, bytes, bytes]], list[Any], bytes]:
+) -> tuple[bytes, bytes, list[tuple[Any, int, bytes, bytes]], list[Any], bytes]:
     """Runs an automaton over the whole tree.
 
-    Gives the tokens that it reads to their end, and the exits: (state, count, bytes read, suffixes
-    left) wherever a follower of that state comes next. If `counted`, it also gives a list of states
-    and, for each token read to its end, the pair (index into that list, count).
+    Gives the tokens that it reads to their end; as suffixes, those of them after which it may end;
+    and the exits: (state, count, bytes read, suffixes left) wherever a follower of that state comes
+    next. If `counted`, it also gives a list of states and, for each token read to its end, the pair
+    (index into that list, count).
     """
     fields, ids = _ints(nodes), _ints(tokens)
-    inside, ends = array("i"), array("i")
+    inside, closers, ends = array("i"), bytearray(), array("i")
     exits: list[tuple[Any, int, bytes, bytes]] = []
-    numbers: dict[Automaton, int] = {start: 0}
+    numbers: dict[Automaton, int] = {}
     path = [(start, 0, b"")]
     node, past = 1, fields[1]
     while node < past:
@@ -154,10 +160,12 @@ def walk(
         path.append((target, count, head + bytes((byte,))))
         own = ids[fields[3 * node + 2] : fields[3 * node + 5]]
         inside.extend(own)
+        if target.followers is not None:
+            closers += _suffixes(fields, ids, node, node + 1, 0)
         if counted:
             ends.extend((numbers.setdefault(target, len(numbers)), count) * len(own))
         node += 1
-    return inside.tobytes(), exits, list(numbers) if counted else [], ends.tobytes()
+    return inside.tobytes(), bytes(closers), exits, list(numbers), ends.tobytes()
 
 
 def pack(ids: Buffer, words: int) -> bytes:
@@ -167,15 +175,16 @@ def pack(ids: Buffer, words: int) -> bytes:
     return np.packbits(bits, bitorder="little").view("<u4").astype(np.uint32).tobytes()
 
 
-def fill(row: Any, words: int, bitmasks: tuple[bytes, ...], ids: bytes) -> None:
-    """Overwrites `row`, of `words` words or more, with the union of the bitmasks and the ids."""
+def fill(row: Any, words: int, parts: tuple[bytes, ...]) -> None:
+    """Overwrites `row`, of `words` words or more, with the union of `parts`: bitmasks and arrays of ids."""
     view = memoryview(row)
-    flat = view.c_contiguous and view.ndim > 0 and view.shape is not None and view.shape[-1] * 4 == view.nbytes
-    if view.readonly or not flat or view.itemsize != 4 or view.format[-1] not in "iIlL":
+    flat = view.c_contiguous and view.shape and view.shape[-1] * 4 == view.nbytes
+    if view.readonly or not flat or view.itemsize != 4 or view.format.lstrip("@=<") not in "iIlL":
         raise TypeError("the row must be a writable, contiguous row of int32")
     if view.nbytes < 4 * words:
         raise ValueError(f"the row must have {words} words or more")
+    ids = b"".join(part for part in parts if not isinstance(part, Bitmask))
     target = np.frombuffer(view, np.uint32)
     target[:] = 0
-    for bitmask in (*bitmasks, pack(ids, words)):
+    for bitmask in (pack(ids, words), *(part for part in parts if isinstance(part, Bitmask))):
         target[:words] |= np.frombuffer(bitmask, np.uint32)

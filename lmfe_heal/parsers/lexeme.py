@@ -3,8 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from typing import Protocol
 
-Row = tuple[bytes, "tuple[Lexeme | None, ...]"]
+
+class Targets(Protocol):
+    def __getitem__(self, byte_class: int, /) -> Lexeme | None: ...
+
+
+Row = tuple[bytes, Targets]
 
 
 def byte_table(members: Iterable[int]) -> bytes:

@@ -1,38 +1,56 @@
-"""What a parser is: immutable states that read bytes, and tell the mask cache which lexeme they are in."""
+"""What a parser is: immutable states that read bytes, and that name the tokens they allow."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from typing import Any
+from typing import Any, NoReturn
 
 from lmfe_heal.errors import PrefillError
+from lmfe_heal.parsers.tokens import Tokens, TokenTree
+
+Memo = dict[tuple["State", TokenTree], Tokens]
 
 
-class State(ABC):
+class State:
     """A place in the output from which it can still be finished."""
 
     __slots__ = ()
 
-    @abstractmethod
     def feed(self, data: bytes) -> State | None:
         """The state after `data`, or None if it is rejected."""
+        raise NotImplementedError
 
-    @abstractmethod
-    def can_end(self) -> bool: ...
+    def can_end(self) -> bool:
+        return False
+
+    def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
+        """Exactly the tokens of `tree` that `feed` accepts."""
+        raise NotImplementedError
+
+    def remembered_tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
+        """`tokens`, for a state that many steps look ahead to."""
+        key = (self, tree)
+        tokens = memo.get(key)
+        if tokens is None:
+            tokens = memo[key] = self.tokens(tree, memo)
+        return tokens
 
 
 class Parser(ABC):
     """A language of outputs. It can be shared by any number of matchers, vocabularies and threads."""
 
-    _root_openers = ""
-    """Which of `{` and `[` may open the output. Healing looks for them to find a prefill."""
-
     @abstractmethod
     def _start(self) -> State: ...
 
+    @property
+    def _root_openers(self) -> str:
+        """Which of `{` and `[` may open the output. Healing looks for them to find a prefill."""
+        return ""
+
     def _resume(self, prefill: bytes) -> State:
         """The state after text that the user wrote. Raises `PrefillError`."""
-        raise PrefillError(prefill.decode(), offset=0, expected="")
+        start = self._start()
+        return start.feed(prefill) or reject_prefill(start, prefill)
 
     def _value(self, text: str) -> Any:
         """What a finished output stands for."""
@@ -42,3 +60,37 @@ class Parser(ABC):
         """Whether `text` is a whole output that the masks would allow."""
         state = self._start().feed(text.encode(errors="surrogatepass"))
         return state is not None and state.can_end()
+
+
+def reject_prefill(state: State, prefill: bytes) -> NoReturn:
+    """Raises the error for a prefill that `state` rejects."""
+    read = 0
+    while read < len(prefill) and (following := state.feed(prefill[read : read + 1])):
+        state, read = following, read + 1
+    offset = len(prefill[:read].decode(errors="ignore"))
+    raise PrefillError(prefill.decode(errors="replace"), offset=offset, expected=expected_at(state))
+
+
+def expected_at(state: State) -> str:
+    """What may come next, in words for an error message."""
+    allowed = [byte for byte in range(256) if state.feed(bytes((byte,)))]
+    runs: list[list[int]] = []
+    for byte in allowed:
+        if 0x20 < byte < 0x7F:
+            if runs and runs[-1][-1] == byte - 1:
+                runs[-1].append(byte)
+            else:
+                runs.append([byte])
+    names = []
+    for run in runs:
+        shown = [repr(chr(byte)) for byte in run]
+        names += [f"{shown[0]} to {shown[-1]}"] if len(run) > 2 else shown
+    others = {
+        "whitespace": any(byte in b" \t\r\n" for byte in allowed),
+        "a control character": any(byte < 0x20 and byte not in b"\t\r\n" for byte in allowed),
+        "the rest of a UTF-8 character": any(0x80 <= byte < 0xC0 for byte in allowed),
+        "a non-ASCII character": any(byte >= 0xC0 for byte in allowed),
+        "the end of the output": state.can_end(),
+    }
+    names += [name for name, present in others.items() if present]
+    return " or ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "a byte that can't be shown"

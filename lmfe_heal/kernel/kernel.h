@@ -1,0 +1,61 @@
+/* What the kernel's files share. twin.py defines each loop and the layout of every array. */
+#ifndef LMFE_HEAL_KERNEL_H
+#define LMFE_HEAL_KERNEL_H
+
+#define PY_SSIZE_T_CLEAN
+#include <Python.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+
+#define KERNEL_FUNCTION(name) PyObject *name(PyObject *module, PyObject *const *args, Py_ssize_t count)
+
+KERNEL_FUNCTION(kernel_build_tree);
+KERNEL_FUNCTION(kernel_concatenate);
+KERNEL_FUNCTION(kernel_descend);
+KERNEL_FUNCTION(kernel_fill);
+KERNEL_FUNCTION(kernel_find_node);
+KERNEL_FUNCTION(kernel_mask_logits);
+KERNEL_FUNCTION(kernel_pack);
+KERNEL_FUNCTION(kernel_suffixes_below);
+KERNEL_FUNCTION(kernel_walk);
+
+/* Functions that return int give 0, or -1 with an exception set, unless they say otherwise. */
+int expect_arguments(Py_ssize_t count, Py_ssize_t expected);
+int read_ints(PyObject *source, Py_buffer *view);
+PyObject *damaged_tree(void);
+
+/* A growing array. It needs no GIL, so running out of memory only sets `failed`. */
+typedef struct {
+    int32_t *items;
+    size_t size, capacity;
+    int failed;
+} Ints;
+
+/* Room for `more` items at the end, or NULL. */
+int32_t *ints_extend(Ints *list, size_t more);
+PyObject *ints_slice(const Ints *list, size_t start, size_t end);
+
+typedef struct {
+    int32_t edge, past, first;
+} Node;
+
+#define DEPTH(node) ((node).edge >> 8)
+#define BYTE(node) ((node).edge & 255)
+
+/* A tree may come from a file, so every index read from it is checked where it is used. */
+typedef struct {
+    Py_buffer node_view, token_view;
+    const Node *nodes;
+    const int32_t *tokens;
+    int32_t size, token_count; /* nodes[size] is the closing triple */
+} Tree;
+
+int tree_open(Tree *tree, PyObject *nodes, PyObject *tokens);
+void tree_close(Tree *tree);
+
+/* These two need no GIL. They return -1 for a damaged tree, and set no exception. */
+int append_tokens(const Tree *tree, int32_t first, int32_t past, Ints *ids);
+int append_suffixes(const Tree *tree, int32_t first, int32_t past, int32_t depth, Ints *pairs);
+
+#endif

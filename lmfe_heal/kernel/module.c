@@ -1,0 +1,56 @@
+/* The extension module, and the handling of arguments and arrays. */
+#include "kernel.h"
+
+int expect_arguments(Py_ssize_t count, Py_ssize_t expected) {
+    if (count == expected) return 0;
+    PyErr_Format(PyExc_TypeError, "expected %zd arguments, got %zd", expected, count);
+    return -1;
+}
+
+int read_ints(PyObject *source, Py_buffer *view) {
+    if (PyObject_GetBuffer(source, view, PyBUF_SIMPLE) < 0) return -1;
+    if (view->len % 4 == 0 && view->len / 4 < INT32_MAX && (view->len == 0 || (uintptr_t)view->buf % 4 == 0))
+        return 0;
+    PyBuffer_Release(view);
+    PyErr_SetString(PyExc_ValueError, "expected an aligned array of int32");
+    return -1;
+}
+
+int32_t *ints_extend(Ints *list, size_t more) {
+    if (list->size + more > list->capacity || !list->items) {
+        size_t capacity = 2 * (list->size + more) + 64;
+        int32_t *items = realloc(list->items, capacity * sizeof *items);
+        if (!items) {
+            list->failed = 1;
+            return NULL;
+        }
+        list->items = items;
+        list->capacity = capacity;
+    }
+    list->size += more;
+    return list->items + list->size - more;
+}
+
+PyObject *ints_slice(const Ints *list, size_t start, size_t end) {
+    if (list->failed) return PyErr_NoMemory();
+    return PyBytes_FromStringAndSize(end > start ? (const char *)(list->items + start) : "", 4 * (end - start));
+}
+
+#define METHOD(name) {#name, (PyCFunction)(void (*)(void))kernel_##name, METH_FASTCALL, NULL}
+
+static PyMethodDef methods[] = {
+    METHOD(build_tree),
+    METHOD(concatenate),
+    METHOD(descend),
+    METHOD(fill),
+    METHOD(find_node),
+    METHOD(mask_logits),
+    METHOD(pack),
+    METHOD(suffixes_below),
+    METHOD(walk),
+    {NULL, NULL, 0, NULL},
+};
+
+static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_methods = methods};
+
+PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&definition); }

@@ -1,0 +1,153 @@
+"""The mask cache: a tree is walked once for each lexeme state, and so is what the walk leaves over."""
+
+from __future__ import annotations
+
+from array import array
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from lmfe_heal import kernel
+from lmfe_heal.masking.lengths import Exit, Lengths
+from lmfe_heal.masking.store import Store
+from lmfe_heal.parsers import tokens as protocol
+from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.tokens import Tokens
+
+T = TypeVar("T")
+
+
+class TokenTree:
+    """See `parsers.tokens.TokenTree`."""
+
+    __slots__ = ("_below", "_ids", "_lengths", "_nodes", "_splits", "_store")
+
+    def __init__(self, store: Store, nodes: kernel.Buffer, ids: kernel.Buffer) -> None:
+        self._store = store
+        self._nodes = nodes
+        self._ids = ids
+        self._splits: dict[Hashable, Split] = {}
+        self._lengths: dict[Lexeme, Lengths] = {}
+        self._below: dict[int, TokenTree] = {}
+
+    def everything(self) -> Tokens:
+        return self._store.tokens(bytes(self._ids))
+
+    def split(self, lexeme: Lexeme) -> Split:
+        split = self._splits.get(lexeme)
+        if split is None:
+            ids, closers, exits, _, _ = kernel.walk(self._nodes, self._ids, lexeme, False)
+            split = self._keep_split(lexeme, self._store.tokens(ids), closers, exits)
+        return split
+
+    def split_within(self, lexeme: Lexeme, least: int, most: int | None) -> Split:
+        lengths = self._lengths.get(lexeme)
+        if lengths is None:
+            lengths = Lengths(self._store, *kernel.walk(self._nodes, self._ids, lexeme, True))
+            self._store.keep(self._lengths, lexeme, lengths, lengths.size)
+        key = (lexeme, lengths.summary(least, most))
+        return self._splits.get(key) or self._keep_split(key, *lengths.within(least, most))
+
+    def along(
+        self, words: tuple[bytes, ...], start: int
+    ) -> tuple[Tokens, list[tuple[int, protocol.TokenTree]]]:
+        ids, overrun = kernel.descend(self._nodes, self._ids, words, start)
+        rests = (
+            [(index, self._below.get(node) or self._descend(node)) for index, node in overrun]
+            if overrun
+            else []
+        )
+        return (ids,) if ids else (), rests  # type: ignore[return-value]
+
+    def _descend(self, node: int) -> TokenTree:
+        suffixes = kernel.suffixes_below(self._nodes, self._ids, node)
+        return self._store.keep(self._below, node, _residual(self._store, suffixes))
+
+    def _keep_split(self, key: Hashable, inside: Tokens, closers: bytes, exits: list[Exit]) -> Split:
+        split = Split(self._store, inside, closers, exits)
+        return self._store.keep(self._splits, key, split, split.size())
+
+
+def _residual(store: Store, suffixes: bytes) -> TokenTree:
+    """Many walks leave the same suffixes. They get one tree, and so share all that is cached on it."""
+    tree: TokenTree | None = store.residuals.get(suffixes)
+    if tree is None:
+        nodes, ids = kernel.build_tree(store.text, store.offsets, suffixes)
+        size = len(nodes) + len(ids) + len(suffixes)
+        tree = store.keep(store.residuals, suffixes, TokenTree(store, nodes, ids), size)
+    return tree
+
+
+class _Heads(Mapping[bytes, tuple[Tokens, "TokenTree | None"]]):
+    """Builds the tree of a head only when it is asked for."""
+
+    def __init__(self, store: Store, closers: bytes, exits: list[Exit]) -> None:
+        self._store = store
+        self.ids: dict[bytes, bytes] = {}
+        self.suffixes: dict[bytes, bytes] = {}
+        for token, head in store.spell(closers):
+            self.ids[head] = self.ids.get(head, b"") + array("i", [token]).tobytes()
+            self.suffixes[head] = b""
+        for _, _, head, suffixes in exits:
+            self.suffixes[head] = self.suffixes.get(head, b"") + suffixes
+
+    def __getitem__(self, head: bytes) -> tuple[Tokens, TokenTree | None]:
+        suffixes = self.suffixes[head]
+        return (self.ids[head],) if head in self.ids else (), _residual(
+            self._store, suffixes
+        ) if suffixes else None
+
+    def __iter__(self) -> Iterator[bytes]:
+        return iter(self.suffixes)
+
+    def __len__(self) -> int:
+        return len(self.suffixes)
+
+
+class Split:
+    """See `parsers.tokens.Split`."""
+
+    __slots__ = ("_all_exits", "_answers", "_closers", "_heads", "_store", "exits", "inside")
+
+    def __init__(self, store: Store, inside: Tokens, closers: bytes, exits: list[Exit]) -> None:
+        groups: dict[Hashable, list[bytes]] = {}
+        for lexeme, _, _, suffixes in exits:
+            groups.setdefault(lexeme.label, []).append(suffixes)
+        self.inside = inside
+        self.exits = tuple([(label, _residual(store, b"".join(parts))) for label, parts in groups.items()])
+        self._store = store
+        self._closers = closers
+        self._all_exits = exits
+        self._heads: _Heads | None = None
+        self._answers: dict[Hashable, Any] = {}
+
+    def size(self) -> int:
+        return (
+            sum(map(len, self.inside))
+            + len(self._closers)
+            + sum([200 + len(exit[3]) for exit in self._all_exits])
+        )
+
+    def heads(self) -> _Heads:
+        if self._heads is None:
+            self._heads = _Heads(self._store, self._closers, self._all_exits)
+        return self._heads
+
+    def exit_heads(self) -> Iterable[bytes]:
+        return dict.fromkeys([exit[2] for exit in self._all_exits])
+
+    def without(self, heads: frozenset[bytes]) -> Split:
+        split: Split | None = self._answers.get(heads)
+        if split is None:
+            closers = b"".join([self.heads().ids.get(head, b"") for head in heads])
+            exits = [exit for exit in self._all_exits if exit[2] not in heads]
+            split = Split(self._store, self._store.without(self.inside, closers), b"", exits)
+            self._store.keep(self._answers, heads, split, split.size())
+        return split
+
+    def study(self, examine: Callable[[Iterable[tuple[bytes, Iterable[bytes]]]], T]) -> T:
+        answer: T | None = self._answers.get(examine)
+        if answer is None:
+            spell, heads = self._store.spell, self.heads().suffixes.items()
+            answer = examine((head, [rest for _, rest in spell(suffixes)]) for head, suffixes in heads)
+            self._answers[examine] = answer
+        return answer
