@@ -3,42 +3,46 @@
 
 #ifdef _MSC_VER
 #include <intrin.h>
+#define prefetch(address) ((void)0)
 static int lowest_bit(uint32_t word) {
     unsigned long index;
     _BitScanForward(&index, word);
     return (int)index;
 }
 #else
+#define prefetch(address) __builtin_prefetch(address, 1)
 #define lowest_bit __builtin_ctz
 #endif
 
+/* A large batch does not fit the processor's cache, so logits are asked for this many words early. */
+enum { AHEAD = 64, CACHE_LINE = 64 };
+
 static int has_few_bits(uint32_t word) {
-    for (int i = 0; i < 6; i++) word &= word - 1;
+    for (int i = 0; i < 4; i++) word &= word - 1;
     return word == 0;
 }
 
 /* Testing against a table vectorises with SSE2 and NEON. Shifting by the lane's number would need AVX2. */
-static const uint16_t BIT[16] = {1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192, 16384, 32768};
+#define FOUR_BITS(first) 1u << (first), 2u << (first), 4u << (first), 8u << (first)
+static const uint32_t BIT[32] = {FOUR_BITS(0),  FOUR_BITS(4),  FOUR_BITS(8),  FOUR_BITS(12),
+                                 FOUR_BITS(16), FOUR_BITS(20), FOUR_BITS(24), FOUR_BITS(28)};
 
-/* Most words forbid all their tokens or very few, and then no logit has to be read. */
-#define DEFINE_MASK_WORDS(name, Item)                                                      \
-    static void name(Item *items, const uint32_t *words, Py_ssize_t size, const char *bytes) { \
-        Item value;                                                                        \
-        memcpy(&value, bytes, sizeof value);                                               \
-        for (Py_ssize_t index = 0; index < size; index++, items += 32) {                   \
-            uint32_t forbidden = ~words[index];                                            \
-            if (forbidden == 0) continue;                                                  \
-            if (forbidden == UINT32_MAX)                                                   \
-                for (int i = 0; i < 32; i++) items[i] = value;                             \
-            else if (has_few_bits(forbidden))                                              \
-                for (; forbidden; forbidden &= forbidden - 1) items[lowest_bit(forbidden)] = value; \
-            else                                                                           \
-                for (Item *half = items; half < items + 32; half += 16, forbidden >>= 16)  \
-                    for (int i = 0; i < 16; i++) {                                         \
-                        Item keep = (Item)0 - (((uint16_t)forbidden & BIT[i]) == 0);       \
-                        half[i] = (half[i] & keep) | (value & ~keep);                      \
-                    }                                                                      \
-        }                                                                                  \
+/* Most words forbid very few of their tokens or all of them, and then no logit has to be read. */
+#define DEFINE_MASK_WORDS(name, Item)                                                                             \
+    static void name(Item *items, const uint32_t *words, Py_ssize_t size, const char *bytes) {                    \
+        Item value;                                                                                               \
+        memcpy(&value, bytes, sizeof value);                                                                      \
+        for (Py_ssize_t index = 0; index < size; index++, items += 32) {                                          \
+            uint32_t forbidden = ~words[index];                                                                   \
+            if (index + AHEAD < size)                                                                             \
+                for (size_t i = 0; i < 32; i += CACHE_LINE / sizeof value) prefetch(items + 32 * AHEAD + i);      \
+            if (has_few_bits(forbidden))                                                                          \
+                for (; forbidden; forbidden &= forbidden - 1) items[lowest_bit(forbidden)] = value;               \
+            else if (forbidden == UINT32_MAX)                                                                     \
+                for (int i = 0; i < 32; i++) items[i] = value;                                                    \
+            else                                                                                                  \
+                for (int i = 0; i < 32; i++) items[i] ^= (items[i] ^ value) & (Item)-((forbidden & BIT[i]) != 0); \
+        }                                                                                                         \
     }
 
 DEFINE_MASK_WORDS(mask_words_16, uint16_t)
