@@ -1,0 +1,176 @@
+"""Pieces become languages by being linked to what follows them.
+
+A lookahead is an intersection with what follows. A lookbehind is run alongside the pattern.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+
+from lmfe_heal.parsers.regex import pieces
+from lmfe_heal.parsers.regex.language import (
+    ANY,
+    EMPTY,
+    END,
+    NOWHERE,
+    Context,
+    Front,
+    Language,
+    any_of,
+    intersect,
+    overlay,
+)
+from lmfe_heal.parsers.regex.lengths import ENDLESS, between, in_sequence
+from lmfe_heal.parsers.regex.pieces import Ahead, Behind, Chain, Chars, Fork, Loop, Piece
+from lmfe_heal.parsers.regex.sharing import interned
+
+
+def whole_match(piece: Piece) -> Language:
+    """The texts that `piece` matches from start to end."""
+    return _from_start(_link(pieces.placed(piece, True), END))
+
+
+def search_for(piece: Piece) -> Language:
+    """The texts in which `piece` matches somewhere."""
+    first, later = pieces.placed(piece, True), pieces.placed(piece, False)
+    skipped = pieces.loop(pieces.ANY_ONE, int(first is not later), ENDLESS)
+    found = _link(skipped, _link(later, ANY))
+    return _from_start(found if first is later else found | _link(first, ANY))
+
+
+def _link(piece: Piece, then: Language) -> Language:
+    if then is EMPTY or piece is pieces.FAIL:
+        return EMPTY
+    if isinstance(piece, Chars):
+        return interned(_Then, piece, then)
+    if isinstance(piece, Chain):
+        for item in reversed(piece.items):
+            then = _link(item, then)
+        return then
+    if isinstance(piece, Loop):
+        if then is ANY and piece.least < piece.most:
+            return _link(pieces.loop(piece.body, piece.least, piece.least), ANY)
+        if then is END and piece.body is pieces.ANY_ONE and piece.most == ENDLESS:
+            return _link(piece, ANY)
+    elif isinstance(piece, Fork):
+        if not piece.pure:
+            # Linked at once, since most assertions then vanish, and spare the language a search.
+            return any_of([_link(option, then) for option in piece.options])
+        if then is ANY and piece.lengths.least == 0:
+            return ANY
+    elif isinstance(piece, Ahead):
+        seen = _link(piece.body, ANY)
+        return (~seen if piece.negated else seen) & then
+    elif piece is pieces.AT_END:
+        return END & then
+    return interned(_Then, piece, then)
+
+
+class _Then(Language):
+    """One character, a fork, a loop or a lookbehind, and the language after it."""
+
+    __slots__ = ("piece", "then")
+
+    def __init__(self, piece: Piece, then: Language) -> None:
+        super().__init__(
+            in_sequence(piece.lengths, then.lengths),
+            plain=piece.pure and then.plain,
+            behinds=piece.behinds | then.behinds if piece.behinds else then.behinds,
+        )
+        self.piece = piece
+        self.then = then
+
+    def parts(self, context: Context) -> Iterable[Language | Front]:
+        piece, then = self.piece, self.then
+        if isinstance(piece, Chars):
+            # A history that needs one more character has not matched here.
+            if _HERE in context and _HERE in then.behinds:
+                return ()
+            return (Front(False, ((piece.chars, then),)),)
+        if isinstance(piece, Fork):
+            return [_link(option, then) for option in piece.options]
+        if isinstance(piece, Behind):
+            return (intersect([context[piece], then.front_in(context)]),)
+        assert isinstance(piece, Loop)
+        return self._rounds(piece)
+
+    def _rounds(self, piece: Loop) -> Iterator[Language]:
+        if piece.body.lengths.least == 0:
+            yield _link(pieces.never_empty(piece), self.then)
+            yield _link(pieces.only_empty(piece), self.then)
+            return
+        yield _link(piece.body, _link(pieces.fewer(piece), self.then))
+        if piece.least == 0:
+            yield self.then
+
+    def family(self) -> Hashable:
+        return (self.piece.body, self.then) if isinstance(self.piece, Loop) else None
+
+    def merged(self, family: Sequence[Language]) -> Iterable[Language]:
+        assert isinstance(self.piece, Loop)
+        loops = [term.piece for term in family if isinstance(term, _Then) and isinstance(term.piece, Loop)]
+        counts: list[tuple[int, int]] = []
+        for least, most in sorted((loop.least, loop.most) for loop in loops):
+            if counts and least <= counts[-1][1] + 1:
+                counts[-1] = counts[-1][0], max(counts[-1][1], most)
+            else:
+                counts.append((least, most))
+        if len(counts) == len(family):
+            return family
+        return [_link(pieces.loop(self.piece.body, least, most), self.then) for least, most in counts]
+
+
+_HERE = Behind(pieces.FAIL)
+"""Is in the context while a history is asked whether it ends at the present place."""
+
+
+class _HistoryEnd(Language):
+    __slots__ = ()
+
+    def parts(self, context: Context) -> Iterable[Front]:
+        return (context.get(_HERE, NOWHERE),)
+
+
+_HISTORY_END = _HistoryEnd(between(0, ENDLESS), plain=False, behinds=frozenset({_HERE}))
+
+_Histories = tuple[tuple[Behind, Language], ...]
+
+
+class _Tracked(Language):
+    """A term with lookbehinds, and how far the history of each has matched. Inner lookbehinds come first.
+
+    A history may hold a lookahead, so whether it holds is itself a language of the text to come.
+    """
+
+    __slots__ = ("histories", "term")
+
+    def __init__(self, term: Language, histories: _Histories) -> None:
+        super().__init__(term.lengths, plain=False, size=term.size + 3 * len(histories))
+        self.term = term
+        self.histories = histories
+
+    def parts(self, context: Context) -> Iterable[Front]:
+        holds: dict[Behind, Front] = {}
+        for behind, history in self.histories:
+            holds[behind] = history.front_in({**holds, _HERE: ANY.front()})
+        fronts = [self.term.front_in(holds), *(history.front_in(holds) for _, history in self.histories)]
+
+        def join(targets: dict[int, Language]) -> Language:
+            moved = [(behind, targets.get(index, EMPTY)) for index, behind in enumerate(holds, 1)]
+            return _tracked(targets.get(0, EMPTY), moved)
+
+        return (Front(fronts[0].accepts_empty, overlay(fronts, join)),)
+
+    def branches(self) -> Collection[Language]:
+        return [_tracked(branch, self.histories) for branch in self.term.branches()]
+
+
+def _tracked(term: Language, histories: Iterable[tuple[Behind, Language]]) -> Language:
+    if not term.behinds:
+        return term
+    return interned(_Tracked, term, tuple(entry for entry in histories if entry[0] in term.behinds))
+
+
+def _from_start(term: Language) -> Language:
+    inner_first = sorted(term.behinds, key=lambda behind: (len(behind.behinds), id(behind)))
+    return _tracked(term, [(behind, _link(behind.history, _HISTORY_END)) for behind in inner_first])

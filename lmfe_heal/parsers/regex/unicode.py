@@ -1,0 +1,66 @@
+"""Unicode classes and case folding. They are read off the engines themselves, so they can't drift from them."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, lru_cache
+
+import numpy as np
+
+from lmfe_heal.parsers.regex import charset
+from lmfe_heal.parsers.regex.charset import CharSet
+
+# Planes 4 to 13 are unassigned, and the two after 14 are for private use: no class of `re` reaches there.
+_ASSIGNED = ((0, 0x40000), (0xE0000, 0xE1000))
+_PROPERTY_NAME = re.compile(r"\^?[\w &=:-]+", re.ASCII)
+
+
+def _text(start: int, stop: int) -> str:
+    return np.arange(start, stop, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+
+
+@cache
+def python_class(name: str) -> CharSet:
+    r"""What `\d`, `\s` or `\w` matches in `re`."""
+    runs = re.compile(name + "+")
+    return charset.of_ranges(
+        (start + run.start(), start + run.end())
+        for start, stop in _ASSIGNED
+        for run in runs.finditer(_text(start, stop))
+    )
+
+
+@lru_cache(maxsize=256)
+def is_property(name: str) -> bool:
+    import regex  # Only patterns with a property pay for this import.
+
+    try:
+        return bool(_PROPERTY_NAME.fullmatch(name) and regex.compile(rf"\p{{{name}}}"))
+    except regex.error:
+        return False
+
+
+@lru_cache(maxsize=256)
+def property_class(name: str) -> CharSet:
+    r"""What a class such as `\p{Lu}` matches in the `regex` package."""
+    import regex
+
+    return charset.of_ranges(run.span() for run in regex.finditer(name + "+", _text(0, charset.CODE_POINTS)))
+
+
+@cache
+def _cased() -> tuple[str, CharSet]:
+    """Every character that case folding can touch."""
+    text = _text(0, 0x20000)
+    blocks = [text[start : start + 128] for start in range(0, len(text), 128)]
+    found: set[str] = set()
+    for block in blocks:
+        if block.lower() != block.upper():
+            found.update(*(c + c.lower() + c.upper() for c in block if c.lower() != c.upper()))
+    return "".join(found), charset.of_chars(found)
+
+
+def case_folded(chars: CharSet, spelling: str, flags: int) -> CharSet:
+    """`chars` as `re` matches them under IGNORECASE. `spelling` is their class in its syntax."""
+    text, cased = _cased()
+    return (chars - cased) | charset.of_chars(re.findall(spelling, text, flags))
