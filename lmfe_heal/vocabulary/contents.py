@@ -17,6 +17,8 @@ class Contents:
     encoder: Encoder | None
     lists_every_id: bool = True
     """False for a file that leaves its special tokens out, so that an end token may lie past the table."""
+    bytes_read: int | None = None
+    """How much of its file this depends on, if not all."""
 
     @classmethod
     def of(

@@ -31,6 +31,7 @@ USUAL_END_NAMES = (
     "<|eot|>",
     "<|eom|>",
     "<|im_end|>",
+    "<|end|>",
     "<end_of_turn>",
     "<turn|>",
     "<|END_OF_TURN_TOKEN|>",
@@ -45,13 +46,16 @@ USUAL_END_NAMES = (
 _ROLES = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
 
 IdOf = Callable[[str], int | None]
+Json = Mapping[str, Any]
+
+_ABSENT: Json = {}
 
 
 @dataclass(frozen=True)
 class Settings:
     eos_ids: tuple[int, ...] = ()
-    config_eos_ids: tuple[int, ...] = ()
-    """From config.json, which often keeps a default that was meant for another tokenizer."""
+    hinted_eos_ids: tuple[int, ...] = ()
+    """These end only if they are special: config.json often keeps a default meant for another tokenizer."""
     eos_name: str | None = None
     bos_name: str | None = None
     add_bos: bool | None = None
@@ -60,28 +64,38 @@ class Settings:
 
     @classmethod
     def in_folder(cls, folder: Path) -> Settings:
-        files = [_json_object(folder / name) for name in FILE_NAMES]
+        files = {name.removesuffix(".json"): json_object(folder / name) for name in FILE_NAMES}
         try:
-            return cls._parse(*files)
+            return cls.parse(**files)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise VocabularyError(f"the token settings in {folder} are malformed: {error!r}") from error
 
     @classmethod
-    def _parse(cls, *files: dict[str, Any]) -> Settings:
-        generation, config, tokenizer, roles, added_ids = files
-        roles = roles | {key: value for key, value in tokenizer.items() if value is not None}
+    def parse(
+        cls,
+        *,
+        generation_config: Json,
+        tokenizer_config: Json,
+        config: Json = _ABSENT,
+        special_tokens_map: Json = _ABSENT,
+        added_tokens: Json = _ABSENT,
+    ) -> Settings:
+        roles = {**special_tokens_map, **{key: value for key, value in tokenizer_config.items() if value}}
         named = {role: _name(roles[role]) for role in _ROLES if roles.get(role)}
-        listed = tokenizer.get("added_tokens_decoder") or {}
-        special = {*named.values(), *map(_name, roles.get("additional_special_tokens") or ())}
-        special.update(_name(token) for token in listed.values() if token.get("special"))
-        added = added_ids | {_name(token): token_id for token_id, token in listed.items()}
+        listed = tokenizer_config.get("added_tokens_decoder") or {}
+        special = {*named.values(), *(_name(token) for token in listed.values() if token.get("special"))}
+        for key in ("additional_special_tokens", "extra_special_tokens"):
+            extra = roles.get(key, ())
+            special.update(map(_name, extra.values() if isinstance(extra, dict) else extra))
+        added = {**added_tokens, **{_name(token): token_id for token_id, token in listed.items()}}
+        eos_ids = id_list(generation_config.get("eos_token_id"))
+        configs = () if eos_ids else (config, config.get("text_config") or {})
         return cls(
-            eos_ids=id_list(generation.get("eos_token_id")),
-            config_eos_ids=id_list((config.get("text_config") or {}).get("eos_token_id"))
-            + id_list(config.get("eos_token_id")),
+            eos_ids=eos_ids,
+            hinted_eos_ids=tuple(token for part in configs for token in id_list(part.get("eos_token_id"))),
             eos_name=named.get("eos_token"),
             bos_name=named.get("bos_token"),
-            add_bos=tokenizer.get("add_bos_token"),
+            add_bos=tokenizer_config.get("add_bos_token"),
             special_names=frozenset(special),
             added={name: checked_id(int(token_id)) for name, token_id in added.items()},
         )
@@ -96,9 +110,8 @@ class Settings:
         ends = [token for token in self.eos_ids if token < size]
         if self.eos_name in special_tokens:
             ends.append(special_tokens[self.eos_name])
-        if not self.eos_ids:
-            special_ids = set(special_tokens.values())
-            ends += [token for token in self.config_eos_ids if token in special_ids]
+        special_ids = set(special_tokens.values())
+        ends += [token for token in self.hinted_eos_ids if token in special_ids]
         return ends or list(own) or usual_end_ids(special_tokens)
 
     def start_ids(self, special_tokens: Mapping[str, int]) -> tuple[int, ...] | None:
@@ -109,7 +122,10 @@ class Settings:
 
 
 def usual_end_ids(special_tokens: Mapping[str, int]) -> list[int]:
-    return [special_tokens[name] for name in USUAL_END_NAMES if name in special_tokens]
+    names = [name for name in USUAL_END_NAMES if name in special_tokens]
+    if "<|return|>" in names and "<|end|>" in names:
+        names.remove("<|end|>")  # In the Harmony format it closes one message of several.
+    return [special_tokens[name] for name in names]
 
 
 def id_list(value: Any) -> tuple[int, ...]:
@@ -130,7 +146,7 @@ def _name(token: str | dict[str, str]) -> str:
     return token if isinstance(token, str) else token["content"]
 
 
-def _json_object(path: Path) -> dict[str, Any]:
+def json_object(path: Path) -> dict[str, Any]:
     if not path.is_file():
         return {}
     try:

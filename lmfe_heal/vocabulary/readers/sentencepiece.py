@@ -18,11 +18,7 @@ _MARKS = {spelling.SPACE_MARK: " "}
 
 
 def read_file(path: Path, settings: Settings) -> Contents:
-    try:
-        processor = _processor(path.read_bytes())
-    except (RuntimeError, ValueError) as error:
-        raise VocabularyError(f"{path} is not a valid SentencePiece model: {error}") from error
-    return read(processor, settings)
+    return read(_processor(path.read_bytes()), settings)
 
 
 def read(processor: Any, settings: Settings) -> Contents:
@@ -38,10 +34,10 @@ def read(processor: Any, settings: Settings) -> Contents:
 
     special = {names[token]: token for token in (*_flagged(processor.is_control(ids)), processor.unk_id())}
     for name, token in settings.added.items():
-        if token < len(names) and names[token] != name:
+        if (own := _id_of(processor, name)) not in (None, token):
             raise VocabularyError(
-                f"the model numbers its tokens unlike its SentencePiece file ({token} is {name!r}, "
-                f"not {names[token]!r}); use its tokenizer.json or its transformers tokenizer"
+                f"the model numbers its tokens unlike its SentencePiece file ({name!r} is {token}, "
+                f"not {own}); use its tokenizer.json or its transformers tokenizer"
             )
     special |= settings.special_tokens(lambda name: _id_of(processor, name))
     ordinary = {name: token for name, token in settings.added.items() if name not in special}
@@ -123,7 +119,10 @@ class SentencePieceEncoder(Encoder):
 def _processor(model: bytes) -> Any:
     from sentencepiece import SentencePieceProcessor
 
-    return SentencePieceProcessor(model_proto=model)
+    try:
+        return SentencePieceProcessor(model_proto=model)
+    except (RuntimeError, ValueError) as error:
+        raise VocabularyError(f"the SentencePiece model is damaged or unfinished: {error}") from error
 
 
 def _id_of(processor: Any, name: str) -> int | None:

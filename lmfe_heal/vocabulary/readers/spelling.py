@@ -6,6 +6,8 @@ import codecs
 from collections.abc import Mapping, Sequence
 from itertools import count
 
+from lmfe_heal.errors import VocabularyError
+
 SPACE_MARK = "▁"
 
 
@@ -46,3 +48,10 @@ def text_pieces(names: Sequence[str], marks: Mapping[str, str]) -> list[bytes | 
     for mark, meaning in marks.items():
         joined = joined.replace(mark.encode(), meaning.encode())
     return [*joined.split(b"\xff")] if names else []
+
+
+def not_spelled(why: str) -> VocabularyError:
+    return VocabularyError(
+        f"this tokenizer's tokens do not spell a text when put end to end: {why}; "
+        "byte-level BPE, SentencePiece BPE and Unigram tokenizers do"
+    )

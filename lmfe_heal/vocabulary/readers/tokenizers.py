@@ -80,9 +80,9 @@ def _pieces(tokenizer: Any, names: list[str], literal: Mapping[int, str]) -> lis
     decoders = {step["type"] for step in _steps(tokenizer.decoder)}
     splitters = {step["type"] for step in _steps(tokenizer.pre_tokenizer)}
     if getattr(model, "continuing_subword_prefix", None) or getattr(model, "end_of_word_suffix", None):
-        raise _not_spelled(f"its {type(model).__name__} model marks where words go on or end")
+        raise spelling.not_spelled(f"its {type(model).__name__} model marks where words go on or end")
     if others := decoders - _JOINING_DECODERS:
-        raise _not_spelled(f"its {min(others)} decoder does more than join them")
+        raise spelling.not_spelled(f"its {min(others)} decoder does more than join them")
 
     if "ByteLevel" in decoders | splitters:
         marks = {}
@@ -90,7 +90,7 @@ def _pieces(tokenizer: Any, names: list[str], literal: Mapping[int, str]) -> lis
     else:
         marks = _marks(tokenizer)
         if not marks and splitters & _SPACE_DROPPERS:
-            raise _not_spelled("it drops the spaces between words")
+            raise spelling.not_spelled("it drops the spaces between words")
         pieces = spelling.text_pieces(names, marks)
         if "ByteFallback" in decoders or getattr(model, "byte_fallback", False):
             for byte, name in enumerate(spelling.BYTE_NAMES):
@@ -109,7 +109,7 @@ def _marks(tokenizer: Any) -> dict[str, str]:
             marks[step["replacement"]] = " "
         elif step["type"] == "Replace":
             if "String" not in step["pattern"]:
-                raise _not_spelled("its decoder rewrites them with a regex")
+                raise spelling.not_spelled("its decoder rewrites them with a regex")
             marks[step["pattern"]["String"]] = step["content"]
     if tokenizer.decoder is None:
         for step in _steps(tokenizer.normalizer):
@@ -137,10 +137,3 @@ def _steps(component: Any) -> list[dict[str, Any]]:
             "the tokenizer has a custom step, so its table can't be read; pass use_piece_id_mapping=False"
         ) from error
     return list(flat(json.loads(state)))
-
-
-def _not_spelled(why: str) -> VocabularyError:
-    return VocabularyError(
-        f"this tokenizer's tokens do not spell a text when put end to end: {why}; "
-        "byte-level BPE, SentencePiece BPE and Unigram tokenizers do"
-    )

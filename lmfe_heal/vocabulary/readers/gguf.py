@@ -1,0 +1,86 @@
+"""The vocabulary in a GGUF model file. The weights are never read."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from lmfe_heal.errors import VocabularyError
+from lmfe_heal.vocabulary.contents import Contents
+from lmfe_heal.vocabulary.readers import gguf_encoders, spelling
+from lmfe_heal.vocabulary.readers.gguf_encoders import TokenType
+from lmfe_heal.vocabulary.settings import USUAL_END_NAMES, usual_end_ids
+
+# Converters fill the table up to the width of the logits, and older ones did not mark these as unused.
+_FILLER = re.compile(r"\[PAD\d+\]")
+# Byte-level tokenizers that llama.cpp starts with a token even when the file does not say so.
+_WITH_START_TOKEN = {"llama-bpe", "llama3", "llama-v3", "tekken", "pixtral"}
+
+
+def read_file(path: Path) -> Contents:
+    from lmfe_heal.vocabulary.readers.gguf_metadata import read_tokenizer_fields
+
+    fields, size = read_tokenizer_fields(path)
+    if not fields.get("tokens"):
+        raise VocabularyError(f"{path} holds no vocabulary; of a split model, name the first file")
+    if fields.get("model") not in ("gpt2", "llama", "t5", "gemma4"):
+        raise VocabularyError(
+            f"{path} has a {fields.get('model')!r} tokenizer, but only the tokens of byte-level BPE, "
+            "SentencePiece BPE and Unigram spell a text when put end to end"
+        )
+    try:
+        return replace(_read(fields), bytes_read=size)
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise VocabularyError(f"the vocabulary in {path} is malformed: {error!r}") from error
+
+
+def _read(fields: dict[str, Any]) -> Contents:
+    names = fields["tokens"]
+    types = _token_types(fields)
+    byte_level = fields["model"] == "gpt2" and not _has_byte_tokens(types)
+    marks = {} if byte_level else {spelling.SPACE_MARK: " "}
+    plain = [name if kind == TokenType.NORMAL else "" for name, kind in zip(names, types, strict=True)]
+    pieces = spelling.byte_level_pieces(plain) if byte_level else spelling.text_pieces(plain, marks)
+
+    special = {}
+    for token, kind in enumerate(types):
+        if kind in (TokenType.CONTROL, TokenType.UNKNOWN):
+            special[names[token]] = token
+        elif kind == TokenType.USER_DEFINED:
+            [pieces[token]] = spelling.text_pieces([names[token]], marks)
+        elif kind == TokenType.BYTE:
+            pieces[token] = bytes([spelling.BYTE_NAMES.index(names[token])])
+
+    ends = _role_ids(fields, "eos", "eot", "eom") + usual_end_ids(special)
+    starts = fields.get("add_bos_token", fields["model"] == "llama" or fields.get("pre") in _WITH_START_TOKEN)
+    start_ids = tuple(_role_ids(fields, "bos")) if starts else ()
+    encoder = gguf_encoders.encoder_for(fields | {"token_type": types}, special, start_ids, byte_level)
+    return Contents.of(pieces, special, ends, encoder)
+
+
+def _token_types(fields: dict[str, Any]) -> list[int]:
+    """The file's token types, with the slips of older converters put right."""
+    names = fields["tokens"]
+    types = list(fields.get("token_type") or [TokenType.NORMAL] * len(names))
+    for token in [token for token, kind in enumerate(types) if kind != TokenType.NORMAL]:
+        if _FILLER.fullmatch(names[token]):
+            types[token] = TokenType.UNUSED
+        elif names[token] in USUAL_END_NAMES:
+            types[token] = TokenType.CONTROL
+    for token in _role_ids(fields, "bos", "eos", "eot", "eom", "unknown"):
+        # Some files give a role to an ordinary sign or newline, which must not become a special token.
+        if types[token] != TokenType.UNKNOWN and len(names[token]) > 2:
+            types[token] = TokenType.CONTROL
+    return types
+
+
+def _has_byte_tokens(types: list[int]) -> bool:
+    """A few SentencePiece-style BPE tokenizers are filed as "gpt2". Byte-level ones need no byte tokens."""
+    return types.count(TokenType.BYTE) == 256
+
+
+def _role_ids(fields: dict[str, Any], *roles: str) -> list[int]:
+    ids = [fields.get(f"{role}_token_id", -1) for role in roles]
+    return [token for token in ids if 0 <= token < len(fields["tokens"])]

@@ -1,0 +1,109 @@
+"""Puts a working tokenizer back together from the fields of a GGUF file."""
+
+from __future__ import annotations
+
+import struct
+from enum import IntEnum
+from functools import partial
+from typing import Any
+
+from lmfe_heal.errors import VocabularyError
+from lmfe_heal.vocabulary.encoder import DeferredEncoder, Encoder
+from lmfe_heal.vocabulary.readers import spelling, split_patterns
+from lmfe_heal.vocabulary.readers.sentencepiece import SentencePieceEncoder
+from lmfe_heal.vocabulary.readers.tokenizers_encoder import TokenizersEncoder
+
+# These come from tiktoken, which takes a word that is a token as it is, whatever the merges would do.
+_WHOLE_WORDS_FIRST = {split_patterns.LLAMA3, split_patterns.LLAMA4, split_patterns.TEKKEN}
+
+
+class TokenType(IntEnum):
+    """GGUF took these numbers over from SentencePiece."""
+
+    NORMAL = 1
+    UNKNOWN = 2
+    CONTROL = 3
+    USER_DEFINED = 4
+    UNUSED = 5
+    BYTE = 6
+
+
+def encoder_for(
+    fields: dict[str, Any], special: dict[str, int], start_ids: tuple[int, ...], byte_level: bool
+) -> Encoder | None:
+    """None where the file names a way of splitting text that we do not know."""
+    if fields["model"] in ("llama", "t5") and "scores" in fields:
+        return DeferredEncoder(partial(_from_scores, fields, special, start_ids))
+    known = fields.get("pre") in split_patterns.BY_GGUF_NAME if byte_level else fields["model"] == "gemma4"
+    if known and "merges" in fields:
+        return DeferredEncoder(partial(_from_merges, fields, special, start_ids, byte_level))
+    return None
+
+
+def _from_merges(
+    fields: dict[str, Any], special: dict[str, int], start_ids: tuple[int, ...], byte_level: bool
+) -> Encoder:
+    from tokenizers import AddedToken, Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+    names, types = fields["tokens"], fields["token_type"]
+    ids = {name: token for token, name in enumerate(names)}
+    # The first part of a merge may itself be a space.
+    cuts = ((merge, merge.find(" ", 1)) for merge in fields["merges"])
+    pairs = ((merge[:cut], merge[cut + 1 :]) for merge, cut in cuts)
+    merges = [(left, right) for left, right in pairs if left in ids and right in ids and left + right in ids]
+    if byte_level:
+        patterns = split_patterns.BY_GGUF_NAME[fields["pre"]]
+        tokenizer = Tokenizer(models.BPE(ids, merges, ignore_merges=patterns[0] in _WHOLE_WORDS_FIRST))
+        splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns]
+        to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
+        tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])
+    else:
+        tokenizer = Tokenizer(models.BPE(ids, merges, byte_fallback=True))
+        tokenizer.normalizer = normalizers.Replace(" ", spelling.SPACE_MARK)
+    added = [name for name, kind in zip(names, types, strict=True) if kind == TokenType.USER_DEFINED]
+    tokenizer.add_tokens([AddedToken(name, normalized=False) for name in (*added, *special)])
+    return TokenizersEncoder(tokenizer, special, start_ids)
+
+
+def _from_scores(fields: dict[str, Any], special: dict[str, int], start_ids: tuple[int, ...]) -> Encoder:
+    """Writes the SentencePiece model that the file was made from. The numbers are its protobuf fields."""
+    types = list(fields["token_type"])
+    unknown = fields.get(
+        "unknown_token_id", types.index(TokenType.UNKNOWN) if TokenType.UNKNOWN in types else 0
+    )
+    if len(fields["scores"]) != len(types) or not 0 <= unknown < len(types):
+        raise VocabularyError("the GGUF file's scores or unknown token do not fit its tokens")
+    # SentencePiece insists on one unknown token and on distinct names.
+    types = [TokenType.CONTROL if kind == TokenType.UNKNOWN else kind for kind in types]
+    types[unknown] = TokenType.UNKNOWN
+    seen, pieces = {""}, []
+    for token, (name, score, kind) in enumerate(zip(fields["tokens"], fields["scores"], types, strict=True)):
+        if kind == TokenType.USER_DEFINED:
+            name = name.replace(" ", spelling.SPACE_MARK)
+        if name in seen:
+            name, kind = f"<duplicate {token}>", TokenType.CONTROL
+        seen.add(name)
+        pieces.append(_field(1, _field(1, name.encode()) + _field(2, float(score)) + _field(3, kind)))
+
+    is_bpe = fields["model"] == "llama"
+    trainer = _field(3, 2 if is_bpe else 1) + _field(35, TokenType.BYTE in types)
+    normalizer = (
+        _field(2, bytes(byte & 255 for byte in fields.get("precompiled_charsmap", ())))
+        + _field(3, fields.get("add_space_prefix", is_bpe))
+        + _field(4, fields.get("remove_extra_whitespaces", False))
+    )
+    return SentencePieceEncoder(
+        b"".join([*pieces, _field(2, trainer), _field(3, normalizer)]), special, {}, start_ids
+    )
+
+
+def _field(number: int, value: bytes | float) -> bytes:
+    if isinstance(value, bytes):
+        return _varint(number << 3 | 2) + _varint(len(value)) + value
+    if isinstance(value, int):
+        return _varint(number << 3) + _varint(value)
+    return _varint(number << 3 | 5) + struct.pack("<f", value)
+
+
+def _varint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varint(number >> 7)

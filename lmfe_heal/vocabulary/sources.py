@@ -1,0 +1,122 @@
+"""Finds the tokenizer file that a hub id, a folder or a path stands for, and tells its format."""
+
+from __future__ import annotations
+
+import codecs
+import os
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+from lmfe_heal.errors import LimitError, VocabularyError
+from lmfe_heal.vocabulary import settings
+from lmfe_heal.vocabulary.contents import Contents
+from lmfe_heal.vocabulary.readers import gguf, sentencepiece, tekken, tiktoken, tokenizers
+
+TOKENIZER_NAMES = (
+    "tokenizer.json",
+    "tekken.json",
+    "tokenizer.model",
+    "spiece.model",
+    "sentencepiece.model",
+    "sentencepiece.bpe.model",
+    "tiktoken.model",
+    "qwen.tiktoken",
+)
+"""What a model calls its tokenizer file, best first."""
+
+MAX_FILE_BYTES = 256 * 2**20
+"""Eight times today's largest tokenizer file. A GGUF file may have any size."""
+
+_OTHER_NAMES = ("tokenizer.model.v*", "*.tiktoken", "*.gguf")
+_HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
+_FILE_ENDING = re.compile(r"\.(json|gguf|tiktoken|model(\.v\w+)?)$")
+_RANK_LINE = re.compile(rb"[A-Za-z0-9+/]+=*[ \t]+\d+\s")
+_GGUF_SHARD = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
+
+_READERS = {
+    "tokenizers": tokenizers.read_file,
+    "sentencepiece": sentencepiece.read_file,
+    "tiktoken": tiktoken.read_file,
+    "tekken": tekken.read_file,
+}
+
+
+@dataclass(frozen=True)
+class Source:
+    path: Path
+    format: str
+    has_settings: bool
+    """Whether the JSON files beside it are about it. A file with a name of its own may lie anywhere."""
+
+    @classmethod
+    def at(cls, path: Path) -> Source:
+        in_folder = path.is_dir()
+        if in_folder:
+            path = _file_in(path)
+        found = _format(path)
+        if found != "gguf" and path.stat().st_size > MAX_FILE_BYTES:
+            raise LimitError(
+                f"{path} is too large for a tokenizer", limit="max_file_bytes", value=MAX_FILE_BYTES
+            )
+        return cls(path.absolute(), found, found != "gguf" and (in_folder or path.name in TOKENIZER_NAMES))
+
+    def settings_files(self) -> list[Path]:
+        paths = [self.path.parent / name for name in settings.FILE_NAMES] if self.has_settings else []
+        return [path for path in paths if path.is_file()]
+
+    def read(self) -> Contents:
+        if self.format == "gguf":
+            return gguf.read_file(self.path)
+        beside = settings.Settings.in_folder(self.path.parent) if self.has_settings else settings.Settings()
+        return _READERS[self.format](self.path, beside)
+
+
+def local_path(source: str | os.PathLike[str]) -> Path | None:
+    """None for a hub id. A mistyped path is an error here, and is never sent to the hub."""
+    if not isinstance(source, str | os.PathLike) or not os.fspath(source):
+        raise VocabularyError(
+            f"load takes a hub id, a folder or a file, not {source!r:.80}; see also Vocabulary.from_tokenizer"
+        )
+    path = os.path.expanduser(source)
+    if os.path.exists(path):
+        return Path(path)
+    if isinstance(source, str) and _HUB_ID.fullmatch(source) and not _FILE_ENDING.search(source):
+        return None
+    raise VocabularyError(f"there is no file or folder {path!r}")
+
+
+def _file_in(folder: Path) -> Path:
+    for name in TOKENIZER_NAMES:
+        if (folder / name).is_file():
+            return folder / name
+    for pattern in _OTHER_NAMES:
+        found = sorted(path for path in folder.glob(pattern) if not _GGUF_SHARD.search(path.name))
+        if len(found) > 1:
+            raise VocabularyError(f"{folder} has several tokenizers; name one, such as {found[0]}")
+        if found:
+            return found[0]
+    raise VocabularyError(f"{folder} has no tokenizer.json, SentencePiece, tiktoken, Tekken or GGUF file")
+
+
+def _format(path: Path) -> str:
+    """By content, because both SentencePiece and tiktoken files are called tokenizer.model."""
+    if not path.is_file():
+        raise VocabularyError(f"{path} is not a regular file")
+    with path.open("rb") as file:
+        head = file.read(4096)
+    text = head.removeprefix(codecs.BOM_UTF8).lstrip()
+    if head.startswith(b"GGUF"):
+        return "gguf"
+    if text.startswith(b"{"):
+        return "tekken" if b'"default_vocab_size"' in text or b'"token_bytes"' in text else "tokenizers"
+    if _RANK_LINE.match(text):
+        return "tiktoken"
+    if head[:1] == head[2:3] == b"\n":  # Protobuf's tags for the first piece and for its name.
+        return "sentencepiece"
+    if text.startswith(b"version https://git-lfs"):
+        raise VocabularyError(f"{path} is a Git LFS pointer, not the file itself; run `git lfs pull`")
+    if head.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise VocabularyError(f"{path} is saved as UTF-16; save it as UTF-8")
+    what = "not a tokenizer.json, SentencePiece, tiktoken, Tekken or GGUF file" if head else "empty"
+    raise VocabularyError(f"{path} is {what}")
