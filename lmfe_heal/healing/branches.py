@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from lmfe_heal.vocabulary import Vocabulary
 
 Ids = NDArray[np.int32]
+Path = tuple[int, ...]
 
 
 def as_ids(tokens: Sequence[int] = ()) -> Ids:

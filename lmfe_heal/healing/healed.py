@@ -10,6 +10,7 @@ from typing import Any
 from lmfe_heal.errors import UsageError
 from lmfe_heal.healing import rollback
 from lmfe_heal.healing.branches import Branch, every_spelling, single_step
+from lmfe_heal.healing.cover import cover
 from lmfe_heal.healing.modes import parse_mode
 from lmfe_heal.healing.prompt import Prompt
 from lmfe_heal.healing.steps import BranchStep, plain_step
@@ -92,6 +93,11 @@ def heal(
     if not isinstance(parser, Parser | None):
         raise UsageError(f"expected a parser, such as JsonSchemaParser(schema), not {type(parser).__name__}")
     name = parse_mode(mode)
+    if name == "exact":
+        raise UsageError(
+            'mode "exact" needs the model\'s probabilities: pass heal="exact" to the generate() of a wrapped '
+            'engine, or use mode="cover", which needs no model'
+        )
     source = Prompt.read(prompt, vocabulary, special_tokens)
     ids = source.ids
     count, branch = _roll_back(ids, vocabulary, name)
@@ -112,6 +118,8 @@ def heal(
 
 def _roll_back(ids: Sequence[int], vocabulary: Vocabulary, mode: str) -> tuple[int, Branch | None]:
     """How many tokens go, and how they may be written again."""
+    if mode == "cover":
+        return cover(ids, vocabulary)
     if mode in ("d", "d1"):
         count = rollback.count_coverable(ids, vocabulary)
     else:

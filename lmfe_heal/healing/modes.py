@@ -9,7 +9,7 @@ from lmfe_heal.errors import UsageError
 AUTO = "d"
 """What `auto` stands for: the mode that measures best with no extra forward pass."""
 
-_NAMES = re.compile(r"0|1|d1|d|r(0|[1-9][0-9]{0,8})")
+_NAMES = re.compile(r"cover|exact|0|1|d1|d|r(0|[1-9][0-9]{0,8})")
 
 
 def parse_mode(mode: str | int) -> str:
@@ -17,6 +17,6 @@ def parse_mode(mode: str | int) -> str:
     name = AUTO if mode == "auto" else str(mode)
     if not _NAMES.fullmatch(name):
         raise UsageError(
-            f"unknown healing mode {mode!r}: use auto, 0, 1, d1, d, or rN to roll back N tokens (such as r3)"
+            f"unknown healing mode {mode!r}: use auto, cover, exact, 0, 1, d1, d or rN (such as r3)"
         )
     return name

@@ -1,0 +1,195 @@
+"""Builds the covering tree. Every path in it comes from a text that the real encoder has encoded."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from itertools import accumulate, islice
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from lmfe_heal.healing.branches import Branch, Ids, Path, as_ids, longest_piece
+from lmfe_heal.healing.cover.groups import Grouper
+from lmfe_heal.healing.cover.merges import Merges
+from lmfe_heal.healing.cover.shapes import completions, unfinished
+from lmfe_heal.healing.rollback import last_bytes, last_pieces
+from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary.encoder import Encoder, Merge
+
+Leaves = dict[Path, list[Ids]]
+"""For each sequence of tokens inside the text, the tokens that may follow it to the end or past it."""
+
+_MARGINS = (2, 8, 32)
+"""How many more tokens are encoded than one token could replace. A later try is for a longer ripple."""
+
+_AFTER_PROMPT = ("", "q", "0", "00", "\n", " ", "\x7f")
+_AFTER_SPACE = ("", "0", "\x7f", "\n")
+"""What may follow a text and move its last splits: a run of spaces, say, leaves its last one to a word."""
+
+_GUARD = "\ue000"
+"""A character that merges with nothing. It takes the space that SentencePiece adds before a text."""
+
+
+def covering_tree(ids: Sequence[int], vocabulary: Vocabulary) -> tuple[int, Branch] | None:
+    """How many tokens go, and the tree. None if the tokenizer is not BPE or can't reproduce the text."""
+    coverer = _coverer_of(vocabulary)
+    if coverer is None:
+        return None
+    reach = coverer.reach(last_bytes(ids, vocabulary, coverer.longest_piece))
+    for margin in _MARGINS:
+        window, is_all = _window(ids, vocabulary, reach, margin)
+        if not window:
+            return 0, Branch()
+        is_last_try = is_all or margin == _MARGINS[-1]
+        own = coverer.own_path(window)
+        if own is None or (own != window and not is_last_try):
+            continue
+        leaves = coverer.leaves(own, reach)
+        if len(window) == len(ids):
+            leaves = _keeping_first(leaves, window)
+        count, branch = coverer.below_trunk(_as_tree(leaves), window) if leaves else (0, Branch())
+        if count < len(window) or is_last_try:
+            return count, branch
+    return None
+
+
+def _window(ids: Sequence[int], vocabulary: Vocabulary, reach: int, margin: int) -> tuple[Path, bool]:
+    """The last tokens, from the start of a character, and whether no text token comes before them."""
+    pieces, count = last_pieces(ids, vocabulary), 0
+    for piece in pieces:
+        count += 1
+        margin -= reach <= 0
+        reach -= len(piece)
+        if margin <= -_MARGINS[-1] or (margin <= 0 and not 0x80 <= piece[0] < 0xC0):
+            break
+    return tuple(map(int, ids[len(ids) - count :])), not any(islice(pieces, 1))
+
+
+def _keeping_first(leaves: Leaves, window: Path) -> Leaves:
+    """Without the paths that change a prompt's first token, as a model needs some input."""
+    kept = {path: tokens for path, tokens in leaves.items() if path[:1] == window[:1]}
+    return kept if len(window) > 1 else {}
+
+
+def _as_tree(leaves: Leaves) -> Branch:
+    root = Branch()
+    for path, groups in leaves.items():
+        branch = root
+        for token in path:
+            branch = branch.inner.get(token) or branch.inner.setdefault(token, Branch())
+        branch.leaves = np.concatenate(groups)
+    return root
+
+
+class _Coverer:
+    """What is kept for one vocabulary. It must not refer to the vocabulary, which is its weak key."""
+
+    def __init__(self, vocabulary: Vocabulary, encoder: Encoder, merge: Merge) -> None:
+        self.longest_piece = longest_piece(vocabulary)
+        self._tree = vocabulary._tree
+        self._piece = vocabulary._piece
+        self._encode = encoder.encode
+        self._grouper = Grouper(Merges(merge, self._tree, self._piece), self.longest_piece)
+        self._guard = "" if self._spell(encoder.encode("a")) == b"a" else _GUARD
+        self._guard_size = len(encoder.encode(self._guard))
+
+    def reach(self, text: bytes) -> int:
+        """How many of the last bytes one token could cover."""
+        sizes = range(min(len(text), self.longest_piece), 0, -1)
+        return next((size for size in sizes if self._tree.starting_with(text[-size:])), 0)
+
+    def own_path(self, window: Path) -> Path | None:
+        """The encoder's tokens for the window's text, or None if they spell another text."""
+        text = self._spell(window)
+        cut = unfinished(text)
+        try:
+            whole = text.removesuffix(cut).decode()
+        except UnicodeDecodeError:
+            return None
+        path = tuple(self._tokenize(whole))
+        if self._spell(path) + cut != text:
+            return None
+        return window if cut else path
+
+    def leaves(self, own: Path, reach: int) -> Leaves:
+        text = self._spell(own)
+        single = {(own[:-1], own[-1])}
+        for ending in () if unfinished(text) else _AFTER_PROMPT[1:]:
+            single.update(self._covering(text, text.decode() + ending))
+        leaves: Leaves = {}
+        for start in range(max(len(text) - reach, 0), len(text)):
+            if self._tree.starting_with(text[start:]):
+                for group in self._grouper.groups(text, start):
+                    for path in self._paths_to(text, start, int(group[0])):
+                        leaves.setdefault(path, []).append(group)
+                        single.discard((path, int(group[0])))
+        for path, token in single:
+            groups = leaves.setdefault(path, [])
+            if not any(token in group for group in groups):
+                groups.append(as_ids([token]))
+        return leaves
+
+    def below_trunk(self, root: Branch, window: Path) -> tuple[int, Branch]:
+        """Cuts off the tokens that all paths share, up to a boundary that the prompt has too."""
+        sizes = [len(self._piece(token) or b"") for token in window]
+        counts = {offset: len(window) - index for index, offset in enumerate(accumulate(sizes, initial=0))}
+        branch, offset, best = root, 0, (len(window), root)
+        while len(branch.inner) + len(branch.leaves) == 1:
+            token, branch = next(iter(branch.inner.items()), None) or (int(branch.leaves[0]), Branch())
+            offset += len(self._piece(token) or b"")
+            if offset in counts:
+                best = counts[offset], branch
+        return best
+
+    def _paths_to(self, text: bytes, start: int, token: int) -> set[Path]:
+        """The paths that the encoder gives `text[:start]` when `token` comes next."""
+        witness = text[:start] + (self._piece(token) or b"")
+        if cut := unfinished(witness):
+            # Some character will leave the token as it is, but we try only a few: a boundary is enough.
+            whole = witness.removesuffix(cut).decode(errors="replace")
+            found = (self._split_at(text[:start], whole + character) for character in completions(cut))
+            return {path for path, _ in filter(None, found)}
+        whole = witness.decode(errors="replace")
+        endings = _AFTER_SPACE if whole[-1].isspace() else ("",)
+        found = (self._split_at(text[:start], whole + ending) for ending in endings)
+        return {path for path, following in filter(None, found) if following == token}
+
+    def _split_at(self, head: bytes, witness: str) -> tuple[Path, int] | None:
+        """The tokens of `witness` that spell `head` and the one after them, if there is a boundary."""
+        tokens, offset, piece_of = self._tokenize(witness), 0, self._piece
+        for index, token in enumerate(tokens):
+            if offset == len(head):
+                return tuple(tokens[:index]), token
+            piece = piece_of(token)
+            if not piece or not head.startswith(piece, offset):
+                break
+            offset += len(piece)
+        return None
+
+    def _covering(self, text: bytes, witness: str) -> Iterator[tuple[Path, int]]:
+        """The first tokens of `witness` that cover `text`, unless the tokenizer has changed it."""
+        tokens, spelled = self._tokenize(witness), b""
+        for index, token in enumerate(tokens):
+            if (piece := self._piece(token)) is None:
+                return
+            spelled += piece
+            if spelled.startswith(text):
+                yield tuple(tokens[:index]), token
+                return
+
+    def _tokenize(self, text: str) -> list[int]:
+        return self._encode(self._guard + text)[self._guard_size :]
+
+    def _spell(self, tokens: Sequence[int]) -> bytes:
+        return b"".join([self._piece(token) or b"\xff" for token in tokens])
+
+
+_coverers: WeakKeyDictionary[Vocabulary, _Coverer | None] = WeakKeyDictionary()
+
+
+def _coverer_of(vocabulary: Vocabulary) -> _Coverer | None:
+    if vocabulary not in _coverers:
+        encoder = vocabulary._encoder
+        merge = encoder and encoder.merge
+        _coverers.setdefault(vocabulary, _Coverer(vocabulary, encoder, merge) if encoder and merge else None)
+    return _coverers[vocabulary]

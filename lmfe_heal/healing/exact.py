@@ -1,0 +1,92 @@
+"""The `exact` mode: picks a branch of the covering tree by the model's own probability.
+
+Masking step by step commits to a first token before it is known how likely the rest of the prompt is
+after it. Here each branch is weighed whole. The model is then given the chosen branch and samples its
+leaf, so the completion comes from the model conditioned on the prompt's text.
+"""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from lmfe_heal.errors import GenerationError, LimitError
+from lmfe_heal.healing.branches import Branch, Ids, Path, every_spelling
+from lmfe_heal.healing.healed import Healed
+from lmfe_heal.healing.rollback import spell
+from lmfe_heal.healing.steps import BranchStep, plain_step
+
+MOST_PATHS = 512
+
+
+class Weighing:
+    """A prompt healed with `cover`, waiting for the model's logits. An engine may be awaited in between."""
+
+    def __init__(self, healed: Healed) -> None:
+        self._healed = healed
+        self._leaves = _leaves_by_path(healed) if healed.pending else {}
+
+    @property
+    def paths(self) -> list[Path]:
+        """What to append to `input_ids`, for one forward pass each. A path comes after its own prefixes."""
+        has_choice = sum(leaves.size > 0 for leaves in self._leaves.values()) > 1
+        return list(self._leaves) if has_choice else []
+
+    def choose(self, logits: Iterable[ArrayLike], rng: random.Random | None) -> Healed:
+        """Takes the next-token logits after each of the `paths`. Without `rng`, the likeliest sequence wins."""
+        healed = replace(self._healed, mode="exact")
+        if not self.paths:
+            return healed
+        weights = self.log_weights(logits, best_leaf_only=rng is None)
+        highest = max(weights.values())
+        if not np.isfinite(highest) or np.isnan(list(weights.values())).any():
+            raise GenerationError("the model gives the prompt's own text no probability", setting="heal")
+        if rng is None:
+            path = max(weights, key=weights.__getitem__)
+        else:
+            [path] = rng.choices(list(weights), [np.exp(weight - highest) for weight in weights.values()])
+        return replace(
+            healed,
+            input_ids=[*healed.input_ids, *path],
+            pending=healed.pending[len(spell(path, healed._vocabulary)) :],
+            _branch=Branch(self._leaves[path]),
+        )
+
+    def log_weights(self, logits: Iterable[ArrayLike], *, best_leaf_only: bool = False) -> dict[Path, float]:
+        """For each path with leaves, the log probability that the model writes it and then one of them."""
+        reached: dict[Path, float] = {(): 0.0}
+        weights = {}
+        for path, row in zip(self._leaves, logits, strict=True):
+            scores = np.asarray(row, np.float64).reshape(-1)
+            before = reached[path] - _log_sum(scores)
+            for child in self._leaves:
+                if child and child[:-1] == path:
+                    reached[child] = before + scores[child[-1]]
+            if (leaves := scores[self._leaves[path]]).size:
+                weights[path] = before + (leaves.max() if best_leaf_only else _log_sum(leaves))
+        return weights
+
+
+def _leaves_by_path(healed: Healed) -> dict[Path, Ids]:
+    vocabulary = healed._vocabulary
+    plain = plain_step(healed.pending, healed._state, healed._parser, vocabulary)
+    root = BranchStep(plain, healed._branch or every_spelling(healed.pending, vocabulary))
+    steps: list[tuple[Path, BranchStep]] = [((), root)]
+    for path, step in steps:
+        steps += [((*path, token), child) for token, child in step.inner(vocabulary).items()]
+        if len(steps) > MOST_PATHS:
+            raise LimitError(
+                f'the prompt\'s end {healed.pending[-40:]!r} has too many spellings to weigh; use heal="cover"',
+                limit="exact_paths",
+                value=MOST_PATHS,
+            )
+    return {path: step.leaves(vocabulary) for path, step in steps}
+
+
+def _log_sum(scores: np.ndarray) -> float:
+    highest = scores.max()
+    return float(highest + np.log(np.exp(scores - highest).sum()) if np.isfinite(highest) else highest)
