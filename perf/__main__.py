@@ -1,60 +1,80 @@
 """The command line of the benchmarks."""
 
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from time import monotonic
+from typing import Annotated, Any
 
 import typer
 
 from lmfe_heal.cli.timing.engines import ENGINES, OURS
-from perf import maskbench
+from perf import conformance, filters, logits, maskbench, report, scaling, startup, throughput, walks
+from perf import options as o
 from perf.corpus import Sample
+from perf.corpus import read as read_corpus
+from perf.plans import PLANS, SHORT, STEPPING
 from perf.replay import PASS
+from perf.results import load, save
 from perf.tables import duration, failures_by_cause
+from perf.vocabularies import sources
 
-app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
-RESULTS = Path(__file__).parent / "results"
-
-
-def _known(engines: list[str] | None) -> list[str] | None:
-    if unknown := set(engines or []) - ENGINES.keys():
-        raise typer.BadParameter(f"{', '.join(unknown)}: choose from {', '.join(ENGINES)}")
-    return engines
-
-
-Corpus = Annotated[
-    Path,
-    typer.Option(exists=True, envvar="PERF_CORPUS", help="MaskBench's data folder, or a .jsonl.gz of it."),
-]
-Vocabularies = Annotated[
-    Path, typer.Option(envvar="PERF_VOCABULARIES", help="The folder that perf/vocabularies.py fills.")
-]
-Results = Annotated[Path, typer.Option(envvar="PERF_RESULTS", help="Where results are kept.")]
-Engines = Annotated[list[str] | None, typer.Option("--engine", callback=_known, help="May be repeated.")]
-Every = Annotated[int, typer.Option(min=1, help="Take every Nth schema.")]
-Share = Annotated[float, typer.Option(min=0, max=1, help="Take a seeded random share of the schemas.")]
-Names = Annotated[list[str] | None, typer.Option("--name", help="Take this schema. May be repeated.")]
-Timeout = Annotated[float, typer.Option(help="Seconds for one schema.")]
-Examples = Annotated[int, typer.Option(help="How many failures to show for each cause.")]
+app = typer.Typer(
+    help="Benchmarks beside the peers. docs/performance.md has the method.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+)
 
 
-@app.callback()
-def main() -> None:
-    """Benchmarks beside the peers. docs/performance.md has the method."""
+@app.command("all")
+def run_all(
+    corpus: o.Corpus,
+    vocabularies: o.Vocabularies,
+    long: Annotated[bool, typer.Option("--long", help="Take hours, for larger samples.")] = False,
+    results: o.Results = o.RESULTS,
+    page: o.Page = o.PAGE,
+) -> None:
+    """Run every timed part, and write the report."""
+    plan = PLANS["long" if long else "short"]
+    with _part("startup"):
+        for name in plan.vocabularies:
+            startup.run(name, sources(vocabularies)[name], [*ENGINES], results, repeats=plan.repeats)
+    with _part("filters"):
+        filters.run(vocabularies, results)
+    with _part("logits"):
+        logits.run(vocabularies, results, batches=plan.batches, dtypes=logits.DTYPES, device="cpu")
+    with _part("throughput"):
+        throughput.run(throughput.MODEL, results, pairs=plan.pairs, tokens=throughput.TOKENS)
+    with _part("scaling"):
+        scaling.run(STEPPING, vocabularies, results, timeout=plan.scaling_timeout)
+    for tier in plan.tiers:
+        for engine in (OURS, *tier.peers):
+            with _part(f"maskbench --engine {engine} --share {tier.share} --timeout {tier.timeout}"):
+                maskbench.run(engine, corpus, vocabularies, tier.sample, results, timeout=tier.timeout)
+    write_report(results, page)
+
+
+@app.command("report")
+def write_report(results: o.Results = o.RESULTS, page: o.Page = o.PAGE) -> None:
+    """Write the kept results into the page, and draw its plots."""
+    print(report.write(results, page))
 
 
 @app.command("maskbench")
-def replay_maskbench(
-    corpus: Corpus,
-    vocabularies: Vocabularies,
-    engines: Engines = None,
-    every: Every = 1,
-    share: Share = 1.0,
+def run_maskbench(
+    corpus: o.Corpus,
+    vocabularies: o.Vocabularies,
+    engines: o.Engines = None,
+    every: o.Every = 1,
+    share: o.Share = 1.0,
     seed: int = 0,
-    names: Names = None,
-    timeout: Timeout = 20,
-    examples: Examples = 5,
+    names: o.Names = None,
+    timeout: o.Timeout = 20,
+    examples: o.Examples = 5,
     run: Annotated[bool, typer.Option(help="With --no-run, only show the kept results.")] = True,
-    results: Results = RESULTS,
+    results: o.Results = o.RESULTS,
 ) -> None:
     """Replay MaskBench, by default with this library and llguidance."""
     sample = Sample(every, share, seed, tuple(names or ()))
@@ -69,8 +89,128 @@ def replay_maskbench(
             print(f"\nOur slowest {title}:")
             for time, name in comparison.slowest(measure, examples):
                 print(f"{duration(time):>10}  {name}")
-        failures = [vars(replay) for replay in comparison.replays[OURS].values() if replay.outcome != PASS]
-        print(f"\nOur failures: {len(failures)}\n{failures_by_cause(failures, examples=examples)}")
+        _show_failures([vars(replay) for replay in comparison.replays[OURS].values()], examples)
+
+
+@app.command("startup")
+def run_startup(
+    vocabularies: o.Vocabularies,
+    names: o.VocabularyNames = None,
+    engines: o.Engines = None,
+    repeats: Annotated[int, typer.Option(min=1)] = SHORT.repeats,
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Time start-up from a piece list, and from a file with a cold and a warm cache."""
+    for name in names or SHORT.vocabularies:
+        startup.run(name, sources(vocabularies)[name], engines or [*ENGINES], results, repeats=repeats)
+    print(startup.report(startup.load(results)))
+
+
+@app.command("filters")
+def run_filters(vocabularies: o.Vocabularies, results: o.Results = o.RESULTS) -> None:
+    """Time start-up from an ExLlamaV2 tokenizer."""
+    filters.run(vocabularies, results)
+    print(filters.report(load(results / "filters.jsonl")))
+
+
+@app.command("scaling")
+def run_scaling(
+    vocabularies: o.Vocabularies,
+    engines: o.Engines = None,
+    timeout: o.Timeout = SHORT.scaling_timeout,
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Time ten times the usual length, nesting, key count and enum size."""
+    scaling.run(engines or STEPPING, vocabularies, results, timeout=timeout)
+    print(scaling.report(scaling.load(results)))
+
+
+@app.command("logits")
+def run_logits(
+    vocabularies: o.Vocabularies,
+    batches: Annotated[list[int] | None, typer.Option("--batch", min=1)] = None,
+    dtypes: Annotated[list[str] | None, typer.Option("--dtype")] = None,
+    device: str = "cpu",
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Time applying masks to logits."""
+    logits.run(
+        vocabularies, results, batches=batches or SHORT.batches, dtypes=dtypes or logits.DTYPES, device=device
+    )
+    print(logits.report(load(results / f"logits-{device}.jsonl")))
+
+
+@app.command("throughput")
+def run_throughput(
+    model: str = throughput.MODEL,
+    pairs: Annotated[int, typer.Option(min=1)] = SHORT.pairs,
+    tokens: Annotated[int, typer.Option(min=1)] = throughput.TOKENS,
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Time a real model with a schema and without."""
+    throughput.run(model, results, pairs=pairs, tokens=tokens)
+    print(throughput.report(load(results / "throughput.jsonl")))
+
+
+@app.command("conformance")
+def run_conformance(
+    vocabularies: o.Vocabularies,
+    suite: Annotated[
+        Path | None, typer.Option(exists=True, help="A JSON-Schema-Test-Suite checkout.")
+    ] = None,
+    hard_cases: Annotated[Path | None, typer.Option(exists=True, help="A JSON list of hard cases.")] = None,
+    match: Annotated[str, typer.Option(help="Take the groups whose name holds this.")] = "",
+    timeout: o.Timeout = 20,
+    examples: o.Examples = 5,
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Replay the official test suite, a list of {id, schema or regex, accept, reject}, or both."""
+    groups = [
+        *(conformance.suite_groups(suite) if suite else []),
+        *(conformance.hard_groups(hard_cases) if hard_cases else []),
+    ]
+    groups = [group for group in groups if match in group.name]
+    if not groups:
+        raise typer.BadParameter("no groups were found: see --suite, --hard-cases and --match")
+    conformance.run(groups, vocabularies, results, timeout=timeout)
+    run = load(results / "conformance.jsonl")
+    print(conformance.report(run))
+    _show_failures(run.records, examples)
+
+
+@app.command("walks")
+def run_walks(
+    corpus: o.Corpus,
+    count: Annotated[int, typer.Option("--walks", min=1, help="For each schema.")] = 4,
+    max_tokens: Annotated[int | None, typer.Option(help="The matcher's token budget.")] = None,
+    every: o.Every = 1,
+    share: o.Share = 1.0,
+    seed: int = 0,
+    names: o.Names = None,
+    timeout: o.Timeout = 20,
+    examples: o.Examples = 5,
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Walk each schema's masks at random, to find dead ends and invalid documents."""
+    entries = read_corpus(corpus, Sample(every, share, seed, tuple(names or ())))
+    records = walks.walk_all(entries, walks=count, seed=seed, max_tokens=max_tokens, timeout=timeout)
+    save(results / "walks.jsonl", {"walks": count, "seed": seed, "max_tokens": max_tokens}, records)
+    run = load(results / "walks.jsonl")
+    print(walks.report(run))
+    _show_failures(run.records, examples)
+
+
+def _show_failures(records: list[dict[str, Any]], examples: int) -> None:
+    failures = [record for record in records if record["outcome"] != PASS]
+    print(f"\nOur failures: {len(failures)}\n{failures_by_cause(failures, examples=examples)}")
+
+
+@contextmanager
+def _part(command: str) -> Iterator[None]:
+    print(f"python -m perf {command}", file=sys.stderr)
+    began = monotonic()
+    yield
+    print(f"    took {monotonic() - began:.0f} s", file=sys.stderr)
 
 
 if __name__ == "__main__":

@@ -32,7 +32,7 @@ def run(
         Case(entry["name"], entry["schema"], [instance(test) for test in entry["tests"]])
         for entry in corpus.read(source, sample)
     )
-    replays = replay_all(engine, table, cases, timeout=timeout, repeat=engine in REPEATING)
+    replays = replay_all(ENGINES[engine], table, cases, timeout=timeout, repeat=engine in REPEATING)
     settings = {"corpus": source.name, "sample": asdict(sample), "timeout": timeout}
     results.save(folder / "maskbench" / sample.label / f"{engine}.jsonl", settings, map(vars, replays))
 
@@ -56,7 +56,7 @@ def later_steps(replay: Replay) -> Iterable[int]:
 
 
 class Comparison:
-    """The engines that ran on one sample. Each met the same schemas, so each had as much to fill its caches."""
+    """The engines that ran on one sample, so that each had the same schemas to fill its caches."""
 
     def __init__(self, folder: Path) -> None:
         paths = {engine: folder / f"{engine}.jsonl" for engine in ENGINES}
@@ -72,6 +72,9 @@ class Comparison:
         return set.intersection(
             *({name for name, replay in self.replays[e].items() if replay.outcome == PASS} for e in engines)
         )
+
+    def shared_with_ours(self, engine: str) -> set[str]:
+        return self.passed_by(engine, *({OURS} & self.replays.keys()))
 
     def times(self, engine: str, measure: Measure, names: Iterable[str]) -> list[int]:
         return [time for name in names for time in measure(self.replays[engine][name])]
@@ -117,12 +120,12 @@ class Comparison:
         return markdown(["engine", "passed", *OUTCOMES, "limit per schema"], rows)
 
     def _timing_table(self, title: str, measure: Measure) -> str:
-        """A row for each engine. Beside a peer's time is ours divided by it, on the schemas that both pass."""
+        """Beside a peer's time is ours divided by it, on the schemas that both pass."""
         is_reuse = measure in (repeated_steps, later_steps)
         engines = [engine for engine in self.replays if engine in REPEATING or not is_reuse]
         rows = []
         for engine in engines:
-            names = self.passed_by(engine, *({OURS} & self.replays.keys()))
+            names = self.shared_with_ours(engine)
             times = self.times(engine, measure, names)
             if not times:
                 continue

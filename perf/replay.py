@@ -8,7 +8,7 @@ from functools import partial
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
-from lmfe_heal.cli.timing.engines import ENGINES, Cursor, TokenTable
+from lmfe_heal.cli.timing.engines import Cursor, Engine, TokenTable
 from lmfe_heal.cli.timing.worker import JobError, Worker
 
 PASS = "pass"
@@ -47,7 +47,7 @@ class Replay:
 
 
 def replay_all(
-    engine: str, table: TokenTable, cases: Iterable[Case], *, timeout: float, repeat: bool = False
+    engine: type[Engine], table: TokenTable, cases: Iterable[Case], *, timeout: float, repeat: bool = False
 ) -> Iterator[Replay]:
     """The engine's process holds one case at a time, so the collector has none of our data to scan."""
     with Worker(partial(Replayer, engine, table, repeat)) as worker:
@@ -60,8 +60,8 @@ def replay_all(
 
 
 class Replayer:
-    def __init__(self, engine: str, table: TokenTable, repeat: bool = False) -> None:
-        self.engine = ENGINES[engine](table)
+    def __init__(self, engine: type[Engine], table: TokenTable, repeat: bool = False) -> None:
+        self.engine = engine(table)
         self.engine.set_up()
         self.repeat = repeat
 
@@ -82,7 +82,7 @@ class Replayer:
             if index == 0:
                 result.first_mask = building + first_fill
             if allowed and not valid:
-                result.outcome, result.detail = INVALID_ACCEPTED, f"instance {index}"
+                result.outcome, result.detail = INVALID_ACCEPTED, f"instance {index}: {self._text(tokens)!r}"
             elif valid and not allowed and result.outcome == PASS:
                 result.outcome = VALID_REJECTED
                 result.detail = f"instance {index}: {self._where(tokens, len(steps) - 1)}"
@@ -94,9 +94,8 @@ class Replayer:
         return result
 
     def _feed(self, cursor: Cursor, tokens: list[int]) -> tuple[list[int], bool, int]:
-        """Gives the time of each step, whether all tokens and the end were allowed, and the first mask's time."""
-        fill, advance = cursor
-        words, end = memoryview(self.engine.row), self.engine.table.eos_token_id
+        """Gives each step's time, whether all tokens and the end were allowed, and the first mask's time."""
+        fill, advance, end = cursor.fill, cursor.advance, self.engine.table.eos_token_id
         steps: list[int] = []
         for token in [*tokens, end]:
             began = perf_counter_ns()
@@ -104,17 +103,19 @@ class Replayer:
             spent = perf_counter_ns() - began
             if not steps:
                 first_fill = spent
-            allowed = words[token >> 5] >> (token & 31) & 1
+            allowed = self.engine.allows(cursor, token)
             if not allowed or token == end:
                 steps.append(spent)
                 break
             began = perf_counter_ns()
             advance(token)
             steps.append(perf_counter_ns() - began + spent)
-        return steps, bool(allowed), first_fill
+        return steps, allowed, first_fill
 
     def _where(self, tokens: list[int], position: int) -> str:
-        pieces = [self.engine.table.pieces[token] or b"" for token in tokens]
-        before = b"".join(pieces[:position])[-120:].decode(errors="replace")
-        rejected = repr(pieces[position]) if position < len(pieces) else "the end"
-        return f"{rejected} after {before!r}"
+        rejected = repr(self.engine.table.pieces[tokens[position]]) if position < len(tokens) else "the end"
+        return f"{rejected} after {self._text(tokens[:position])!r}"
+
+    def _text(self, tokens: list[int]) -> str:
+        """The end of what the tokens spell."""
+        return b"".join(self.engine.table.pieces[token] for token in tokens)[-120:].decode(errors="replace")

@@ -27,6 +27,10 @@ def duration(nanoseconds: float) -> str:
     return f"{figure(nanoseconds / size)} {unit}"
 
 
+def seconds(time: float) -> str:
+    return duration(time * 1e9)
+
+
 def markdown(header: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
     lines = [header, ["---"] * len(header), *rows]
     return "\n".join("| " + " | ".join(map(str, line)) + " |" for line in lines)
@@ -37,8 +41,8 @@ def failures_by_cause(failures: Iterable[dict[str, Any]], *, examples: int = 5) 
     groups = defaultdict(list)
     for failure in failures:
         cause = failure["outcome"]
-        if cause in ("refused", "crash"):
-            message = re.sub(r"^schema at #.*?: ", "", failure["detail"].partition("\n")[0])
+        if cause in ("refused", "crash", "invalid document", "not judged"):
+            message = re.sub(r"^schema at #.*?: | at \$.*", "", failure["detail"].partition("\n")[0])
             cause += ": " + re.sub(r"'[^']*'|\"[^\"]*\"|(?<![:\d])\d+", "…", message)[:100]
         groups[cause].append(failure)
     lines = []

@@ -35,6 +35,8 @@ class Cursor(NamedTuple):
 
     fill: Callable[[], object]
     advance: Callable[[int], object]
+    can_end: Callable[[], bool] | None = None
+    """For an engine whose masks leave the end token out."""
 
 
 class Engine(ABC):
@@ -50,6 +52,7 @@ class Engine(ABC):
         self.table = table
         self.row = np.zeros((len(table.pieces) + 31) // 32, dtype=np.int32)
         self.address = self.row.ctypes.data
+        self._words = self.row.data
 
     @abstractmethod
     def set_up(self) -> None:
@@ -61,6 +64,12 @@ class Engine(ABC):
     @abstractmethod
     def start(self, compiled: Any) -> Cursor:
         """A new sequence, whose masks are written to `row`."""
+
+    def allows(self, cursor: Cursor, token: int) -> bool:
+        """By the mask that was filled last."""
+        if cursor.can_end and token == self.table.eos_token_id:
+            return cursor.can_end()
+        return bool(self._words[token >> 5] >> (token & 31) & 1)
 
     def _text_pieces(self) -> dict[int, bytes]:
         return {token: piece for token, piece in enumerate(self.table.pieces) if piece}
@@ -84,8 +93,8 @@ class LmfeHeal(Engine):
 class LLGuidance(Engine):
     module = distribution = "llguidance"
 
-    def _slices(self) -> Any:
-        return self.library.LLTokenizer.json_slices()
+    slices: tuple[str, ...] | None = None
+    """Its default slices are those that it recommends for JSON."""
 
     def set_up(self) -> None:
         table = self.table
@@ -96,11 +105,11 @@ class LLGuidance(Engine):
                 special_tokens=special,
                 pattern=table.split_pattern,
                 eos_token=table.eos_token_id,
-                slices=self._slices(),
+                slices=self.slices,
             )
         else:
             wrapper = self.library.TokenizerWrapper(_GuidanceTokenizer(table, special))
-            self.tokenizer = self.library.LLTokenizer(wrapper, slices=self._slices())
+            self.tokenizer = self.library.LLTokenizer(wrapper, slices=self.slices)
 
     def compile(self, schema: Any) -> Any:
         grammar = self.library.LLMatcher.grammar_from_json_schema(json.dumps(schema))
@@ -118,8 +127,7 @@ class LLGuidance(Engine):
 class LLGuidanceUnsliced(LLGuidance):
     """Starts sooner, and makes slower masks."""
 
-    def _slices(self) -> Any:
-        return []
+    slices = ()
 
 
 class _GuidanceTokenizer:
@@ -172,14 +180,13 @@ class GlrMask(Engine):
         self.vocabulary = self.library.Vocab.from_id_to_bytes(self._text_pieces())
 
     def compile(self, schema: Any) -> Any:
-        glr = self.library
-        document = glr.Grammar.from_json_schema(json.dumps(schema))
-        ended = glr.Grammar.from_expr(glr.Expr.sequence(document, glr.TokenSet([self.table.eos_token_id])))
-        return ended.compile(self.vocabulary, mask_strategy=getattr(glr.MaskStrategy, self.strategy))
+        strategy = getattr(self.library.MaskStrategy, self.strategy)
+        grammar = self.library.Grammar.from_json_schema(json.dumps(schema))
+        return grammar.compile(self.vocabulary, mask_strategy=strategy)
 
     def start(self, compiled: Any) -> Cursor:
         state = compiled.start()
-        return Cursor(partial(state.fill_mask, self.row), state.commit_token)
+        return Cursor(partial(state.fill_mask, self.row), state.commit_token, state.is_accepting)
 
 
 class GlrMaskFastCompile(GlrMask):

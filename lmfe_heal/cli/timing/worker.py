@@ -8,6 +8,7 @@ import signal
 import tempfile
 import traceback
 from collections.abc import Callable
+from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -87,6 +88,15 @@ class Worker:
         return process.exitcode
 
 
+def in_new_process(function: Callable[..., Any], *job: Any, timeout: float, cache: Path | None = None) -> Any:
+    with Worker(partial(_as_it_is, function), cache=cache) as worker:
+        return worker.run(*job, timeout=timeout)
+
+
+def _as_it_is(function: Callable[..., Any]) -> Callable[..., Any]:
+    return function
+
+
 def _serve(set_up: Callable[[], Callable[..., Any]], cache: str, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles it, and ends this process.
     os.environ.update(_ONE_THREAD, LMFE_HEAL_CACHE_DIR=cache)
@@ -109,5 +119,7 @@ def _serve(set_up: Callable[[], Callable[..., Any]], cache: str, pipe: Connectio
 
 
 def _describe(error: Exception) -> str:
+    if isinstance(error, Error):
+        return str(error)
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}: {error}"
