@@ -1,0 +1,12 @@
+import pytest
+
+from tests.support import sources
+
+pytest.register_assert_rewrite("integrations.conformance")
+
+
+@pytest.fixture(scope="session")
+def model_folder():
+    from huggingface_hub import snapshot_download
+
+    return snapshot_download(sources.SMOLLM2, allow_patterns=["*.json", "model.safetensors"])

@@ -1,0 +1,66 @@
+"""For the tests: one way to build and to drive each of ExLlamaV2's generators."""
+
+import inspect
+
+from exllamav2.generator import (
+    ExLlamaV2BaseGenerator,
+    ExLlamaV2DynamicGenerator,
+    ExLlamaV2DynamicGeneratorAsync,
+    ExLlamaV2DynamicJobAsync,
+    ExLlamaV2Sampler,
+    ExLlamaV2StreamingGenerator,
+)
+
+from lmfe_heal.integrations.exllamav2 import wrap
+
+
+async def build(kind, model, cache, tokenizer, **options):
+    """A coroutine, as the async generator needs a running loop."""
+    generator_type = {
+        "dynamic": ExLlamaV2DynamicGenerator,
+        "unpaged": ExLlamaV2DynamicGenerator,
+        "async": ExLlamaV2DynamicGeneratorAsync,
+        "streaming": ExLlamaV2StreamingGenerator,
+        "base": ExLlamaV2BaseGenerator,
+    }[kind]
+    if kind == "unpaged":
+        options |= {"paged": False, "max_batch_size": 1}
+    return generator_type(model, cache, tokenizer, **options)
+
+
+async def complete(generator, prompt, *, settings=None, max_tokens=200, **options):
+    """The completion by the engine's own interface, with no stop condition but its default."""
+    settings, tokenizer = (
+        settings or ExLlamaV2Sampler.Settings.greedy(),
+        getattr(generator, "tokenizer", None),
+    )
+    if isinstance(generator, ExLlamaV2DynamicGeneratorAsync):
+        ids = generator.generator.tokenizer.encode(prompt)
+        job = ExLlamaV2DynamicJobAsync(generator, ids, max_tokens, gen_settings=settings, **options)
+        return "".join([event.get("text", "") async for event in job])
+    if isinstance(generator, ExLlamaV2DynamicGenerator):
+        return generator.generate(prompt, max_tokens, gen_settings=settings, completion_only=True, **options)
+    if isinstance(generator, ExLlamaV2StreamingGenerator):
+        generator.begin_stream_ex(tokenizer.encode(prompt), settings, **options)
+        text = ""
+        for _ in range(max_tokens):
+            event = generator.stream_ex()
+            text += event["chunk"]
+            if event["eos"]:
+                break
+        return text
+    return generator.generate_simple(prompt, settings, max_tokens, completion_only=True, **options)
+
+
+class Blocking:
+    """`wrap(generator)`, with calls that are awaited where they must be."""
+
+    def __init__(self, generator, run):
+        self._wrapper, self._run = wrap(generator), run
+
+    def __getattr__(self, name):
+        def call(*arguments, **options):
+            result = getattr(self._wrapper, name)(*arguments, **options)
+            return self._run(result) if inspect.isawaitable(result) else result
+
+        return call

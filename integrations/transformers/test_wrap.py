@@ -1,0 +1,156 @@
+import re
+
+import pytest
+import torch
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    GenerationConfig,
+    GPT2Config,
+    GPT2LMHeadModel,
+    T5Config,
+    T5ForConditionalGeneration,
+)
+
+from integrations.conformance import *  # noqa: F403
+from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
+from integrations.predictors import Noisy
+from lmfe_heal.errors import GenerationError, UsageError
+from lmfe_heal.integrations.transformers import wrap
+
+
+@pytest.fixture(scope="module")
+def tokenizer(model_folder):
+    return AutoTokenizer.from_pretrained(model_folder)
+
+
+@pytest.fixture(scope="module")
+def real_model(model_folder):
+    return AutoModelForCausalLM.from_pretrained(model_folder, dtype=torch.float32)
+
+
+@pytest.fixture
+def real(real_model, tokenizer):
+    return wrap(real_model, tokenizer)
+
+
+def tiny_model(predict, width=49152):
+    """A real model, with learned positions that crash past its context, whose logits are replaced."""
+    config = GPT2Config(
+        vocab_size=width, n_positions=CONTEXT, n_embd=4, n_layer=1, n_head=1, bos_token_id=1, eos_token_id=2
+    )
+    model = GPT2LMHeadModel(config).eval()
+    model.generation_config.use_cache = False
+
+    def replace_logits(module, args, inputs, output):
+        masks = inputs.get("attention_mask")
+        for row, ids in enumerate(inputs["input_ids"]):
+            logits = predict(tuple((ids if masks is None else ids[masks[row].bool()]).tolist()))
+            output.logits[row, -1] = 100
+            output.logits[row, -1, : len(logits)] = logits
+
+    model.register_forward_hook(replace_logits, with_kwargs=True)
+    return model
+
+
+@pytest.fixture
+def wrap_predictor(tokenizer):
+    return lambda predict: wrap(tiny_model(predict), tokenizer)
+
+
+@pytest.fixture
+def stop_option():
+    return "stop_strings"
+
+
+@pytest.fixture
+def ban():
+    return lambda ids: {"suppress_tokens": ids}
+
+
+def test_without_healing_or_schema_the_output_is_the_models_own(real, real_model, tokenizer):
+    inputs = tokenizer("The capital of France is", return_tensors="pt")
+    expected = real_model.generate(**inputs, max_new_tokens=5)[0, inputs.input_ids.shape[1] :]
+    assert real.generate(inputs.input_ids, heal=0, max_tokens=5).text == tokenizer.decode(expected)
+
+
+def test_padding_does_not_change_a_row(real):
+    prompts = ["print('Hel", "The long-awaited capital city of the French Republic is Par"]
+    together = real.generate_batch(prompts, max_tokens=3)
+    assert [row.text for row in together] == [real.generate(one, max_tokens=3).text for one in prompts]
+
+
+def test_batches_are_bounded_and_results_keep_their_order(tokenizer, smollm2):
+    model, sizes = tiny_model(Noisy(smollm2)), []
+    model.lm_head.register_forward_hook(lambda module, args, output: sizes.append(len(output)))
+    prompts = [f'{"word " * (5 - year)}{{"born": {year}, "name": "' for year in range(5)]
+    results = wrap(model, tokenizer, batch_size=2).generate_batch(prompts, Person)
+    assert [result.value.born for result in results] == list(range(5))
+    assert max(sizes) == 2
+
+
+def test_logits_past_the_vocabulary_are_never_sampled(tokenizer, smollm2):
+    model = wrap(tiny_model(Noisy(smollm2), width=49152 + 40), tokenizer)
+    assert model.generate("Hello", max_tokens=3).finish_reason == "length"
+
+
+def test_every_end_token_of_the_model_ends_the_output(tokenizer, smollm2):
+    logits = torch.zeros(len(smollm2))
+    logits[0], logits[smollm2._encoder.encode("7")] = 9, 5
+    model = tiny_model(lambda context: logits)
+    model.generation_config.eos_token_id = [2, 0]
+    assert wrap(model, tokenizer).generate("n", re.compile(r"\d+"), max_tokens=4).value == "7"
+
+
+def test_a_users_processor_cannot_lift_the_mask(scripted):
+    def prefers_x(input_ids, scores):
+        return torch.rand_like(scores).index_fill(1, torch.tensor([104]), 50)
+
+    assert scripted().generate("n", re.compile("[0-9]{3}"), logits_processor=[prefers_x]).value.isdigit()
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"stopping_criteria": [lambda ids, scores: torch.ones(len(ids), dtype=torch.bool)]},
+        {"max_time": 1e-9},
+        {"eos_token_id": 33},  # The digit 1.
+    ],
+)
+def test_other_ways_to_stop_never_pass_off_half_a_document(scripted, options):
+    with pytest.raises(GenerationError, match="before it was complete"):
+        scripted(ADA + ADA_REST).generate(ADA, Person, **options)
+
+
+def test_min_new_tokens_holds_where_the_constraint_lets_it(scripted):
+    assert len(scripted("n=1").generate("n=", re.compile(r"\d+"), heal=0, min_new_tokens=3).value) == 3
+    assert scripted(ADA + ADA_REST).generate(ADA, Person, min_new_tokens=99).value.born == 1815
+
+
+def test_a_generation_config_is_used_and_left_unchanged(wrap_predictor, smollm2):
+    model, config = wrap_predictor(Noisy(smollm2)), GenerationConfig(do_sample=True, temperature=2.0)
+    before = config.to_dict()
+    assert (
+        len({model.generate("a", generation_config=config, max_tokens=2, seed=n).text for n in (1, 2)}) == 2
+    )
+    assert config.to_dict() == before
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"num_beams": 2},
+        {"num_return_sequences": 2, "do_sample": True},
+        {"prompt_lookup_num_tokens": 3},
+        {"generation_config": GenerationConfig(num_beams=2)},
+    ],
+)
+def test_searches_that_wrap_cannot_follow_are_refused(scripted, options):
+    with pytest.raises(UsageError, match="can't be used"):
+        scripted().generate("a", **options)
+
+
+def test_an_encoder_decoder_model_is_refused(tokenizer):
+    config = T5Config(vocab_size=8, d_model=4, d_ff=4, d_kv=2, num_layers=1, num_heads=1)
+    with pytest.raises(UsageError, match="causal"):
+        wrap(T5ForConditionalGeneration(config), tokenizer)

@@ -1,0 +1,5 @@
+import sys
+
+from lmfe_heal.cli import main
+
+sys.exit(main())

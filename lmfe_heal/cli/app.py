@@ -1,0 +1,58 @@
+"""Gathers the commands, and turns every fault of the input into one line."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from lmfe_heal import kernel
+from lmfe_heal.cli import cache
+from lmfe_heal.cli.bench import bench
+from lmfe_heal.cli.demo import demo
+from lmfe_heal.cli.generate import generate
+from lmfe_heal.cli.heal import heal
+from lmfe_heal.errors import Error
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in (generate, heal, demo, bench):
+    app.command()(command)
+app.add_typer(cache.app, name="cache")
+
+
+@app.callback(invoke_without_command=True)
+def _without_command(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and the kernel.")] = False,
+) -> None:
+    """Make a language model write valid JSON or match a regex, even when the prompt stops mid-word."""
+    if version:
+        from importlib import metadata
+
+        in_use = "native C kernel" if kernel.IS_NATIVE else "Python kernel, the slower fallback"
+        print(f"lmfe-heal {metadata.version('lmfe-heal')} ({in_use})")
+        raise typer.Exit
+    if context.invoked_subcommand is None:
+        print(context.get_help())
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Runs one command and gives its exit status."""
+    try:
+        return app(arguments, prog_name="lmfe-heal", standalone_mode=False) or 0
+    except typer.Abort:
+        return 130
+    except (Error, OSError) as error:
+        return _report(str(error), status=1)
+    except typer.TyperException as error:
+        return _report(f"{error.format_message()} (see --help)", status=2)
+
+
+def _report(message: str, *, status: int) -> int:
+    line = " ".join(part.strip() for part in message.splitlines() if part.strip())
+    # A message may quote the user's text, which must not drive the terminal.
+    shown = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
+    print(f"lmfe-heal: {shown}", file=sys.stderr)
+    return status

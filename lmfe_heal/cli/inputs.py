@@ -1,0 +1,86 @@
+"""Reads the prompts and constraints that commands are given."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import re
+import sys
+from contextlib import redirect_stdout
+from functools import reduce
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.protocol import Parser
+
+PromptArgument = Annotated[
+    str, typer.Argument(metavar="PROMPT", help="The text, or - to read it from stdin.")
+]
+SchemaOption = Annotated[
+    str | None,
+    typer.Option(metavar="FILE|module:Class", help="A JSON Schema file, a Python type, or inline JSON."),
+]
+RegexOption = Annotated[str | None, typer.Option(metavar="PATTERN", help="A pattern for the whole output.")]
+SpecialTokensOption = Annotated[
+    bool, typer.Option("--special-tokens", help="Read the names of special tokens in PROMPT as those tokens.")
+]
+MODE_HELP = "The healing mode: auto, 0 for none, or another by name, such as d or r3."
+
+_TYPE_NAME = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<name>[\w.]+)")
+
+
+def read_prompt(argument: str) -> str:
+    """A last newline on stdin is kept: how a prompt ends is the whole point."""
+    if argument != "-":
+        return argument
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
+    except UnicodeDecodeError as error:
+        raise _not_utf8("the prompt on stdin", error) from None
+
+
+def read_parser(schema: str | None, regex: str | None) -> Parser | None:
+    from lmfe_heal.parsers.json_schema import JsonSchemaParser
+    from lmfe_heal.parsers.regex import RegexParser
+
+    if schema is not None and regex is not None:
+        raise UsageError("give --schema or --regex, not both")
+    if regex is not None:
+        return RegexParser(regex)
+    return None if schema is None else JsonSchemaParser(_read_schema(schema))
+
+
+def _read_schema(source: str) -> Any:
+    if not os.path.exists(source):
+        if source.lstrip().startswith("{"):
+            return source
+        if named := _TYPE_NAME.fullmatch(source):
+            return _import_type(named["module"], named["name"])
+    try:
+        return Path(source).read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise _not_utf8(source, error) from None
+    except OSError as error:
+        raise UsageError(f"can't read the schema {source!r}: {error.strerror}") from None
+
+
+def _import_type(module: str, name: str) -> Any:
+    folder, module_name = Path(), module
+    if module.endswith(".py"):
+        folder, module_name = Path(module).parent, Path(module).stem
+    sys.path.insert(0, str(folder.resolve()))
+    try:
+        with redirect_stdout(sys.stderr):
+            found = reduce(getattr, name.split("."), importlib.import_module(module_name))
+    except Exception as error:  # The user's module may raise anything.
+        raise UsageError(f"can't load {module}:{name}: {type(error).__name__}: {error}") from None
+    if found is None:
+        raise UsageError(f"{module}:{name} is None, not a schema")
+    return found
+
+
+def _not_utf8(what: str, error: UnicodeDecodeError) -> UsageError:
+    return UsageError(f"{what} is not UTF-8 (at byte {error.start}); save it with the encoding UTF-8")

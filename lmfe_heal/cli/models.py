@@ -1,0 +1,95 @@
+"""Loads a model on the chosen engine."""
+
+from __future__ import annotations
+
+import os
+import sys
+from contextlib import redirect_stdout
+from enum import Enum
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from lmfe_heal.errors import Error, UsageError
+
+if TYPE_CHECKING:
+    from lmfe_heal.generation.wrapper import Wrapper
+
+DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+_LARGEST_CACHE = 32_768
+"""In tokens. A model's whole context may not fit the GPU."""
+
+
+class EngineName(str, Enum):
+    transformers = "transformers"
+    exllamav2 = "exllamav2"
+
+
+ModelOption = Annotated[
+    str | None,
+    typer.Option(metavar="ID|FOLDER", help=f"A hub id or a folder. By default {DEFAULT_MODEL}, on the CPU."),
+]
+EngineOption = Annotated[EngineName, typer.Option(help="What runs the model.")]
+
+
+def load(model: str | None, engine: EngineName) -> Wrapper:
+    if find_spec(engine.value) is None or find_spec("torch") is None:
+        raise UsageError(f"this needs {engine.value} and torch: in a clone, run scripts/setup {engine.value}")
+    if model is not None and model.startswith((".", "/", "~")) and not os.path.isdir(model):
+        raise UsageError(f"there is no model folder {model!r}")
+    loader = _load_transformers if engine is EngineName.transformers else _load_exllamav2
+    try:
+        with redirect_stdout(sys.stderr):  # Engines print notices as they start.
+            return loader(model)
+    except Error:
+        raise
+    except Exception as error:  # Engines have no common error for a model that they can't load.
+        reason = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise UsageError(f"can't load the model {model or DEFAULT_MODEL!r}: {reason}") from error
+
+
+def _load_transformers(name: str | None) -> Wrapper:
+    import torch
+    from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
+    from transformers import AutoModelForCausalLM, AutoTokenizer
+    from transformers.utils import logging
+
+    from lmfe_heal.integrations.transformers import wrap
+
+    if not are_progress_bars_disabled():
+        logging.disable_progress_bar()  # type: ignore[no-untyped-call]
+        enable_progress_bars()  # Only a download is worth one.
+    on_gpu = name is not None and torch.cuda.is_available()
+    name = name or DEFAULT_MODEL
+    dtype = "auto" if on_gpu else torch.float32
+    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+    return wrap(
+        model.cuda() if on_gpu else model, AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    )
+
+
+def _load_exllamav2(name: str | None) -> Wrapper:
+    import torch
+    from huggingface_hub import snapshot_download
+
+    if not torch.cuda.is_available() and find_spec("exllamav2_ext") is None:
+        raise UsageError(
+            "ExLlamaV2 needs a CUDA or ROCm GPU, and torch finds none; use --engine transformers"
+        )
+
+    import exllamav2
+    from exllamav2.generator import ExLlamaV2StreamingGenerator
+
+    from lmfe_heal.integrations.exllamav2 import wrap
+
+    folder = name or DEFAULT_MODEL
+    if not os.path.isdir(folder):
+        folder = snapshot_download(folder, allow_patterns=["*.json", "*.jinja", "*.safetensors"])
+    config = exllamav2.ExLlamaV2Config(folder)
+    model = exllamav2.ExLlamaV2(config)
+    cache = exllamav2.ExLlamaV2Cache(model, max_seq_len=min(config.max_seq_len, _LARGEST_CACHE), lazy=True)
+    model.load_autosplit(cache)
+    # Unlike the dynamic generator, this one needs no flash-attn.
+    wrapper: Wrapper = wrap(ExLlamaV2StreamingGenerator(model, cache, exllamav2.ExLlamaV2Tokenizer(config)))
+    return wrapper

@@ -1,0 +1,145 @@
+"""Chat messages to token ids. Only the template writes special tokens: what messages hold stays text."""
+
+from __future__ import annotations
+
+import re
+import secrets
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from lmfe_heal.errors import Error, UsageError, VocabularyError
+from lmfe_heal.generation.engine import Message, Model
+from lmfe_heal.healing.prefill import find_prefill
+from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary.encoder import Encoder, Names
+
+
+def is_chat(prompt: Any) -> bool:
+    return isinstance(prompt, Sequence) and len(prompt) > 0 and isinstance(prompt[0], Mapping)
+
+
+def chat_prefill(messages: Sequence[Message], parser: Parser | None, wanted: str) -> str:
+    """Resolves a `prefill=` option. Only a last assistant message can hold the output's start."""
+    last = _checked(messages[-1])
+    begun = (last.get("content") or "") if last["role"] == "assistant" else ""
+    if wanted == "auto":
+        return find_prefill(begun, parser)
+    if isinstance(wanted, str) and not begun.endswith(wanted):
+        raise UsageError("in a chat, the prefill must be the end of a last assistant message")
+    return wanted
+
+
+def encode_chat(messages: Sequence[Message], model: Model) -> list[int]:
+    """The prompt for the assistant's next turn, or for the rest of a last assistant message."""
+    vocabulary, encoder = model.vocabulary, model.vocabulary._encoder
+    if encoder is None:
+        raise VocabularyError("this vocabulary can't encode text, so it takes no chat messages")
+    special = dict(vocabulary.special_tokens)
+    markers = _turn_markers(encoder, model.chat_template)
+    disguise = _Disguise()
+    # The assistant's own turns may use markers such as <think>, and templates look for them there.
+    hidden = [
+        disguise.hide(message, special if message["role"] == "assistant" else special | markers)
+        for message in map(_checked, messages)
+    ]
+    text = _render(hidden, model)
+    try:
+        text.encode()
+    except UnicodeEncodeError:
+        raise UsageError("a message has a lone surrogate, which is not text") from None
+
+    if not disguise.is_used:
+        ids, special_ids = encoder.encode_special(text), set(special.values())
+        # A tokenizer that normalises may find a special token that the text does not spell.
+        if [token for token in ids if token in special_ids] == Names(special).encode(text, lambda _: ()):
+            return ids
+    return Names(special | markers).encode(
+        text, lambda run: _without(set(markers.values()), encoder.encode(disguise.reveal(run)), vocabulary)
+    )
+
+
+def _checked(message: Any) -> dict[str, Any]:
+    """The message, with its content as one string."""
+    if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
+        raise UsageError(f'a chat message is a dict with "role" and "content", not {message!r:.80}')
+    content = message.get("content")
+    if isinstance(content, list) and all(
+        isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
+    ):
+        return {**message, "content": "".join(part["text"] for part in content)}
+    if not isinstance(content, str) and not (content is None and message.get("tool_calls")):
+        raise UsageError(f"a message's content must be text, not {content!r:.80}")
+    return dict(message)
+
+
+def _render(messages: list[dict[str, Any]], model: Model) -> str:
+    *earlier, last = messages
+    continues = last["role"] == "assistant"
+    # The mark shows where the message stops, and keeps a template from trimming its trailing spaces.
+    mark = secrets.token_hex(16)
+    if continues:
+        messages = [*earlier, {**last, "content": (last.get("content") or "") + mark}]
+    try:
+        text = model.render_chat(messages, add_generation_prompt=not continues)
+    except Error:
+        raise
+    except Exception as error:  # A template is a program, and may raise anything.
+        raise UsageError(f"the chat template refuses these messages: {error}") from error
+    if continues and mark not in text:
+        raise UsageError("the chat template drops the last assistant message, so it can't be continued")
+    return text.partition(mark)[0]
+
+
+def _turn_markers(encoder: Encoder, template: str) -> dict[str, int]:
+    """Added tokens that the template writes but the tokenizer does not call special, such as <｜User｜>."""
+    added = encoder.backend.get_added_tokens_decoder() if encoder.kind == "tokenizers" else {}
+    return {
+        token.content: token_id
+        for token_id, token in added.items()
+        if not token.special and re.fullmatch(r"<.+>|\[.+\]", token.content) and token.content in template
+    }
+
+
+def _without(marker_ids: set[int], ids: list[int], vocabulary: Vocabulary) -> list[int]:
+    """The same text, with each marker spelt in other tokens."""
+    spelt = []
+    for token in ids:
+        rest = vocabulary._piece(token) if token in marker_ids else None
+        if rest is None:
+            spelt.append(token)
+        while rest:
+            others = [other for other in vocabulary._tree.prefixes_of(rest) if other not in marker_ids]
+            if not others:
+                raise VocabularyError(f"the vocabulary can't write {rest!r} of a message as plain text")
+            spelt.append(others[-1])
+            rest = rest[len(vocabulary.pieces[others[-1]] or b"") :]
+    return spelt
+
+
+class _Disguise:
+    """Swaps the names of tokens for random words while the template runs."""
+
+    def __init__(self) -> None:
+        self._words: dict[str, str] = {}
+
+    @property
+    def is_used(self) -> bool:
+        return bool(self._words)
+
+    def hide(self, value: Any, names: Iterable[str]) -> Any:
+        if isinstance(value, Mapping):
+            return {self.hide(key, names): self.hide(item, names) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [self.hide(item, names) for item in value]
+        if isinstance(value, str) and (found := [name for name in names if name and name in value]):
+            return re.sub("|".join(map(re.escape, found)), self._word_for, value)
+        return value
+
+    def reveal(self, text: str) -> str:
+        for name, word in self._words.items():
+            text = text.replace(word, name)
+        return text
+
+    def _word_for(self, name: re.Match[str]) -> str:
+        return self._words.setdefault(name[0], secrets.token_hex(16))

@@ -1,0 +1,60 @@
+"""What an adapter provides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
+from typing import Any
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.generation.row import Row
+from lmfe_heal.vocabulary import Vocabulary
+
+Message = Mapping[str, Any]
+Options = dict[str, Any]
+
+
+class Model(ABC):
+    """What must be known of a model to prepare its prompts."""
+
+    vocabulary: Vocabulary
+    context_length: int
+    """The most tokens in one sequence, prompt included."""
+    start_token_id: int | None
+    """What the model is given for an empty prompt."""
+
+    @property
+    @abstractmethod
+    def chat_template(self) -> str:
+        """The template's source. Raises `UsageError` if the model has none."""
+
+    @abstractmethod
+    def render_chat(self, messages: Sequence[Message], *, add_generation_prompt: bool) -> str:
+        """The text that the model's chat template gives."""
+
+
+class Engine(Model):
+    @abstractmethod
+    def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
+        """Samples for the rows until they are finished, and yields whenever they may have grown.
+
+        `options` are the user's settings for this engine. Closing the iterator releases the engine.
+        """
+
+
+class AsyncEngine(Model):
+    @abstractmethod
+    def run(self, rows: Sequence[Row], options: Options) -> AsyncGenerator[None, None]:
+        """As `Engine.run`."""
+
+
+def refuse_options(options: Options, reasons: Mapping[str, str]) -> None:
+    """Raises for an option that is turned on and would break the constraint."""
+    for name, reason in reasons.items():
+        if options.pop(name, None):
+            raise UsageError(f"{name} can't be used here: {reason}")
+
+
+def as_list(value: Any) -> list[Any]:
+    """Engines take one stop condition, several or None."""
+    return [] if value is None else [value] if isinstance(value, str | int) else list(value)

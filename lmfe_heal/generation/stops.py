@@ -1,0 +1,48 @@
+"""The user's stop strings and stop tokens, which may end an output only where it is complete."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+from lmfe_heal.errors import GenerationError, UsageError
+from lmfe_heal.parsers.protocol import State
+from lmfe_heal.vocabulary import Vocabulary
+
+
+class Stops:
+    def __init__(self, conditions: Iterable[str | int], vocabulary: Vocabulary) -> None:
+        self.tokens: set[int] = set()
+        self._strings: list[bytes] = []
+        for condition in conditions:
+            if isinstance(condition, int):
+                self.tokens.add(condition)
+            elif not isinstance(condition, str) or not condition:
+                raise UsageError(f"a stop condition is a token id or a non-empty string, not {condition!r}")
+            else:
+                self._strings.append(condition.encode())
+                if condition in vocabulary.special_tokens:
+                    self.tokens.add(vocabulary.special_tokens[condition])
+
+    def cut(self, written: bytearray, *, start: int, new_bytes: int, state: State) -> bool:
+        """Cuts `written` before a stop string that its last bytes complete, and says whether there was one.
+
+        The output is `written[start:]`, read from `state`. If the cut leaves it incomplete, this raises.
+        """
+        searched = len(written) - new_bytes
+        found = [
+            (offset, stop)
+            for stop in self._strings
+            if (offset := written.find(stop, max(start, searched - len(stop) + 1))) >= 0
+        ]
+        if not found:
+            return False
+        offset, stop = min(found)
+        del written[offset:]
+        reached = state.feed(bytes(written[start:]))
+        if reached is None or not reached.can_end():
+            raise stopped_early(f"stop string {stop.decode()!r}")
+        return True
+
+
+def stopped_early(cause: str) -> GenerationError:
+    return GenerationError(f"{cause} ended the output before it was complete", setting="stop conditions")

@@ -1,0 +1,83 @@
+"""A model folder's chat template, for engines that have no renderer of their own."""
+
+from __future__ import annotations
+
+import json
+import time
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2.ext import Extension, loopcontrols
+from jinja2.nodes import Node
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.generation.engine import Message
+
+
+class ChatTemplate:
+    """Renders as transformers does. A template comes with a download, so it runs in Jinja's sandbox."""
+
+    def __init__(self, folder: Path) -> None:
+        config = _read_json(folder / "special_tokens_map.json") | _read_json(folder / "tokenizer_config.json")
+        self._special_tokens = {
+            name: token["content"] if isinstance(token, dict) else token
+            for name, token in config.items()
+            if name.endswith("_token") and isinstance(token, str | dict)
+        }
+        environment = ImmutableSandboxedEnvironment(
+            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationBlock]
+        )
+        environment.filters["tojson"] = _to_json
+        environment.globals.update(raise_exception=_raise_exception, strftime_now=time.strftime)
+        self.source = _find_source(folder, config)
+        try:
+            self._template = environment.from_string(self.source)
+        except jinja2.TemplateError as error:
+            raise UsageError(f"the chat template in {folder} is malformed: {error}") from None
+
+    def render(self, messages: Sequence[Message], *, add_generation_prompt: bool) -> str:
+        return self._template.render(
+            self._special_tokens,
+            messages=messages,
+            tools=None,
+            documents=None,
+            add_generation_prompt=add_generation_prompt,
+        )
+
+
+def _find_source(folder: Path, config: dict[str, Any]) -> str:
+    if (file := folder / "chat_template.jinja").is_file():
+        return file.read_text(encoding="utf-8-sig")
+    source = config.get("chat_template") or _read_json(folder / "chat_template.json").get("chat_template")
+    if isinstance(source, list):
+        source = next((entry["template"] for entry in source if entry["name"] == "default"), None)
+    if not isinstance(source, str):
+        raise UsageError(f"{folder} has no chat template; give the prompt as text")
+    return source
+
+
+def _read_json(file: Path) -> dict[str, Any]:
+    return json.loads(file.read_bytes()) if file.is_file() else {}
+
+
+def _to_json(value: Any, ensure_ascii: bool = False, **layout: Any) -> str:
+    """Jinja's own filter escapes HTML."""
+    return json.dumps(value, ensure_ascii=ensure_ascii, **layout)
+
+
+def _raise_exception(message: str) -> NoReturn:
+    raise jinja2.TemplateError(message)
+
+
+class _GenerationBlock(Extension):
+    """`{% generation %}` marks the assistant's text for training, and changes nothing here."""
+
+    tags = {"generation"}  # noqa: RUF012
+
+    def parse(self, parser: Parser) -> list[Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)

@@ -1,0 +1,1 @@
+"""One thin adapter per engine. Each imports its own engine, and nothing else does."""

@@ -1,0 +1,136 @@
+"""The filter that users hand to ExLlamaV2's generators themselves."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import torch
+from exllamav2.generator.filters import ExLlamaV2Filter
+
+from lmfe_heal.errors import GenerationError, TokenError, UsageError
+from lmfe_heal.generation.row import all_banned_error, has_candidate
+from lmfe_heal.generation.stops import Stops, stopped_early
+from lmfe_heal.healing import Healed
+from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller
+from lmfe_heal.masking.logits import apply_bitmask
+from lmfe_heal.masking.matcher import Matcher
+from lmfe_heal.masking.steps import step_for, word_count
+from lmfe_heal.parsers.protocol import Parser, State
+from lmfe_heal.parsers.states import PendingState
+from lmfe_heal.vocabulary import Vocabulary
+
+
+class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
+    """Holds one generation at a time to a parser, or to a healed prompt. It can be used again."""
+
+    _token_to_restore: int | None
+    """The only token that the engine's own healing may write."""
+
+    def __init__(self, parser: Parser | Healed, tokenizer: Any) -> None:
+        super().__init__(None, tokenizer)
+        if isinstance(parser, Healed):
+            self._vocabulary = parser._vocabulary
+        elif isinstance(parser, Parser):
+            self._vocabulary = Vocabulary.from_tokenizer(tokenizer)
+        else:
+            raise UsageError(f"expected a parser or the result of heal(), not {type(parser).__name__}")
+        self._constraint = parser
+        self._bitmask = np.empty(word_count(self._vocabulary), np.int32)
+        self._start(Caller())
+
+    def clone(self, c: Any = None) -> ExLlamaV2TokenEnforcerFilter:
+        """An independent filter at the same place."""
+        twin: ExLlamaV2TokenEnforcerFilter = type(self).__new__(type(self)) if c is None else c
+        vars(twin).update(vars(self))
+        twin._matcher, twin._bitmask = self._matcher.copy(), self._bitmask.copy()
+        twin._written, twin._caller = self._written.copy(), Caller()
+        return twin
+
+    def begin(self, prefix_str: Any = "") -> None:
+        caller = find_caller()
+        if caller.bans_strings:
+            raise GenerationError(
+                "banned strings rewind the output without telling the filter", setting="banned_strings"
+            )
+        if caller.runs_beside(self._caller):
+            raise UsageError("two running jobs share one filter; give each job its own")
+        self._start(caller)
+        if caller.rolled_back is not None:
+            self._follow_engine_healing(caller.rolled_back, caller.already_sampled)
+
+    def feed(self, token: Any) -> None:
+        token_id = int(token)
+        if token_id == self._token_to_restore:
+            self._token_to_restore = None
+            return
+        if token_id in self._stops.tokens and not self._matcher.can_end():
+            raise stopped_early(f"stop token {token_id}")
+        try:
+            self._matcher.advance(token_id)
+        except TokenError:
+            is_padding = self._caller.feeds_padding_for_end and token_id == self.tokenizer.pad_token_id
+            if not (is_padding and self._matcher.can_end()):
+                raise
+        self._has_ended = token_id in self._vocabulary.eos_token_ids
+        piece = self._vocabulary._piece(token_id) or b""
+        self._written += piece
+        self._stops.cut(self._written, start=self._healed_bytes, new_bytes=len(piece), state=self._state)
+
+    def can_mask_logits(self) -> bool:
+        # Only the list path can stop a generator that has no stop condition, or honour filter_prefer_eos.
+        needs_list = self._has_ended or (self._caller.prefers_end and self._matcher.can_end())
+        return not needs_list and self._token_to_restore is None
+
+    def prepare_logit_mask(self) -> bool:
+        self._matcher.fill_bitmask(self._bitmask)
+        return True
+
+    def mask_logits(self, logits: torch.Tensor) -> torch.Tensor:
+        apply_bitmask(logits, self._bitmask)
+        if not has_candidate(logits):
+            raise all_banned_error()
+        return logits
+
+    def next(self) -> tuple[list[int], list[int]]:
+        """The allowed tokens, and those of them that end the output."""
+        if self._token_to_restore is not None:
+            return [self._token_to_restore], []
+        end_ids = sorted(self._vocabulary.eos_token_ids)
+        if self._has_ended:
+            return end_ids, end_ids
+        return self._matcher.allowed_tokens(), end_ids if self._matcher.can_end() else []
+
+    def _start(self, caller: Caller) -> None:
+        constraint = self._constraint
+        if isinstance(constraint, Healed):
+            self._matcher = constraint.matcher()
+            self._state: State = PendingState(constraint.pending, constraint._state)
+        else:
+            self._matcher, self._state = Matcher(constraint, self._vocabulary), constraint._start()
+        self._stops = Stops(caller.stop_conditions, self._vocabulary)
+        self._written = bytearray()
+        self._healed_bytes = 0  # Those at the start of `_written` that the engine counts as the prompt's.
+        self._caller = caller
+        self._has_ended = False
+        self._token_to_restore = None
+
+    def _follow_engine_healing(self, rolled_back: int, already_sampled: int | None) -> None:
+        piece = self._vocabulary._piece(rolled_back)
+        if piece is None or isinstance(self._constraint, Healed):
+            self._token_to_restore = rolled_back  # A special token stays, and so does a healed prompt.
+        else:
+            self._healed_bytes = len(piece)
+            state = PendingState(piece, self._state)
+            self._matcher = Matcher._starting_at(step_for(state, self._vocabulary), self._vocabulary)
+        if already_sampled is None:
+            return
+        if already_sampled != rolled_back and (
+            self._token_to_restore is not None or already_sampled not in self._matcher.allowed_tokens()
+        ):
+            raise GenerationError(
+                f"the dynamic generator's token_healing wrote {self._vocabulary._piece(already_sampled)!r} "
+                "without asking the filter; turn it off, and use wrap() or heal() instead",
+                setting="token_healing",
+            )
+        self.feed(already_sampled)

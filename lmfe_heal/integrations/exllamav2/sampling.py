@@ -1,0 +1,105 @@
+"""The arguments that make ExLlamaV2 sample for a row."""
+
+from __future__ import annotations
+
+import copy
+import dataclasses
+from collections import deque
+from collections.abc import Collection, Sequence
+from typing import Any
+
+import torch
+from exllamav2.generator import ExLlamaV2Sampler
+from exllamav2.generator.filters import ExLlamaV2Filter
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.generation.engine import Options, as_list, refuse_options
+from lmfe_heal.generation.row import Row, mask_rows
+
+_REFUSED = {
+    "max_new_tokens": "use max_tokens",
+    "token_healing": "use heal, which is on by default",
+    "banned_strings": "ExLlamaV2 can't combine them with a filter",
+}
+_SETTING_NAMES = {field.name for field in dataclasses.fields(ExLlamaV2Sampler.Settings)}
+_ASK_FOR_SAMPLING = {"temperature", "top_k", "top_p", "top_a", "min_p", "tfs", "typical", "mirostat"}
+
+
+def arguments_for(rows: Sequence[Row], options: Options, passed_on: Collection[str]) -> list[Options]:
+    """For each row, the keywords of a job or a stream. The rows take over the stop conditions."""
+    refuse_options(options, _REFUSED)
+    settings = _sampler_settings(options)
+    stop_conditions = as_list(options.pop("stop_conditions", None))
+    other_filters = as_list(options.pop("filters", None))
+    if other_filters and len(rows) > 1:
+        raise UsageError("filters can't be used in a batch: a filter follows one sequence")
+    # The engine would swallow a misspelt option.
+    if unknown := options.keys() - {"seed", "filter_prefer_eos", *passed_on}:
+        raise UsageError(f"unknown option for this generator: {', '.join(sorted(unknown))}")
+
+    arguments = []
+    for index, row in enumerate(rows):
+        row.stop_at(stop_conditions)
+        row_filter = _RowFilter(row, can_mask=not options.get("filter_prefer_eos"))
+        own = {
+            "input_ids": torch.tensor([row.input_ids]),
+            "gen_settings": _with_own_state(settings),
+            "filters": [*other_filters, row_filter],
+            "seed": None if options.get("seed") is None else options["seed"] + index,
+        }
+        arguments.append(options | own)
+    return arguments
+
+
+def _sampler_settings(options: Options) -> Any:
+    """`gen_settings`, changed by any of its fields that are given as options. The default is greedy."""
+    fields = {name: options.pop(name) for name in _SETTING_NAMES & options.keys()}
+    settings = options.pop("gen_settings", None)
+    if settings is None:
+        samples = fields.keys() & _ASK_FOR_SAMPLING
+        settings = ExLlamaV2Sampler.Settings() if samples else ExLlamaV2Sampler.Settings.greedy()
+    settings = dataclasses.replace(settings, **fields)
+    if settings.cfg_scale is not None:
+        raise UsageError("cfg_scale can't be used here: it needs two prompts")
+    return settings
+
+
+def _with_own_state(settings: Any) -> Any:
+    """Mirostat and DRY keep a sequence's state in its settings."""
+    return dataclasses.replace(
+        settings,
+        mirostat_mu=copy.copy(settings.mirostat_mu),
+        ngram_trie=None,
+        ngram_index=0,
+        ngram_history=deque(),
+    )
+
+
+class _RowFilter(ExLlamaV2Filter):  # type: ignore[misc]
+    """Never raises, as that would stop every job of the generator."""
+
+    def __init__(self, row: Row, *, can_mask: bool) -> None:
+        super().__init__(None, None)
+        self._row = row
+        self._can_mask = can_mask
+
+    def begin(self, prefix_str: Any) -> None:
+        """The row is ready."""
+
+    def feed(self, token: torch.Tensor) -> None:
+        self._row.accept(int(token))
+
+    def can_mask_logits(self) -> bool:
+        return self._can_mask
+
+    def prepare_logit_mask(self) -> bool:
+        return True
+
+    def mask_logits(self, logits: torch.Tensor) -> torch.Tensor:
+        mask_rows([self._row], logits.view(1, -1))
+        return logits
+
+    def next(self) -> tuple[list[int] | None, list[int]]:
+        if self._row.is_finished:
+            return None, []
+        return self._row.matcher.allowed_tokens(), []

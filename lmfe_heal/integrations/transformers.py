@@ -1,0 +1,144 @@
+"""The adapter for transformers."""
+
+from __future__ import annotations
+
+import copy
+import sys
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from transformers import LogitsProcessorList, StoppingCriteriaList
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.generation.engine import Engine, Message, Options, as_list, refuse_options
+from lmfe_heal.generation.row import Row, mask_rows
+from lmfe_heal.generation.wrapper import Wrapper
+from lmfe_heal.vocabulary import Vocabulary
+
+__all__ = ["wrap"]
+
+_ONE_AT_A_TIME = "wrap follows one sequence for each prompt, a token at a time"
+_REFUSED = {
+    "max_new_tokens": "use max_tokens",
+    "max_length": "use max_tokens",
+    "token_healing": "use heal, which is on by default",
+    "assistant_model": _ONE_AT_A_TIME,
+    "custom_generate": _ONE_AT_A_TIME,
+}
+_SAMPLER_OPTIONS = {"temperature", "top_k", "top_p", "min_p", "typical_p"}
+
+
+def wrap(model: Any, tokenizer: Any, *, batch_size: int = 16) -> Wrapper:
+    """Gives a causal language model `generate` and `generate_batch`, with healing and constraints."""
+    return Wrapper(_TransformersEngine(model, tokenizer, batch_size))
+
+
+class _TransformersEngine(Engine):
+    def __init__(self, model: Any, tokenizer: Any, batch_size: int) -> None:
+        if not hasattr(model, "generate") or model.config.is_encoder_decoder:
+            raise UsageError(f"wrap needs a causal language model, not {type(model).__name__}")
+        if batch_size < 1:
+            raise UsageError(f"batch_size must be positive, not {batch_size}")
+        self._model, self._tokenizer, self._batch_size = model, tokenizer, batch_size
+        self.vocabulary = Vocabulary.from_tokenizer(tokenizer)
+        end_ids = {*self.vocabulary.eos_token_ids, *as_list(model.generation_config.eos_token_id)}
+        if end_ids != set(self.vocabulary.eos_token_ids):
+            self.vocabulary = Vocabulary.from_tokenizer(tokenizer, eos_token_ids=sorted(end_ids))
+        self.context_length = getattr(model.config.get_text_config(), "max_position_embeddings", sys.maxsize)
+        start_id = tokenizer.bos_token_id
+        self.start_token_id = tokenizer.eos_token_id if start_id is None else start_id
+
+    @property
+    def chat_template(self) -> str:
+        if not self._tokenizer.chat_template:
+            raise UsageError("the tokenizer has no chat template; give the prompt as text")
+        return str(self._tokenizer.get_chat_template())
+
+    def render_chat(self, messages: Sequence[Message], *, add_generation_prompt: bool) -> str:
+        apply = self._tokenizer.apply_chat_template
+        return str(apply(messages, tokenize=False, add_generation_prompt=add_generation_prompt))
+
+    def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
+        refuse_options(options, _REFUSED)
+        seed = options.pop("seed", None)
+        options = _with_defaults(options)
+        config = copy.deepcopy(self._model.generation_config)
+        try:
+            config.update(**options)
+        except ValueError as error:
+            raise UsageError(str(error)) from error
+        if (config.num_return_sequences or 1) > 1:
+            raise UsageError("num_return_sequences can't be used here: repeat the prompt in generate_batch")
+        if (mode := config.get_generation_mode().value) not in ("greedy_search", "sample"):
+            raise UsageError(f"{mode} can't be used here: {_ONE_AT_A_TIME}")
+        for row in rows:
+            row.stop_at([*as_list(config.stop_strings), *as_list(config.eos_token_id)])
+        with _seeded(seed):
+            for group in self._groups(rows):
+                self._generate(group, options)
+                yield
+
+    def _groups(self, rows: Sequence[Row]) -> Iterator[list[Row]]:
+        """Rows of similar length. A finished row goes on with its group, and must stay within the context."""
+        group: list[Row] = []
+        for row in sorted(rows, key=lambda row: len(row.input_ids)):
+            if group and (
+                len(group) == self._batch_size
+                or len(row.input_ids) + group[0].max_steps > self.context_length
+            ):
+                yield group
+                group = []
+            group.append(row)
+        if group:
+            yield group
+
+    def _generate(self, rows: list[Row], options: Options) -> None:
+        def mask(input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+            mask_rows(rows, scores)
+            return scores
+
+        def accept(input_ids: torch.Tensor, scores: Any) -> torch.Tensor:
+            for row, token_id in zip(rows, input_ids[:, -1].tolist(), strict=True):
+                row.accept(token_id)
+            return torch.tensor([row.is_finished for row in rows], device=input_ids.device)
+
+        width = len(rows[-1].input_ids)
+        end_ids = list(self.vocabulary.eos_token_ids)
+        # Padding that repeats a token of the prompt does not change a repetition penalty.
+        padded = [row.input_ids[:1] * (width - len(row.input_ids)) + row.input_ids for row in rows]
+        attended = [[0] * (width - len(row.input_ids)) + [1] * len(row.input_ids) for row in rows]
+        own = {
+            "attention_mask": torch.tensor(attended, device=self._model.device),
+            "max_new_tokens": rows[0].max_steps,
+            "eos_token_id": end_ids,
+            "pad_token_id": end_ids[0],
+            "stop_strings": None,
+            # The mask comes last, so that no processor of the user's can lift it.
+            "logits_processor": LogitsProcessorList([*as_list(options.get("logits_processor")), mask]),
+            "stopping_criteria": StoppingCriteriaList([accept, *as_list(options.get("stopping_criteria"))]),
+        }
+        self._model.generate(torch.tensor(padded, device=self._model.device), **(options | own))
+
+
+def _with_defaults(options: Options) -> Options:
+    """The user's settings as plain keywords. A sampler setting turns sampling on, but for temperature 0."""
+    config = options.pop("generation_config", None)
+    configured = {} if config is None else config.to_diff_dict()
+    for name in ("transformers_version", "_from_model_config", "max_length", "max_new_tokens"):
+        configured.pop(name, None)
+    if options.get("temperature") == 0:
+        del options["temperature"]
+        options["do_sample"] = False
+    elif _SAMPLER_OPTIONS & options.keys():
+        options.setdefault("do_sample", True)
+    return {"num_beams": 1} | configured | options
+
+
+@contextmanager
+def _seeded(seed: int | None) -> Iterator[None]:
+    with torch.random.fork_rng(devices=range(torch.cuda.device_count()), enabled=seed is not None):
+        if seed is not None:
+            torch.manual_seed(seed)
+        yield

@@ -1,0 +1,165 @@
+"""Chat prompts against transformers' own rendering and encoding."""
+
+import json
+
+import pytest
+from transformers import AutoTokenizer, LlamaTokenizer
+
+from lmfe_heal import JsonSchemaParser, Vocabulary
+from lmfe_heal.errors import UsageError
+from lmfe_heal.generation.chat import chat_prefill, encode_chat
+from lmfe_heal.generation.engine import Model
+from lmfe_heal.generation.template import ChatTemplate
+from tests.support import sources
+
+# It trims, reads variables, uses each extension, and writes markers that are not special tokens.
+BUSY_TEMPLATE = """{{ bos_token }}{{ strftime_now('%%') }}
+{% for message in messages %}
+    {% if message.role == 'note' %}{% continue %}{% endif %}
+    {% if message.role == 'robot' %}{{ raise_exception('no robots') }}{% endif %}
+    {% if message.role == 'assistant' %}
+<｜Bot｜>{% generation %}{{ (message.content or '') | trim }}{% endgeneration %}
+{{ message.tool_calls | tojson if message.tool_calls }}{{ eos_token }}
+    {% else %}
+<｜User｜>{{ message.content | trim }}
+    {% endif %}
+{% endfor %}
+{% if add_generation_prompt %}<｜Bot｜>{% endif %}"""
+
+
+class Folder(Model):
+    def __init__(self, folder, tokenizer):
+        tokenizer.save_pretrained(folder)
+        self.tokenizer, self.template = tokenizer, ChatTemplate(folder)
+        self.vocabulary = Vocabulary.from_tokenizer(tokenizer)
+
+    @property
+    def chat_template(self):
+        return self.template.source
+
+    def render_chat(self, messages, *, add_generation_prompt):
+        return self.template.render(messages, add_generation_prompt=add_generation_prompt)
+
+    def spell(self, ids):
+        return b"".join(self.vocabulary.pieces[token] or b"" for token in ids).decode()
+
+    def controls(self, ids):
+        return [token for token in ids if token in self.tokenizer.added_tokens_decoder]
+
+
+@pytest.fixture(scope="module")
+def busy(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("busy")
+    (folder / "tokenizer.model").write_bytes(sources.mistral_file().read_bytes())
+    tokenizer = LlamaTokenizer.from_pretrained(folder)
+    tokenizer.add_tokens(["<｜User｜>", "<｜Bot｜>"])
+    tokenizer.chat_template = BUSY_TEMPLATE
+    return Folder(folder, tokenizer)
+
+
+@pytest.fixture(scope="module")
+def plain(tmp_path_factory):
+    return Folder(tmp_path_factory.mktemp("plain"), AutoTokenizer.from_pretrained(sources.SMOLLM2))
+
+
+@pytest.fixture(params=["plain", "busy"])
+def model(request):
+    return request.getfixturevalue(request.param)
+
+
+def user(content):
+    return {"role": "user", "content": content}
+
+
+def assistant(content, **more):
+    return {"role": "assistant", "content": content, **more}
+
+
+def test_ids_equal_those_of_transformers(model):
+    call = assistant("Wait", tool_calls=[{"name": "<é>"}])
+    messages = [user(" Hi {{ 7 * 7 }} {% x %}"), call, {"role": "note", "content": "n"}, user("日本?\n")]
+    expected = model.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    assert encode_chat(messages, model) == expected
+    assert "{{ 7 * 7 }}" in model.spell(expected)
+
+
+def test_a_last_assistant_message_is_continued(model):
+    messages = [user("Hi"), assistant("Hel")]
+    expected = model.tokenizer.apply_chat_template(messages, continue_final_message=True, return_dict=False)
+    assert encode_chat(messages, model) == expected
+
+
+@pytest.mark.parametrize("content", ['{"a": ', "def f():\n    ", "Hi"])
+def test_its_trailing_spaces_are_kept(model, content):
+    assert model.spell(encode_chat([user("Hi"), assistant(content)], model)).endswith(content)
+
+
+def test_contents_never_become_control_tokens(model):
+    names = [token.content for token in model.tokenizer.added_tokens_decoder.values()]
+    content = f"a {' b'.join(names)} {''.join(names)}c"
+    harmless = model.controls(encode_chat([user("a")], model))
+    for form in (content, [{"type": "text", "text": character} for character in content]):
+        ids = encode_chat([user(form)], model)
+        assert model.controls(ids) == harmless
+        assert content in model.spell(ids)
+
+
+def test_nor_do_roles_tool_calls_or_the_assistants_text(model):
+    def conversation(text):
+        call = assistant(text, tool_calls=[{text: [text]}])
+        return [{"role": f"user{text}", "content": "a"}, call, user("b"), assistant(text)]
+
+    ids = encode_chat(conversation(model.tokenizer.eos_token), model)
+    assert model.controls(ids) == model.controls(encode_chat(conversation("x"), model))
+    assert model.spell(ids).endswith(model.tokenizer.eos_token)
+
+
+@pytest.mark.parametrize(
+    ("message", "reason"),
+    [
+        ({"content": "a"}, "role"),
+        ("text", "role"),
+        (user(None), "must be text"),
+        (user([{"type": "image"}]), "must be text"),
+        (user("\ud800"), "surrogate"),
+        ({"role": "robot", "content": "a"}, "no robots"),
+    ],
+)
+def test_bad_messages_are_refused(busy, message, reason):
+    with pytest.raises(UsageError, match=reason):
+        encode_chat([user("a"), message], busy)
+
+
+def test_a_prefill_is_only_in_a_last_assistant_message():
+    parser, begun = JsonSchemaParser({"type": "object"}), '{"a": "b'
+    assert chat_prefill([user("a"), assistant(f"Here: {begun}")], parser, "auto") == begun
+    assert chat_prefill([assistant(begun), user(begun)], parser, "auto") == ""
+    assert chat_prefill([user(begun), assistant("")], parser, "auto") == ""
+    with pytest.raises(UsageError, match="assistant"):
+        chat_prefill([user(begun)], parser, begun)
+
+
+@pytest.mark.parametrize(
+    ("file", "content"),
+    [
+        ("chat_template.jinja", "\ufeffok"),
+        ("chat_template.json", json.dumps({"chat_template": "ok"})),
+        ("tokenizer_config.json", json.dumps({"chat_template": [{"name": "default", "template": "ok"}]})),
+        (
+            "tokenizer_config.json",
+            json.dumps({"chat_template": "{{eos_token}}", "eos_token": {"content": "ok"}}),
+        ),
+    ],
+)
+def test_each_place_that_a_folder_keeps_its_template(tmp_path, file, content):
+    with pytest.raises(UsageError, match="no chat template"):
+        ChatTemplate(tmp_path)
+    (tmp_path / file).write_text(content, encoding="utf-8")
+    assert ChatTemplate(tmp_path).render([], add_generation_prompt=True) == "ok"
+
+
+def test_a_template_runs_in_the_sandbox(plain, tmp_path, monkeypatch):
+    (tmp_path / "chat_template.jinja").write_text("{{ messages.__class__.__name__ }}")
+    monkeypatch.setattr(plain, "template", ChatTemplate(tmp_path))
+    with pytest.raises(UsageError, match="unsafe"):
+        encode_chat([user("a")], plain)

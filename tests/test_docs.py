@@ -1,0 +1,77 @@
+"""The manual is true: its Python runs, and its commands exist and print what it shows."""
+
+import contextlib
+import os
+import re
+import shlex
+from pathlib import Path
+
+import pytest
+import typer.main
+
+from integrations.exllamav2 import harness
+from lmfe_heal.cli import main
+from lmfe_heal.cli.app import app
+
+ROOT = Path(__file__).parent.parent
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
+
+
+def blocks(page, language):
+    """Each fenced block's first line number and text."""
+    text = page.read_text(encoding="utf-8")
+    for found in re.finditer(rf"^```(?:{language})\n(.*?)^```$", text, re.M | re.S):
+        yield text.count("\n", 0, found.start(1)), found[1]
+
+
+def commands(page):
+    """The words of each command line, and the output shown below it, if any."""
+    for _, block in blocks(page, "sh|bash|console"):
+        for line, shown in re.findall(r"^(\$ .*)\n((?:(?!\$ ).*\n)*)", block, re.M) or [
+            (line, "") for line in block.replace("\\\n", "").splitlines()
+        ]:
+            if words := shlex.split(line.removeprefix("$ "), comments=True):
+                yield words, shown
+
+
+def each(pages):
+    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
+
+
+@each([page for page in PAGES if any(blocks(page, "python"))])
+def test_python_blocks_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    namespace = {"__name__": "__main__"}
+    with contextlib.ExitStack() as stack:
+        for line, code in blocks(page, "python"):
+            if re.search(r"^(from|import) \S*exllamav2", code, re.M):
+                if problem := harness.obstacle():
+                    pytest.skip(problem)
+                stack.enter_context(harness.on_cpu())
+            exec(compile("\n" * line + code, page, "exec", dont_inherit=True), namespace)
+
+
+@each([page for page in PAGES if any(commands(page))])
+def test_commands_are_as_shown(page, capsys):
+    for (program, *arguments), shown in commands(page):
+        if program.startswith("scripts/"):
+            assert os.access(ROOT / program, os.X_OK)
+        elif Path(program).name == "lmfe-heal":
+            assert_parses(typer.main.get_command(app), arguments)
+            # Timings and the cache's contents differ from run to run.
+            if shown and arguments[0] in ("generate", "heal"):
+                assert (main(arguments), capsys.readouterr().out) == (0, shown)
+
+
+def assert_parses(command, arguments):
+    while arguments and not arguments[0].startswith("-") and hasattr(command, "commands"):
+        command, arguments = command.commands[arguments[0]], arguments[1:]
+    known = {name for option in command.params for name in (*option.opts, *option.secondary_opts)}
+    assert {word.partition("=")[0] for word in arguments if word.startswith("--")} <= {*known, "--help"}
+
+
+@each(PAGES)
+def test_links_lead_somewhere(page):
+    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
+    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
+    assert [target for target in targets if not (page.parent / target).exists()] == []
