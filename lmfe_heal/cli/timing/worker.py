@@ -52,25 +52,26 @@ class Worker:
             return
         context = multiprocessing.get_context("spawn")
         self._pipe, far_end = context.Pipe()
-        self._process = context.Process(target=_serve, args=(self._set_up, self._cache, far_end), daemon=True)
+        self._process = context.Process(target=_serve, args=(self._cache, far_end), daemon=True)
         self._process.start()
         far_end.close()
         try:
-            self._receive(_SET_UP_SECONDS)
+            # As an argument of the process, a large one would block for ever if the process died early.
+            self._ask(self._set_up, _SET_UP_SECONDS)
         except JobError:
             self._stop()
             raise
 
     def run(self, *job: Any, timeout: float) -> Any:
         self.start()
-        self._pipe.send(job)
-        return self._receive(timeout)
+        return self._ask(job, timeout)
 
-    def _receive(self, timeout: float) -> Any:
-        if not self._pipe.poll(timeout):
-            self._stop()
-            raise JobError(f"no answer in {timeout:g} s", timed_out=True)
+    def _ask(self, message: Any, timeout: float) -> Any:
         try:
+            self._pipe.send(message)
+            if not self._pipe.poll(timeout):
+                self._stop()
+                raise JobError(f"no answer in {timeout:g} s", timed_out=True)
             failure, result = self._pipe.recv()
         except (EOFError, ConnectionError):
             raise JobError(f"the process died with exit code {self._stop()}") from None
@@ -97,12 +98,12 @@ def _as_it_is(function: Callable[..., Any]) -> Callable[..., Any]:
     return function
 
 
-def _serve(set_up: Callable[[], Callable[..., Any]], cache: str, pipe: Connection) -> None:
+def _serve(cache: str, pipe: Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # The parent handles it, and ends this process.
     os.environ.update(_ONE_THREAD, LMFE_HEAL_CACHE_DIR=cache)
     os.dup2(2, 1)  # Some peers print, and stdout is for results.
     try:
-        handle = set_up()
+        handle = pipe.recv()()
     except Exception as error:
         pipe.send((_describe(error), None))
         return
