@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from weakref import WeakKeyDictionary
+from weakref import WeakKeyDictionary, proxy
 
 from lmfe_heal.errors import DeadEndError
 from lmfe_heal.kernel import Bitmask
@@ -142,7 +142,8 @@ def step_for(state: State, vocabulary: Vocabulary) -> StateStep:
     tree = _trees.get(prefixes)
     if tree is None:
         store = Store(prefixes.text, prefixes.offsets, word_count(vocabulary))
-        tree = _trees.setdefault(prefixes, TokenTree(store, prefixes.nodes, prefixes.tokens))
+        source = proxy(prefixes)  # The value of a weak dict must not keep its own key alive.
+        tree = _trees.setdefault(prefixes, TokenTree(store, lambda: source.arrays()))
     graph = _Graph(tree)
     step = graph.steps[state] = StateStep(state, graph)
     return step

@@ -19,30 +19,29 @@ T = TypeVar("T")
 class TokenTree:
     """See `parsers.tokens.TokenTree`."""
 
-    __slots__ = ("_below", "_ids", "_lengths", "_nodes", "_splits", "_store")
+    __slots__ = ("_arrays", "_below", "_lengths", "_splits", "_store")
 
-    def __init__(self, store: Store, nodes: kernel.Buffer, ids: kernel.Buffer) -> None:
+    def __init__(self, store: Store, arrays: Callable[[], tuple[kernel.Buffer, kernel.Buffer]]) -> None:
         self._store = store
-        self._nodes = nodes
-        self._ids = ids
+        self._arrays = arrays
         self._splits: dict[Hashable, Split] = {}
         self._lengths: dict[Lexeme, Lengths] = {}
         self._below: dict[int, TokenTree] = {}
 
     def everything(self) -> Tokens:
-        return self._store.tokens(bytes(self._ids))
+        return self._store.tokens(bytes(self._arrays()[1]))
 
     def split(self, lexeme: Lexeme) -> Split:
         split = self._splits.get(lexeme)
         if split is None:
-            ids, closers, exits, _, _ = kernel.walk(self._nodes, self._ids, lexeme, False)
+            ids, closers, exits, _, _ = kernel.walk(*self._arrays(), lexeme, False)
             split = self._keep_split(lexeme, self._store.tokens(ids), closers, exits)
         return split
 
     def split_within(self, lexeme: Lexeme, least: int, most: int | None) -> Split:
         lengths = self._lengths.get(lexeme)
         if lengths is None:
-            lengths = Lengths(self._store, *kernel.walk(self._nodes, self._ids, lexeme, True))
+            lengths = Lengths(self._store, *kernel.walk(*self._arrays(), lexeme, True))
             self._store.keep(self._lengths, lexeme, lengths, lengths.size)
         key = (lexeme, lengths.summary(least, most))
         return self._splits.get(key) or self._keep_split(key, *lengths.within(least, most))
@@ -50,7 +49,8 @@ class TokenTree:
     def along(
         self, words: tuple[bytes, ...], start: int
     ) -> tuple[Tokens, list[tuple[int, protocol.TokenTree]]]:
-        ids, overrun = kernel.descend(self._nodes, self._ids, words, start)
+        nodes, ids = self._arrays()
+        ids, overrun = kernel.descend(nodes, ids, words, start)
         rests = (
             [(index, self._below.get(node) or self._descend(node)) for index, node in overrun]
             if overrun
@@ -59,7 +59,7 @@ class TokenTree:
         return (ids,) if ids else (), rests  # type: ignore[return-value]
 
     def _descend(self, node: int) -> TokenTree:
-        suffixes = kernel.suffixes_below(self._nodes, self._ids, node)
+        suffixes = kernel.suffixes_below(*self._arrays(), node)
         return self._store.keep(self._below, node, _residual(self._store, suffixes))
 
     def _keep_split(self, key: Hashable, inside: Tokens, closers: bytes, exits: list[Exit]) -> Split:
@@ -73,7 +73,7 @@ def _residual(store: Store, suffixes: bytes) -> TokenTree:
     if tree is None:
         nodes, ids = kernel.build_tree(store.text, store.offsets, suffixes)
         size = len(nodes) + len(ids) + len(suffixes)
-        tree = store.keep(store.residuals, suffixes, TokenTree(store, nodes, ids), size)
+        tree = store.keep(store.residuals, suffixes, TokenTree(store, lambda: (nodes, ids)), size)
     return tree
 
 
@@ -132,8 +132,8 @@ class Split:
             self._heads = _Heads(self._store, self._closers, self._all_exits)
         return self._heads
 
-    def exit_heads(self) -> Iterable[bytes]:
-        return dict.fromkeys([exit[2] for exit in self._all_exits])
+    def exits_by_head(self) -> Iterable[tuple[Lexeme, bytes, TokenTree]]:
+        return [(lexeme, head, _residual(self._store, rest)) for lexeme, _, head, rest in self._all_exits]
 
     def without(self, heads: frozenset[bytes]) -> Split:
         split: Split | None = self._answers.get(heads)

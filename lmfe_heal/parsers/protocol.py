@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import sys
 from abc import ABC, abstractmethod
 from typing import Any, NoReturn
 
-from lmfe_heal.errors import PrefillError
+from lmfe_heal.errors import LimitError, PrefillError
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
 Memo = dict[tuple["State", TokenTree], Tokens]
@@ -58,13 +59,24 @@ class Parser(ABC):
 
     def matches(self, text: str) -> bool:
         """Whether `text` is a whole output that the masks would allow."""
-        state = self._start().feed(text.encode(errors="surrogatepass"))
+        data = text.encode(errors="surrogatepass")
+        state: State | None = self._start()
+        try:
+            # `feed` goes one call deeper for each lexeme, so it is given no more than a token's worth.
+            for start in range(0, len(data), 32):
+                state = state and state.feed(data[start : start + 32])
+        except RecursionError:
+            raise nesting_error() from None
         return state is not None and state.can_end()
 
 
-def reject_prefill(state: State, prefill: bytes) -> NoReturn:
-    """Raises the error for a prefill that `state` rejects."""
-    read = 0
+def nesting_error() -> LimitError:
+    what = "the schema is nested too deeply"
+    return LimitError(what, limit="sys.getrecursionlimit()", value=sys.getrecursionlimit())
+
+
+def reject_prefill(state: State, prefill: bytes, read: int = 0) -> NoReturn:
+    """Raises the error for a prefill that `state`, which has read so many bytes of it, rejects."""
     while read < len(prefill) and (following := state.feed(prefill[read : read + 1])):
         state, read = following, read + 1
     offset = len(prefill[:read].decode(errors="ignore"))

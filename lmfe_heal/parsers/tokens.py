@@ -45,8 +45,8 @@ class Split(Protocol):
         """For each run of bytes that finishes the lexeme: the tokens that are just that, and what is
         left of the longer ones."""
 
-    def exit_heads(self) -> Iterable[bytes]:
-        """The heads that have longer tokens."""
+    def exits_by_head(self) -> Iterable[tuple[Lexeme, bytes, TokenTree]]:
+        """The exits singly: the state that the lexeme ended in, the bytes that it read, and what is left."""
 
     def without(self, heads: frozenset[bytes]) -> Split:
         """The same, less the tokens of these heads."""

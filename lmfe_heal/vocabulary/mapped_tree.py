@@ -16,8 +16,8 @@ class MappedTree(PrefixTree):
     """Ask for `nodes` and `tokens` at each use, and never keep them.
 
     We only ever replace or remove a cache file, which leaves a mapping whole. But another program may write
-    into it or cut it short, and then the mapping gives wrong bytes or kills the process. So each request looks
-    at the file first, and if that has changed, the same tree is built again from our own copy of the pieces.
+    into it or cut it short, and then the mapping gives wrong bytes or kills the process. So each request
+    looks at the file first, and if that has changed, we build the same tree from our own copy of the pieces.
     """
 
     def __init__(
@@ -36,13 +36,16 @@ class MappedTree(PrefixTree):
         self._mapping: _Mapping
         vars(self).update(text=text, offsets=offsets, _mapping=_Mapping(file, checked, arrays))
 
+    def arrays(self) -> tuple[Buffer, Buffer]:
+        return self._mapping.arrays(self.text, self.offsets)
+
     @property
     def nodes(self) -> Buffer:
-        return self._mapping.arrays(self.text, self.offsets)[0]
+        return self.arrays()[0]
 
     @property
     def tokens(self) -> Buffer:
-        return self._mapping.arrays(self.text, self.offsets)[1]
+        return self.arrays()[1]
 
 
 class _Mapping:

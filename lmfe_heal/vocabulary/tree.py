@@ -23,6 +23,10 @@ class PrefixTree:
         text, offsets, suffixes = kernel.concatenate(tuple(pieces))
         return cls(text, offsets, *kernel.build_tree(text, offsets, suffixes))
 
+    def arrays(self) -> tuple[Buffer, Buffer]:
+        """`nodes` and `tokens`. Ask at each use, as a tree that lies in a file may have to replace them."""
+        return self.nodes, self.tokens
+
     def prefixes_of(self, data: bytes) -> list[int]:
         """The tokens that are a prefix of `data`, itself included, shortest first."""
         passed, _ = kernel.descend(self.nodes, self.tokens, (data,), 0)

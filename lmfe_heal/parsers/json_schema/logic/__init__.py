@@ -1,0 +1,1 @@
+"""What a schema allows, as sets of values that can be intersected, negated and tested for emptiness."""

@@ -1,0 +1,260 @@
+"""Conditions on an array."""
+
+from __future__ import annotations
+
+from collections import deque
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import zip_longest
+from typing import NamedTuple
+
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, among
+from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Plan, Shape, both, either, solve
+from lmfe_heal.parsers.json_schema.logic.limits import MAX_SEARCH, search_too_long
+from lmfe_heal.parsers.json_schema.logic.strings import tighter
+from lmfe_heal.parsers.json_schema.logic.values import Value, Written
+
+
+class Counter(NamedTuple):
+    """How many more of the items from `start` on must, and may, satisfy a constraint."""
+
+    constraint: Constraint
+    least: int = 1
+    most: int | None = None
+    start: int = 0
+
+
+Counters = tuple[Counter, ...]
+
+
+@dataclass(eq=False)
+class ArrayShape(Shape):
+    prefix: tuple[Constraint, ...] = ()
+    rest: Constraint = ALWAYS
+    least: int = 0
+    most: int | None = None
+    counters: Counters = ()
+    unique: bool = False
+    repeats: bool = False
+    """Some item to come must equal an earlier one."""
+    excluded: frozenset[Value] = frozenset()
+
+    def __post_init__(self) -> None:
+        self.compares_values = self.unique or self.repeats or bool(self.excluded)
+
+    def merge(self, other: ArrayShape) -> ArrayShape:
+        pairs = zip_longest(self.prefix, other.prefix)
+        return ArrayShape(
+            tuple([(mine or self.rest) & (theirs or other.rest) for mine, theirs in pairs]),
+            self.rest & other.rest,
+            max(self.least, other.least),
+            tighter(self.most, other.most),
+            tuple(dict.fromkeys(self.counters + other.counters)),
+            self.unique or other.unique,
+            self.repeats or other.repeats,
+            self.excluded | other.excluded,
+        )
+
+    def item(self, index: int) -> Constraint:
+        if self.most is not None and index >= self.most:
+            return NEVER
+        return self.prefix[index] if index < len(self.prefix) else self.rest
+
+    def horizon(self) -> int:
+        """From this index on, all items are treated alike."""
+        return max([len(self.prefix), *[counter.start for counter in self.counters]])
+
+    def closes(self, written: Written) -> bool:
+        return (
+            self.least <= written.size
+            and (self.most is None or written.size <= self.most)
+            and not self.repeats
+            and not any(counter.least for counter in self.counters)
+            and not (self.excluded and _items(written) in self.excluded)
+        )
+
+    def questions(self, position: int, written: Written) -> Iterable[Constraint]:
+        yield self.item(position)
+        if (self.unique or self.repeats) and written.size:
+            yield ~_earlier(written)
+        yield from (counter.constraint for counter in self.counters if position >= counter.start)
+
+    def answered(self, position: int, written: Written, question: Constraint, holds: bool | None) -> Formula:
+        if question is self.item(position) and not holds:
+            return False
+        if (self.unique or self.repeats) and written.size and question is ~_earlier(written):
+            if self.unique and not holds:
+                return False
+            return replace(self, repeats=False) if holds is False else self
+        counters = _counted(self.counters, position, question, holds)
+        return counters is not None and (
+            self if counters == self.counters else replace(self, counters=counters)
+        )
+
+    def is_settled(self, written: Written) -> bool:
+        open_ended = self.rest is not ALWAYS or self.most is not None or self.counters or self.compares_values
+        return not open_ended and written.size >= max(self.least, len(self.prefix))
+
+    def plan(self, written: Written) -> Plan | None:
+        if self.most is not None and max(self.least, written.size) > self.most:
+            return None
+        if self.repeats:
+            return self._plan_repeating(written)
+        if self.excluded:
+            free, items = replace(self, excluded=frozenset()), _items(written)
+            unlike = [_unlike(rival, written) for rival in self.excluded if rival[: written.size] == items]
+            solution = solve(both([free, *unlike]), written)
+            return solution and solution[1]
+        return self._plan_counted(written) if self.counters else self._plan_items([], None, written)
+
+    def _plan_repeating(self, written: Written) -> Plan | None:
+        """Repeats the first item after the prefix. Arrays that must repeat in another way are not found."""
+        if self.unique or self.counters or self.excluded:
+            return None
+        first = len(self.prefix)
+        plan = replace(self, repeats=False, least=max(self.least, written.size + 1, first + 2)).plan(written)
+
+        def members() -> list[tuple[int, Value]]:
+            assert plan is not None
+            *others, (last, _) = planned = plan()
+            return [*others, (last, [*written.members, *planned][first][1])]
+
+        return plan and members
+
+    def _plan_items(
+        self, chosen: list[Constraint], filler: Constraint | None, written: Written
+    ) -> Plan | None:
+        """Writes the `chosen`, and then as many more items as `least` needs."""
+        start = written.size + len(chosen)
+        chosen = [*chosen, *self.prefix[start : self.least]]
+        filler = filler or self.rest
+        fillers = max(0, self.least - written.size - len(chosen))
+        if not all(item.is_satisfiable() for item in chosen) or (fillers and not filler.is_satisfiable()):
+            return None
+        if not self.unique or not (chosen or fillers):
+            return lambda: [
+                (index, item.examples(1)[0])
+                for index, item in enumerate(chosen + [filler] * fillers, written.size)
+            ]
+        values = _distinct(chosen, filler, fillers, set(_items(written)))
+        return None if values is None else lambda: list(enumerate(values, written.size))
+
+    def _plan_counted(self, written: Written) -> Plan | None:
+        """Searches, shortest first, for items that satisfy the counters."""
+        horizon, tried = self.horizon(), set()
+        queue: deque[tuple[list[Constraint], Counters]] = deque([([], self.counters)])
+        while queue:
+            chosen, counters = queue.popleft()
+            index = written.size + len(chosen)
+            if not any(counter.least for counter in counters) and (
+                index >= min(self.least, horizon) or not counters
+            ):
+                filler = self.rest
+                for counter in counters:
+                    filler &= ~counter.constraint
+                plan = self._plan_items(chosen, filler, written)
+                if plan is not None:
+                    return plan
+            for cell, left in _cells(self.item(index), counters, index):
+                path = [*chosen, cell]
+                # With unique items it matters what the earlier ones used up, though not in which order.
+                used: Hashable = tuple(sorted(map(id, path))) if self.unique else None
+                place = (min(index + 1, max(horizon, self.least)), left, used)
+                useless = (
+                    left == counters
+                    and index >= horizon
+                    and (index >= self.least or any(c.least for c in left))
+                )
+                if useless or place in tried:
+                    continue
+                if self.unique and _distinct(path, NEVER, 0, set(_items(written))) is None:
+                    continue
+                tried.add(place)
+                queue.append((path, left))
+            if len(tried) > MAX_SEARCH:
+                raise search_too_long()
+        return None
+
+
+def _items(written: Written) -> tuple[Value, ...]:
+    return tuple([value for _, value in written.members])
+
+
+def _earlier(written: Written) -> Constraint:
+    """The items so far. Every shape of an array must get the same object, as questions go by identity."""
+    if written.as_constraint is None:
+        written.as_constraint = among(_items(written))
+    constraint: Constraint = written.as_constraint
+    return constraint
+
+
+def _counted(counters: Counters, index: int, question: Constraint, holds: bool | None) -> Counters | None:
+    """The counters after an item, or None if it breaks one. Those that can no longer fail are dropped."""
+    left = []
+    for counter in counters:
+        if counter.constraint is question and index >= counter.start and holds is not False:
+            if counter.most == 0:
+                return None
+            least = max(0, counter.least - bool(holds))
+            counter = counter._replace(least=least, most=counter.most and counter.most - 1)
+        if counter.least or counter.most is not None:
+            left.append(counter)
+    return tuple(left)
+
+
+def _cells(item: Constraint, counters: Counters, index: int) -> list[tuple[Constraint, Counters]]:
+    """The ways for one item to satisfy some counters and not the others."""
+    cells = [(item, counters)] if item.is_satisfiable() else []
+    for question in dict.fromkeys(counter.constraint for counter in counters if index >= counter.start):
+        cells = [
+            (narrower, left)
+            for cell, before in cells
+            for holds, narrower in ((True, cell & question), (False, cell & ~question))
+            if (left := _counted(before, index, question, holds)) is not None and narrower.is_satisfiable()
+        ]
+        if len(cells) > MAX_SEARCH:
+            raise search_too_long()
+    return cells
+
+
+def _distinct(
+    items: Sequence[Constraint], filler: Constraint, fillers: int, taken: set[Value]
+) -> list[Value] | None:
+    """Different values, none of them taken, for the items and then the fillers: a bipartite matching."""
+    enough = len(items) + fillers + len(taken)
+
+    def candidates(item: Constraint) -> list[Value]:
+        found = item.examples(min(enough, MAX_SEARCH + 1))
+        if len(found) > MAX_SEARCH:
+            raise search_too_long()
+        return [value for value in found if value not in taken]
+
+    # The fillers go first and all at once. An item can then push one of them to another value.
+    spare = candidates(filler) if fillers else []
+    if len(spare) < fillers:
+        return None
+    options = [*map(candidates, items), *[spare] * fillers]
+    owners = dict(zip(spare, range(len(items), len(options)), strict=False))
+
+    def place(index: int, visited: set[Value]) -> bool:
+        for value in sorted(options[index], key=owners.__contains__):
+            if value not in visited:
+                visited.add(value)
+                owner = owners.get(value)
+                if owner is None or (options[owner] is not options[index] and place(owner, visited)):
+                    owners[value] = index
+                    return True
+        return False
+
+    if not all(place(index, set()) for index in range(len(items))):
+        return None
+    return sorted(owners, key=owners.__getitem__)
+
+
+def _unlike(rival: tuple[Value, ...], written: Written) -> Formula:
+    """The array is longer or shorter, or an item to come differs."""
+    differences = [
+        ArrayShape((*[ALWAYS] * index, ~among((rival[index],)))) for index in range(written.size, len(rival))
+    ]
+    shorter = [ArrayShape(most=len(rival) - 1)] if rival else []
+    return either([*shorter, ArrayShape(least=len(rival) + 1), *differences])

@@ -1,0 +1,154 @@
+"""How the alternatives for an array or an object carry on past one more member."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import islice
+
+from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, Constraint, among
+from lmfe_heal.parsers.json_schema.logic.formulas import (
+    Both,
+    Either,
+    Formula,
+    Plan,
+    Shape,
+    both,
+    is_implied,
+    parts_of,
+    rewritten,
+    shapes_in,
+    solve,
+)
+from lmfe_heal.parsers.json_schema.logic.values import FRESH, NOTHING_WRITTEN, Position, Value, Written
+
+MAX_SPREAD = 32
+"""Clauses are multiplied out only while that gives no more alternatives than this, or than one clause has."""
+
+MAX_CASES = 256
+"""The most cases into which one member's values are split. Values in further cases are not offered."""
+
+
+def spread(formula: Formula, blank: Shape) -> list[Formula]:
+    """Satisfiable alternatives whose union is the formula.
+
+    A clause that is left whole costs nothing until a member decides it, but the constraints in it
+    must then be negated. So those that describe members of their own are multiplied out.
+    """
+    done: list[Formula] = []
+    pending = [formula]
+    while pending:
+        shape, clauses = parts_of(pending.pop())
+        shape = shape or blank
+        if shape.plan(NOTHING_WRITTEN) is None:
+            continue
+        clauses = tuple([clause for clause in clauses if not is_implied(clause, shape)])
+        others = len(done) + len(pending)
+        rich = next(
+            (
+                c
+                for c in clauses
+                if _describes_members(c) and (others + len(c.options) <= MAX_SPREAD or not others)
+            ),
+            None,
+        )
+        if rich is not None:
+            rest = [shape, *[clause for clause in clauses if clause is not rich]]
+            pending += [both([*rest, option]) for option in reversed(rich.options)]
+        elif not clauses or solve(Both(shape, clauses), NOTHING_WRITTEN):
+            done.append(Both(shape, clauses) if clauses else shape)
+    return done
+
+
+def _describes_members(clause: Either) -> bool:
+    return any(
+        shape.declared or (isinstance(shape, ArrayShape) and shape.rest is not ALWAYS)
+        for shape in clause.shapes
+    )
+
+
+def branches(
+    formula: Formula, position: Position, written: Written, keeps_values: bool
+) -> list[tuple[Constraint, Formula]]:
+    """The cases for the member at `position`: what its value satisfies, and what then remains to hold.
+
+    No case is a dead end, whichever of its values is written.
+    """
+    after = written.plus(position, FRESH if keeps_values else None)
+    return list(
+        islice(_Cases(position, written, after).split(ALWAYS, formula, frozenset([ALWAYS])), MAX_CASES)
+    )
+
+
+class _Cases:
+    def __init__(self, position: Position, written: Written, after: Written) -> None:
+        self.position = position
+        self.written = written
+        self.after = after
+
+    def split(
+        self, case: Constraint, formula: Formula, asked: frozenset[Constraint]
+    ) -> Iterator[tuple[Constraint, Formula]]:
+        position, written = self.position, self.written
+        questions = (
+            q for shape in shapes_in(formula) for q in shape.questions(position, written) if q not in asked
+        )
+        question = next(questions, None)
+        if question is None:
+            yield from self._finish(case, formula)
+            return
+        found = False
+        # The last answer serves values that the readings of `question` disagree on, when there are no others.
+        for holds, condition in ((True, question), (False, ~question), (None, ALWAYS)):
+            if holds is None and found:
+                break
+            rest = rewritten(formula, lambda shape: shape.answered(position, written, question, holds))  # noqa: B023
+            if rest is not False and (case & condition).is_satisfiable():
+                for branch in self.split(case & condition, rest, asked | {question}):
+                    found = True
+                    yield branch
+
+    def _finish(self, case: Constraint, formula: Formula) -> Iterator[tuple[Constraint, Formula]]:
+        position, written, after = self.position, self.written, self.after
+        formula = _without_settled(formula, position, written, after)
+        solution = solve(formula, after)
+        if solution is None:
+            return
+        if any(shape.compares_values for shape in shapes_in(formula)):
+            rivals = _rivals(formula, solution[1], position, after)
+            dead_ends = [value for value in rivals if solve(formula, written.plus(position, value)) is None]
+            if dead_ends:
+                case &= ~among(dead_ends)
+        if case.is_satisfiable():
+            yield case, formula
+
+
+def _without_settled(formula: Formula, position: Position, written: Written, after: Written) -> Formula:
+    """Takes in the answers that needed no asking, and drops the clauses that now hold for good."""
+    formula = rewritten(formula, lambda shape: shape.answered(position, written, ALWAYS, True))
+    shape, clauses = parts_of(formula)
+    if not clauses or shape is None:
+        return formula
+    rest = [rewritten(clause, lambda part: part.is_settled(after) or part) for clause in clauses]
+    return formula if rest == list(clauses) else both([shape, *rest])
+
+
+def _rivals(formula: Formula, plan: Plan, position: Position, after: Written) -> set[Value]:
+    """The only values at `position` that may spoil `plan`, which was made for a value unlike any other."""
+    if isinstance(formula, ArrayShape) and not (
+        formula.counters or formula.excluded or position < formula.horizon()
+    ):
+        return set()  # All its items are alike, so one value leaves as much room as another.
+    shapes = shapes_in(formula)
+    later = dict(plan())
+    rivals = (
+        set(later.values())
+        if any(isinstance(shape, ArrayShape) and shape.unique for shape in shapes)
+        else set()
+    )
+    whole = {**dict(after.members), **later}
+    for excluded in {value for shape in shapes for value in shape.excluded}:
+        members = dict(enumerate(excluded) if isinstance(excluded, tuple) else excluded)
+        if position in members and {**members, position: FRESH} == whole:
+            rivals.add(members[position])
+    return rivals

@@ -1,0 +1,314 @@
+"""Constraints on one value. Each is worked out on demand, for one kind of value at a time.
+
+The *form* of a constraint for a kind is True, False, or a set of that kind: `Strings`, `Numbers`, or a
+formula over shapes. Where the readings of a schema differ (two regex dialects; exact decimals and
+floats), both a constraint's form and its negation's hold only the values on which they agree.
+"""
+
+from __future__ import annotations
+
+import operator
+import threading
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from functools import reduce
+from itertools import count, islice
+from typing import Any
+
+from lmfe_heal.parsers.json_schema.logic import formulas
+from lmfe_heal.parsers.json_schema.logic.formulas import Plan
+from lmfe_heal.parsers.json_schema.logic.numbers import ALL_NUMBERS
+from lmfe_heal.parsers.json_schema.logic.strings import ALL_STRINGS
+from lmfe_heal.parsers.json_schema.logic.values import (
+    ALL_KINDS,
+    ARRAY,
+    ATOMS,
+    CONTAINERS,
+    KINDS,
+    NOTHING_WRITTEN,
+    NUMBER,
+    STRING,
+    Value,
+)
+
+Form = Any
+
+_serials = count()
+
+
+def meet(kind: int, forms: Iterable[Form]) -> Form:
+    if kind & CONTAINERS:
+        return formulas.both(forms)
+    sets = []
+    for form in forms:
+        if form is False:
+            return False
+        if form is not True:
+            sets.append(form)
+    return (reduce(operator.and_, dict.fromkeys(sets)) or False) if sets else True
+
+
+def join(kind: int, forms: Iterable[Form]) -> Form:
+    if kind & CONTAINERS:
+        return formulas.either(forms)
+    sets = {}
+    for form in forms:
+        if form is True:
+            return True
+        if form:
+            sets[form] = None
+    return type(next(iter(sets))).union(sets) if len(sets) > 1 else next(iter(sets), False)
+
+
+class Constraint:
+    __slots__ = ("derived", "kinds", "satisfiable", "serial")
+
+    def __init__(self) -> None:
+        self.serial = next(_serials)
+        self.satisfiable: bool | None = None
+        self.kinds: int | None = None
+        self.derived: dict[Hashable, Any] = {}
+        """Whatever has been worked out from it, here or by the parser's states."""
+
+    def compile(self, kind: int, positive: bool) -> Form:
+        raise NotImplementedError
+
+    def possible_kinds(self) -> int:
+        """Values of other kinds surely break it. It looks at no member of a container."""
+        return ALL_KINDS
+
+    def form(self, kind: int, positive: bool = True) -> Form:
+        key = kind if positive else -kind
+        form = self.derived.get(key)
+        if form is None:
+            form = self.derived.setdefault(key, self.compile(kind, positive))
+        return form
+
+    def scalars(self, kind: int) -> Any:
+        """Its `Strings` or `Numbers`, or False."""
+        form = self.form(kind)
+        return (ALL_STRINGS if kind == STRING else ALL_NUMBERS) if form is True else form
+
+    def __invert__(self) -> Constraint:
+        negation: Constraint = self.derived.get(_Not) or self.derived.setdefault(_Not, _Not(self))
+        return negation
+
+    def __and__(self, other: Constraint) -> Constraint:
+        if self is ALWAYS or self is other:
+            return other
+        return self if other is ALWAYS else all_of((self, other))
+
+    def is_satisfiable(self) -> bool:
+        return _prove(self) if self.satisfiable is None else self.satisfiable
+
+    def allowed_kinds(self) -> int:
+        """The kinds of the values that satisfy it."""
+        if self.kinds is None:
+            possible = self.possible_kinds()
+            self.kinds = sum([kind for kind in KINDS if kind & possible and self._allows(kind)])
+        return self.kinds
+
+    def examples(self, limit: int) -> list[Value]:
+        """Different values that satisfy it: `limit` of them, unless there are fewer."""
+        found: list[Value] = self.derived.get("examples", [])
+        if len(found) < limit:
+            found = self.derived["examples"] = list(islice(self._each_example(), limit))
+        return found[:limit]
+
+    def is_within(self, other: Constraint) -> bool:
+        """A quick test, which may miss, that each of its values satisfies `other`."""
+        if other is self or other is ALWAYS or self is NEVER:
+            return True
+        if not isinstance(other, _Not):
+            return False
+        shared = self.possible_kinds() & other.inner.possible_kinds()
+        if shared & CONTAINERS:
+            return False
+        for kind in KINDS:
+            if kind & shared and (own := self.form(kind)) and (wanted := other.form(kind)) is not True:
+                if own is True or not wanted or not own.is_within(wanted):
+                    return False
+        return True
+
+    def includes(self, other: Constraint) -> bool:
+        """Whether it is `other`, or a conjunction with all the parts of `other`."""
+        mine, theirs = (part.parts if isinstance(part, _All) else (part,) for part in (self, other))
+        return set(theirs) <= set(mine)
+
+    def _allows(self, kind: int) -> bool:
+        return self._plan(kind) is not None if kind & CONTAINERS else bool(self.form(kind))
+
+    def _plan(self, kind: int) -> Plan | None:
+        """The first plan found is kept: it rests only on what was proved before it, so it never loops."""
+        plan: Plan | None = self.derived.get(("plan", kind))
+        if plan is None:
+            form = self.form(kind)
+            if isinstance(form, bool):
+                return list if form else None
+            shape, _ = formulas.parts_of(form)
+            rooted = form if shape is not None else formulas.both((type(form.shapes[0])(), form))
+            solution = formulas.solve(rooted, NOTHING_WRITTEN)
+            if solution is not None:
+                plan = self.derived.setdefault(("plan", kind), solution[1])
+        return plan
+
+    def _first_kind(self) -> int:
+        possible = self.possible_kinds()
+        for kind in KINDS:
+            if kind & possible and self._allows(kind):
+                return self.derived.setdefault("first kind", kind)  # type: ignore[no-any-return]
+        return 0
+
+    def _each_example(self) -> Iterator[Value]:
+        for kind in (STRING, NUMBER):
+            if self.form(kind):
+                yield from self.scalars(kind).examples()
+        yield from (atom for kind, atom in ATOMS.items() if self.form(kind))
+        # Each remainder is kept, so that a recursive schema meets the same objects and its proof ends.
+        rest = self & of_kinds(CONTAINERS) if self.possible_kinds() & ~CONTAINERS else self
+        while rest.is_satisfiable():
+            if "example" not in rest.derived:
+                kind = rest.derived.get("first kind") or rest._first_kind()
+                plan = rest._plan(kind)
+                assert plan is not None
+                value = tuple([item for _, item in plan()]) if kind == ARRAY else frozenset(plan())
+                rest.derived.setdefault("example", (value, rest & ~among((value,))))
+            value, rest = rest.derived["example"]
+            yield value
+
+
+class _Kinds(Constraint):
+    """Any value of some kinds."""
+
+    __slots__ = ()
+
+    def __init__(self, kinds: int) -> None:
+        super().__init__()
+        self.kinds = kinds
+        self.satisfiable = bool(kinds)
+
+    def compile(self, kind: int, positive: bool) -> Form:
+        return bool(kind & self.allowed_kinds()) == positive
+
+    def possible_kinds(self) -> int:
+        return self.allowed_kinds()
+
+    def __invert__(self) -> Constraint:
+        if self is ALWAYS or self is NEVER:
+            return NEVER if self is ALWAYS else ALWAYS
+        return super().__invert__()
+
+
+of_kinds: Callable[[int], Constraint] = [_Kinds(kinds) for kinds in range(ALL_KINDS + 1)].__getitem__
+ALWAYS = of_kinds(ALL_KINDS)
+NEVER = of_kinds(0)
+
+
+class _Not(Constraint):
+    __slots__ = ("inner",)
+
+    def __init__(self, inner: Constraint) -> None:
+        super().__init__()
+        self.inner = inner
+        self.serial = inner.serial
+
+    def compile(self, kind: int, positive: bool) -> Form:
+        return self.inner.form(kind, not positive)
+
+    def possible_kinds(self) -> int:
+        if not isinstance(self.inner, _All):
+            return ALL_KINDS
+        return reduce(operator.or_, [(~part).possible_kinds() for part in self.inner.parts])
+
+    def __invert__(self) -> Constraint:
+        return self.inner
+
+
+class _All(Constraint):
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: tuple[Constraint, ...]) -> None:
+        super().__init__()
+        self.parts = parts
+
+    def compile(self, kind: int, positive: bool) -> Form:
+        return (meet if positive else join)(kind, (part.form(kind, positive) for part in self.parts))
+
+    def possible_kinds(self) -> int:
+        return reduce(operator.and_, [part.possible_kinds() for part in self.parts])
+
+
+def all_of(constraints: Iterable[Constraint]) -> Constraint:
+    """Equal conjunctions are one object, which is what makes a recursive schema finite."""
+    parts: dict[Constraint, None] = {}
+    for constraint in constraints:
+        if constraint is NEVER:
+            return NEVER
+        if isinstance(constraint, _All):
+            parts.update(dict.fromkeys(constraint.parts))
+        elif constraint is not ALWAYS:
+            parts[constraint] = None
+    if len(parts) < 2:
+        return next(iter(parts), ALWAYS)
+    if any(isinstance(part, _Not) and part.inner in parts for part in parts):
+        return NEVER
+    # The newest part keeps it, so that it goes when any of its parts would.
+    keeper, key = max(parts, key=operator.attrgetter("serial")).derived, frozenset(parts)
+    conjunction: Constraint = keeper.get(key) or keeper.setdefault(key, _All(tuple(parts)))
+    return conjunction
+
+
+def any_of(constraints: Iterable[Constraint]) -> Constraint:
+    return ~all_of([~constraint for constraint in constraints])
+
+
+def among(values: Iterable[Value]) -> Constraint:
+    """Just these values."""
+    from lmfe_heal.parsers.json_schema.logic.enums import Among  # It is made of shapes, which use it.
+
+    return Among(values)
+
+
+class _Proof(threading.local):
+    """One question of satisfiability, with all the questions that it raises.
+
+    A value is finite, so a constraint that is met again while it is being proved counts as unsatisfiable
+    there. If it then proves satisfiable after all, what was concluded meanwhile is thrown away.
+    """
+
+    unproved: set[Constraint] | None = None
+    relied_on: set[Constraint]
+    misled: bool
+
+
+_proof = _Proof()
+
+
+def _prove(constraint: Constraint) -> bool:
+    unproved = _proof.unproved
+    if unproved is None:
+        return _start_proof(constraint)
+    if constraint in unproved:
+        _proof.relied_on.add(constraint)
+        return False
+    unproved.add(constraint)
+    if not constraint._first_kind():
+        return False
+    constraint.satisfiable = True
+    unproved.remove(constraint)
+    if constraint in _proof.relied_on:
+        _proof.misled = True
+    return True
+
+
+def _start_proof(constraint: Constraint) -> bool:
+    while constraint.satisfiable is None:
+        unproved: set[Constraint] = set()
+        try:
+            _proof.unproved, _proof.relied_on, _proof.misled = unproved, set(), False
+            _prove(constraint)
+        finally:
+            _proof.unproved = None
+        if not _proof.misled:
+            for failed in unproved:
+                failed.satisfiable = False
+    return constraint.satisfiable

@@ -1,0 +1,249 @@
+"""Whether the start of a number can still become one that is wanted. All in exact integer arithmetic."""
+
+from __future__ import annotations
+
+import math
+from bisect import bisect_left
+from collections.abc import Iterator
+from decimal import Decimal
+from enum import IntEnum
+from fractions import Fraction
+from functools import cached_property, lru_cache
+from typing import NamedTuple
+
+Interval = tuple[Fraction, Fraction]
+
+MAX_DIGITS = 64
+"""The longest run of digits, unless a bound needs more. Models loop on digits."""
+
+MAX_EXPONENT_DIGITS = 4
+_ANY_EXPONENT = (1 - 10**MAX_EXPONENT_DIGITS, 10**MAX_EXPONENT_DIGITS - 1)
+_SAFE_DIGITS = 15  # A float keeps this many, so a fraction that has no more is never read as a whole number.
+_FAR = 10**6  # An order of magnitude that no number reaches.
+
+
+class Spelling(IntEnum):
+    INTEGER = 0
+    """Digits alone."""
+    FLOAT = 1
+    """With a fraction, an exponent or both."""
+    WHOLE_FLOAT = 2
+    """The same, but the fraction is all zeros and the exponent is not negative: `1.0`, `1e3`."""
+
+
+class Mantissa(NamedTuple):
+    """The digits before any exponent."""
+
+    negative: bool
+    value: int
+    whole_digits: int
+    fraction_digits: int
+
+
+@lru_cache(maxsize=2048)
+def _power(exponent: int) -> int:
+    return int(10**exponent)
+
+
+def decimal_of(number: Fraction) -> tuple[str, int]:
+    """A positive decimal's significant digits, and its order: it is 0.digits times ten to that."""
+    places = 0
+    if number.denominator > 1:
+        places = number.denominator.bit_length()
+        number *= _power(places)
+    # Decimal prints integers of any length, where str refuses the longest.
+    digits = str(Decimal(number.numerator))
+    return digits.rstrip("0"), len(digits) - places
+
+
+class _Side(NamedTuple):
+    """The magnitudes that a shape allows with one sign."""
+
+    ends: list[tuple[int, int, int, int]]
+    """Each interval as the numerators and denominators of its ends."""
+    highs: list[Fraction]
+    orders: list[tuple[int, int]]
+    """The ranges of orders that hold any interval, highest first."""
+
+
+_decimal_of_end = lru_cache(maxsize=8192)(
+    lambda numerator, denominator: decimal_of(Fraction(numerator, denominator))
+)
+
+
+class NumberShape:
+    """The numbers of one spelling in some intervals that are multiples of `step` and of no `non_steps`."""
+
+    def __init__(
+        self,
+        spelling: Spelling,
+        intervals: tuple[Interval, ...],
+        step: Fraction | None,
+        non_steps: frozenset[Fraction],
+    ) -> None:
+        self.spelling = spelling
+        self.is_float = spelling is not Spelling.INTEGER
+        self.intervals = intervals
+        self.step = step
+        self.non_steps = non_steps
+        self.keeps_precision = self.is_float and 1 in non_steps
+        self.has_zero = not non_steps and any(low.numerator <= 0 <= high.numerator for low, high in intervals)
+
+    @cached_property
+    def ends(self) -> list[tuple[str, int]]:
+        """`decimal_of` each end but zero."""
+        pairs = {
+            (abs(end.numerator), end.denominator) for interval in self.intervals for end in interval if end
+        }
+        return [_decimal_of_end(*pair) for pair in pairs]
+
+    @cached_property
+    def digits_needed(self) -> int:
+        """A run of digits that is long enough for the ends, and to reach each interval."""
+        needed = [len(digits) for digits, _ in self.ends]
+        if not self.is_float:
+            nearest = [min(abs(low), abs(high)) for low, high in self.intervals if low > 0 or high < 0]
+            needed += [decimal_of(number)[1] + 1 for number in (*nearest, self.step) if number]
+        return max([MAX_DIGITS, *needed])
+
+    @cached_property
+    def _sides(self) -> tuple[_Side, _Side]:
+        return self._side(self.intervals), self._side(
+            [(-high, -low) for low, high in reversed(self.intervals)]
+        )
+
+    def _side(self, intervals: tuple[Interval, ...] | list[Interval]) -> _Side:
+        side = _Side([], [], [])
+        floor, ceiling = (-300, _SAFE_DIGITS) if self.keeps_precision else (-_FAR, _FAR)
+        if self.step is not None:
+            floor = max(floor, decimal_of(self.step)[1])
+        for low, high in intervals:
+            if high.numerator > 0:
+                side.ends.append((max(low.numerator, 0), low.denominator, high.numerator, high.denominator))
+                side.highs.append(high)
+                first = max(floor, _decimal_of_end(*side.ends[-1][:2])[1]) if low.numerator > 0 else floor
+                last = min(ceiling, _decimal_of_end(*side.ends[-1][2:])[1])
+                if side.orders and first <= side.orders[0][1] + 1:
+                    first = side.orders.pop(0)[0]
+                side.orders.insert(0, (first, last))
+        return side
+
+    def can_be_written(self) -> bool:
+        return self.has_zero or (
+            bool(self.intervals) and (self.can_start(False, 0) or self.can_start(True, 0))
+        )
+
+    def can_start(self, negative: bool, run: int) -> bool:
+        """Whether any number with this sign is allowed. `run` may raise the limit on digits."""
+        starts = (Mantissa(negative, digit, 1, 0) for digit in range(1, 10))
+        return self.has_zero or any(self.can_grow(start, False, run) for start in starts)
+
+    def can_grow(self, start: Mantissa, in_fraction: bool, run: int) -> bool:
+        """Whether a mantissa that may still take digits can lead to an allowed number."""
+        run = max(run, self.digits_needed)
+        if start.whole_digits > run or start.fraction_digits > run:
+            return False
+        whole_room = 0 if in_fraction or not start.value else run - start.whole_digits
+        if self.spelling is Spelling.FLOAT:
+            room = whole_room + run - start.fraction_digits
+            if start.value:
+                return self._reaches(start, room, (-_FAR, _FAR))
+            more = (start._replace(value=digit) for digit in range(1, 10))
+            return self.has_zero or (
+                room > 0 and any(self._reaches(m, room - 1, (-_FAR, _FAR)) for m in more)
+            )
+        if not self.is_float and in_fraction:
+            return False
+        return self._reaches_whole(start, whole_room, (0, _FAR if self.is_float else whole_room))
+
+    def can_scale(self, mantissa: Mantissa, exponents: tuple[int, int] = _ANY_EXPONENT) -> bool:
+        """Whether a finished mantissa is allowed with some exponent in this range."""
+        if self.spelling is Spelling.FLOAT:
+            return self._reaches(mantissa, 0, exponents) if mantissa.value else self.has_zero
+        return exponents[1] >= 0 and self._reaches_whole(mantissa, 0, (max(0, exponents[0]), exponents[1]))
+
+    def _reaches_whole(self, start: Mantissa, room: int, exponents: tuple[int, int]) -> bool:
+        if not start.value:
+            return self.has_zero
+        return start.value % _power(start.fraction_digits) == 0 and self._reaches(start, room, exponents)
+
+    def _reaches(self, start: Mantissa, room: int, exponents: tuple[int, int]) -> bool:
+        """Whether `start`, with up to `room` more digits, is allowed at some scale in `exponents`."""
+        size = len(str(start.value))
+        if self.keeps_precision:
+            room = min(room, _SAFE_DIGITS - size)
+            if room < 0:
+                return False
+        if self.step is not None and room < len(str(self._stubborn_factor)):
+            # No power of ten helps with this factor, so trying each scale would be in vain.
+            if -start.value * _power(room) % self._stubborn_factor >= _power(room):
+                return False
+        side, order = self._sides[start.negative], size - start.fraction_digits
+        for first, last in side.orders:
+            lowest, highest = max(first - order, exponents[0]), min(last - order, exponents[1])
+            for exponent in _likeliest_first(lowest, highest):
+                more = room if self.spelling is Spelling.FLOAT else min(room, exponent)
+                least = start.value * _power(more)
+                scale = exponent - start.fraction_digits - more
+                if self._holds_any(side, least, least + _power(more) - 1, scale):
+                    return True
+        return False
+
+    @cached_property
+    def _stubborn_factor(self) -> int:
+        factor = self.step.numerator if self.step else 1
+        while (shared := math.gcd(factor, 10)) > 1:
+            factor //= shared
+        return factor
+
+    def _holds_any(self, side: _Side, least: int, most: int, scale: int) -> bool:
+        """Whether some n from `least` to `most` is allowed as n times ten to the `scale`."""
+        up, down = (_power(scale), 1) if scale >= 0 else (1, _power(-scale))
+        start = bisect_left(side.highs, Fraction(least * up, down)) if len(side.highs) > 8 else 0
+        for index in range(start, len(side.ends)):
+            low, low_divisor, high, high_divisor = side.ends[index]
+            first = max(least, -(-low * down // (low_divisor * up)))
+            if first > most:
+                break
+            last = min(most, high * down // (high_divisor * up))
+            if first <= last and next(self._multiples(first, last, up, down), None) is not None:
+                return True
+        return False
+
+    def _multiples(self, first: int, last: int, up: int, down: int) -> Iterator[int]:
+        """Each n in the range for which n * up / down suits the steps."""
+        unit = 1 if self.step is None else _period(self.step, up, down)
+        periods = [_period(step, up, down) for step in self.non_steps]
+        if all(unit % period for period in periods):
+            for n in range(first + -first % unit, last + 1, unit):
+                if all(n % period for period in periods):
+                    yield n
+
+    def examples(self) -> Iterator[int | float]:
+        """Allowed values, simple ones first. Some may come twice."""
+        if self.has_zero:
+            yield 0
+        ends = [*self.ends, *[decimal_of(step) for step in (self.step, *self.non_steps) if step]]
+        finest = max([0, *[len(digits) - order for digits, order in ends]]) + 6
+        for places in range(finest if self.spelling is Spelling.FLOAT else 1):
+            down = _power(places)
+            for sign, side in zip((1, -1), self._sides, strict=True):
+                for low, low_divisor, high, high_divisor in side.ends:
+                    first, last = max(1, -(-low * down // low_divisor)), high * down // high_divisor
+                    for n in self._multiples(first, last, 1, down):
+                        if self.is_float and len(str(n).rstrip("0")) > (_SAFE_DIGITS if first < last else 17):
+                            break
+                        yield sign * n / down if self.is_float else sign * n
+
+
+def _period(step: Fraction, up: int, down: int) -> int:
+    """n * up / down is a multiple of `step` exactly when n is a multiple of this."""
+    whole = step.numerator * down
+    return whole // math.gcd(whole, step.denominator * up)
+
+
+def _likeliest_first(lowest: int, highest: int) -> Iterator[int]:
+    """Small exponents keep the arithmetic cheap, so one is tried before all the rest from the top down."""
+    if lowest <= 0 < highest - 2:
+        yield 0
+    yield from range(highest, lowest - 1, -1)

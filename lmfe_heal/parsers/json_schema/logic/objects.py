@@ -1,0 +1,252 @@
+"""Conditions on an object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property, lru_cache
+from itertools import chain, islice
+from typing import NamedTuple
+
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, among
+from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Plan, Shape, both, either, solve
+from lmfe_heal.parsers.json_schema.logic.limits import MAX_SEARCH, search_too_long
+from lmfe_heal.parsers.json_schema.logic.strings import tighter
+from lmfe_heal.parsers.json_schema.logic.values import Value, Written, is_writable
+from lmfe_heal.parsers.regex.language import ANY, Language
+
+MAX_REGIONS = 64
+"""Past this many overlaps between key patterns, a key may match no further pattern once it matches one."""
+
+
+class KeyPattern(NamedTuple):
+    """The keys that match under every reading of a pattern, and those that match under some."""
+
+    surely: Language
+    maybe: Language
+
+
+class Rule(NamedTuple):
+    """A constraint on the value of each key that is not `exempt`, and matches all of `matching`,
+    and none of `missing`."""
+
+    constraint: Constraint
+    exempt: Mapping[str, object] | frozenset[str] = frozenset()
+    matching: tuple[KeyPattern, ...] = ()
+    missing: tuple[KeyPattern, ...] = ()
+
+    def may_cover(self, key: str) -> bool:
+        return key not in self.exempt and self.may_cover_unnamed(key)
+
+    def may_cover_unnamed(self, key: str) -> bool:
+        return all(pattern.maybe.matches(key) for pattern in self.matching) and not any(
+            pattern.surely.matches(key) for pattern in self.missing
+        )
+
+    def surely_covers(self, key: str) -> bool:
+        return (
+            key not in self.exempt
+            and all(pattern.surely.matches(key) for pattern in self.matching)
+            and not any(pattern.maybe.matches(key) for pattern in self.missing)
+        )
+
+
+@dataclass(eq=False)
+class ObjectShape(Shape):
+    named: Mapping[str, Constraint] = field(default_factory=dict)
+    rules: tuple[Rule, ...] = ()
+    """Each holds for every key that it covers."""
+    required: frozenset[str] = frozenset()
+    least: int = 0
+    most: int | None = None
+    somes: tuple[Rule, ...] = ()
+    """Each must hold for some key to come."""
+    excluded: frozenset[Value] = frozenset()
+    declared: tuple[str, ...] | None = None
+    invited: tuple[KeyPattern, ...] = ()
+    """The undeclared keys that the schema speaks of, and so means to allow."""
+
+    def __post_init__(self) -> None:
+        self.compares_values = bool(self.excluded)
+
+    def merge(self, other: ObjectShape) -> ObjectShape:
+        named = dict(self.named)
+        for key, constraint in other.named.items():
+            named[key] = named.get(key, ALWAYS) & constraint
+        declared = self.declared if other.declared is None else (*(self.declared or ()), *other.declared)
+        return ObjectShape(
+            named,
+            _joined(self.rules, other.rules),
+            self.required | other.required,
+            max(self.least, other.least),
+            tighter(self.most, other.most),
+            _joined(self.somes, other.somes),
+            self.excluded | other.excluded,
+            declared and tuple(dict.fromkeys(declared)),
+            self.invited + other.invited,
+        )
+
+    def value(self, key: str) -> Constraint:
+        constraint = self.named.get(key, ALWAYS)
+        for rule in self.rules:
+            if key not in rule.exempt and (
+                not (rule.matching or rule.missing) or rule.may_cover_unnamed(key)
+            ):
+                constraint &= rule.constraint
+        return constraint
+
+    def admits(self, key: str) -> bool:
+        return self.value(key).is_satisfiable() and is_writable(key)
+
+    @cached_property
+    def names(self) -> Mapping[str, object]:
+        """The keys that it treats in a way of their own. The others differ only by `patterns`."""
+        exempt = [rule.exempt for rule in self.rules + self.somes if rule.exempt is not self.named]
+        if not self.excluded and not any(exempt) and self.required <= self.named.keys():
+            return self.named
+        excluded = (key for value in self.excluded for key, _ in value)
+        return dict.fromkeys(chain(self.named, sorted(chain(self.required, excluded, *exempt))))
+
+    @cached_property
+    def patterns(self) -> tuple[KeyPattern, ...]:
+        return tuple(
+            dict.fromkeys(p for rule in self.rules + self.somes for p in rule.matching + rule.missing)
+        )
+
+    def closes(self, written: Written) -> bool:
+        return (
+            self.required <= written.keys
+            and self.least <= written.size
+            and (self.most is None or written.size <= self.most)
+            and not self.somes
+            and not (self.excluded and frozenset(written.members) in self.excluded)
+        )
+
+    def questions(self, position: str, written: Written) -> Iterable[Constraint]:
+        return [
+            self.value(position),
+            *[some.constraint for some in self.somes if some.surely_covers(position)],
+        ]
+
+    def answered(self, position: str, written: Written, question: Constraint, holds: bool | None) -> Formula:
+        if not holds:
+            return question is not self.value(position) and self
+        left = tuple(
+            some for some in self.somes if some.constraint is not question or not some.surely_covers(position)
+        )
+        return self if len(left) == len(self.somes) else replace(self, somes=left)
+
+    def implies(self, other: ObjectShape) -> bool:
+        if other.rules or other.least or other.most is not None or other.excluded:
+            return False
+        return (
+            not other.somes
+            and other.required <= self.required
+            and all(self.value(key).is_within(constraint) for key, constraint in other.named.items())
+        )
+
+    def is_settled(self, written: Written) -> bool:
+        open_ended = self.rules or self.excluded or self.most is not None
+        return not open_ended and self.named.keys() <= written.keys and self.closes(written)
+
+    def plan(self, written: Written) -> Plan | None:
+        missing = self.required - written.keys
+        room = None if self.most is None else self.most - written.size - len(missing)
+        if (room is not None and room < 0) or not all(map(self.admits, missing)):
+            return None
+        if self.somes:
+            return self._plan_some(written)
+        wanted = max(0, self.least - written.size - len(missing))
+        if wanted and ((room is not None and wanted > room) or not self._has_spare_keys(written, wanted)):
+            return None
+
+        def members() -> list[tuple[str, Value]]:
+            keys = chain(sorted(missing), islice(self._spare_keys(written), wanted))
+            return [(key, self.value(key).examples(1)[0]) for key in keys]
+
+        rivals = [value for value in self.excluded if value.issuperset(written.members)]
+        return self._plan_avoiding(rivals, written) if rivals else members
+
+    def _spare_keys(self, written: Written) -> Iterator[str]:
+        """The keys that could be added besides the required ones."""
+        yield from (
+            key
+            for key in self.names
+            if key not in written.keys and key not in self.required and self.admits(key)
+        )
+        for region in self._open_regions(written):
+            yield from unused_keys(region, self.names, written)
+
+    def _open_regions(self, written: Written) -> Iterator[Language]:
+        for region in regions(self.patterns):
+            key = next(unused_keys(region, self.names, written), None)
+            if key is not None and self.admits(key):
+                yield region
+
+    def _has_spare_keys(self, written: Written, wanted: int) -> bool:
+        if any(region.is_infinite() for region in self._open_regions(written)):
+            return True
+        found = sum(1 for _ in islice(self._spare_keys(written), min(wanted, MAX_SEARCH + 1)))
+        if found > MAX_SEARCH:
+            raise search_too_long()
+        return found == wanted
+
+    def _plan_some(self, written: Written) -> Plan | None:
+        """Gives the first of `somes` to a key. Of the keys without a name, one from each region is enough to try."""
+        some, rest = self.somes[0], replace(self, somes=self.somes[1:])
+        unnamed = (islice(unused_keys(region, self.names, written), 1) for region in regions(self.patterns))
+        for key in chain(self.names, *unnamed):
+            if key not in written.keys and some.surely_covers(key):
+                plan = rest.merge(having(key, some.constraint)).plan(written)
+                if plan is not None:
+                    return plan
+        return None
+
+    def _plan_avoiding(self, rivals: list[Value], written: Written) -> Plan | None:
+        free = replace(self, excluded=frozenset())
+        members = list(map(dict, rivals))
+        # One key with a value that no rival has there settles it, and nearly always there is one.
+        for key in chain(sorted(self.required - written.keys), islice(free._spare_keys(written), 3)):
+            taken = among({rival[key] for rival in members if key in rival})
+            plan = free.merge(having(key, ~taken)).plan(written)
+            if plan is not None:
+                return plan
+        solution = solve(both([free, *[_unlike(rival, written) for rival in members]]), written)
+        return solution and solution[1]
+
+
+def having(key: str, constraint: Constraint = ALWAYS) -> ObjectShape:
+    return ObjectShape({key: constraint}, required=frozenset((key,)))
+
+
+def lacking(keys: Iterable[str]) -> ObjectShape:
+    return ObjectShape(dict.fromkeys(keys, NEVER))
+
+
+def _unlike(rival: dict[str, Value], written: Written) -> Formula:
+    """A key to come is missing or differs, or there is another."""
+    differences = [
+        ObjectShape({key: ~among((value,))}) for key, value in rival.items() if key not in written.keys
+    ]
+    return either([*differences, ObjectShape(somes=(Rule(ALWAYS, rival),))])
+
+
+def _joined(first: tuple[Rule, ...], second: tuple[Rule, ...]) -> tuple[Rule, ...]:
+    return first + tuple([rule for rule in second if not any(rule is mine for mine in first)])
+
+
+@lru_cache(maxsize=512)
+def regions(patterns: tuple[KeyPattern, ...]) -> tuple[Language, ...]:
+    """Sets of keys that no pattern tells apart. The keys on which a pattern's readings differ are in none."""
+    unmatched: Language = ANY
+    matched: list[Language] = []
+    for pattern in patterns:
+        overlaps = [region & pattern.surely for region in matched] if len(matched) < MAX_REGIONS else []
+        candidates = [*overlaps, *[region & ~pattern.maybe for region in matched], unmatched & pattern.surely]
+        matched = [region for region in candidates if not region.is_empty()]
+        unmatched &= ~pattern.maybe
+    return (*matched, *([] if unmatched.is_empty() else [unmatched]))
+
+
+def unused_keys(region: Language, names: Mapping[str, object], written: Written) -> Iterator[str]:
+    return (key for key in region.words() if key not in names and key not in written.keys)

@@ -1,0 +1,121 @@
+"""Sets of strings."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from itertools import chain
+from typing import NamedTuple
+
+from lmfe_heal.parsers.json_schema.logic.limits import check_alternatives
+from lmfe_heal.parsers.regex.language import ANY, Language, any_of, one_of
+from lmfe_heal.parsers.regex.schema_pattern import schema_pattern
+
+_KEPT_APART = 4  # Up to this many languages are masked one by one, so that other schemas can share the masks.
+
+
+class TextShape(NamedTuple):
+    """The words of a language with a length in a range, less a few."""
+
+    language: Language = ANY
+    least: int = 0
+    most: int | None = None
+    excluded: frozenset[str] = frozenset()
+
+    def holds(self, text: str) -> bool:
+        return (
+            self.least <= len(text)
+            and (self.most is None or len(text) <= self.most)
+            and text not in self.excluded
+            and (self.language is ANY or self.language.matches(text))
+        )
+
+    def merge(self, other: TextShape) -> TextShape:
+        return TextShape(
+            self.language & other.language,
+            max(self.least, other.least),
+            tighter(self.most, other.most),
+            self.excluded | other.excluded,
+        )
+
+    def words(self) -> Iterator[str]:
+        return (word for word in self.language.words(self.least, self.most) if word not in self.excluded)
+
+    def is_empty(self) -> bool:
+        if self.most is not None and self.most < self.least:
+            return True
+        if self.least == 0 and self.most is None:
+            if self.language.is_empty():
+                return True
+        elif not self.language.fits(self.least, self.most):
+            return True
+        return bool(self.excluded) and next(self.words(), None) is None
+
+    def as_language(self) -> Language:
+        language = self.language & ~one_of(self.excluded)
+        if self.least == 0 and self.most is None:
+            return language
+        return (
+            language
+            & schema_pattern(f"^[^]{{{self.least},{'' if self.most is None else self.most}}}$").surely
+        )
+
+
+def tighter(first: int | None, second: int | None) -> int | None:
+    """The lower of two upper bounds, where None is no bound."""
+    return second if first is None else first if second is None else min(first, second)
+
+
+class Strings:
+    """Some words and some shapes. It is falsy if it is empty."""
+
+    __slots__ = ("shapes", "words")
+
+    def __init__(self, words: frozenset[str] = frozenset(), shapes: Iterable[TextShape] = ()) -> None:
+        self.words = words
+        self.shapes = _fewer([shape for shape in dict.fromkeys(shapes) if not shape.is_empty()])
+
+    @classmethod
+    def union(cls, sets: Iterable[Strings]) -> Strings:
+        sets = list(sets)
+        words = frozenset(chain.from_iterable(strings.words for strings in sets))
+        return cls(words, chain.from_iterable(strings.shapes for strings in sets))
+
+    def __bool__(self) -> bool:
+        return bool(self.words or self.shapes)
+
+    def __and__(self, other: Strings) -> Strings:
+        check_alternatives(len(self.shapes) * len(other.shapes))
+        words = self.words & other.words
+        for listed, shaped in ((self, other), (other, self)):
+            if shaped.shapes:
+                words |= {word for word in listed.words if shaped.holds(word)}
+        return Strings(words, [mine.merge(theirs) for mine in self.shapes for theirs in other.shapes])
+
+    def holds(self, text: str) -> bool:
+        return text in self.words or any(shape.holds(text) for shape in self.shapes)
+
+    def is_within(self, other: Strings) -> bool:
+        """A quick test that may miss."""
+        return not self.shapes and all(map(other.holds, self.words))
+
+    def examples(self) -> Iterator[str]:
+        given: set[str] = set()
+        for word in chain(sorted(self.words), *[shape.words() for shape in self.shapes]):
+            if word not in given:
+                given.add(word)
+                yield word
+
+    def as_language(self) -> Language:
+        return any_of([one_of(self.words), *[shape.as_language() for shape in self.shapes]])
+
+
+def _fewer(shapes: list[TextShape]) -> tuple[TextShape, ...]:
+    if len(shapes) <= _KEPT_APART:
+        return tuple(shapes)
+    groups: dict[TextShape, list[Language]] = {}
+    for shape in shapes:
+        groups.setdefault(shape._replace(language=ANY), []).append(shape.language)
+    return tuple(shape._replace(language=any_of(languages)) for shape, languages in groups.items())
+
+
+ALL_STRINGS = Strings(shapes=[TextShape()])

@@ -1,0 +1,73 @@
+"""JSON values in a hashable form whose `==` is JSON's equality."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+# The kinds of value, as bits.
+NULL, TRUE, FALSE, STRING, NUMBER, ARRAY, OBJECT = KINDS = (1, 2, 4, 8, 16, 32, 64)
+ALL_KINDS = 127
+CONTAINERS = ARRAY | OBJECT
+
+
+class _Atom:
+    """Python's own True and False won't do: they equal 1 and 0."""
+
+    def __init__(self, kind: int) -> None:
+        self.kind = kind
+
+
+Value = Any
+"""One of `ATOMS`, a str, an int, a float, a tuple (an array) or a frozenset of pairs (an object)."""
+
+Position = Any
+"""A key or an index."""
+
+ATOMS = {kind: _Atom(kind) for kind in (NULL, TRUE, FALSE)}
+FRESH = _Atom(0)
+"""Stands for a value that is still to be written, and that will equal no other."""
+
+_KIND_OF_TYPE = {str: STRING, int: NUMBER, float: NUMBER, tuple: ARRAY, frozenset: OBJECT}
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def kind_of(value: Value) -> int:
+    return _KIND_OF_TYPE.get(type(value)) or value.kind
+
+
+def is_writable(text: str) -> bool:
+    """False for text with a lone surrogate, which no UTF-8 output can hold."""
+    return text.isascii() or not _SURROGATE.search(text)
+
+
+def strings_in(value: Value) -> Iterator[str]:
+    """All strings in a value, keys included."""
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, tuple | frozenset):
+        for part in value:
+            yield from strings_in(part)
+
+
+class Written:
+    """What an unfinished array or object holds so far. `members` is kept only where values are compared."""
+
+    __slots__ = ("as_constraint", "keys", "members", "size")
+
+    def __init__(self, size: int, keys: frozenset[str], members: tuple[tuple[Position, Value], ...]) -> None:
+        self.size = size
+        self.keys = keys
+        self.members = members
+        self.as_constraint: Any = None
+
+    def plus(self, position: Position, value: Value = None) -> Written:
+        return Written(
+            self.size + 1,
+            self.keys | {position} if isinstance(position, str) else self.keys,
+            self.members if value is None else (*self.members, (position, value)),
+        )
+
+
+NOTHING_WRITTEN = Written(0, frozenset(), ())

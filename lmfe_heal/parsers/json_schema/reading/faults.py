@@ -1,0 +1,37 @@
+"""Where in a schema something is wrong. The place is only worked out once there is a fault."""
+
+from __future__ import annotations
+
+from typing import Any
+
+
+class Fault(Exception):
+    """Becomes a `SchemaError`. The reader fills in the keyword and the subschema where they are missing."""
+
+    def __init__(self, reason: str, keyword: str | None = None, schema: Any = None) -> None:
+        self.reason = reason
+        self.keyword = keyword
+        self.schema = schema
+
+
+def escape(segment: object) -> str:
+    return str(segment).replace("~", "~0").replace("/", "~1")
+
+
+def pointer_to(document: Any, identity: int) -> str | None:
+    """The JSON pointer of the part of `document` that has this `id`."""
+    pending: list[tuple[Any, Any]] = [(document, None)]
+    seen = set()
+    while pending:
+        part, path = pending.pop()
+        if id(part) == identity:
+            segments = []
+            while path is not None:
+                path, segment = path
+                segments.append(f"/{escape(segment)}")
+            return "".join(reversed(segments))
+        if isinstance(part, dict | list | tuple) and id(part) not in seen:
+            seen.add(id(part))
+            members = part.items() if isinstance(part, dict) else enumerate(part)
+            pending += [(member, (path, key)) for key, member in members]
+    return None

@@ -1,0 +1,231 @@
+"""One quick pass over a schema: it checks each keyword, follows each reference, and compiles nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import lru_cache
+from graphlib import CycleError, TopologicalSorter
+from typing import Any
+
+from lmfe_heal.errors import PatternError, SchemaError
+from lmfe_heal.parsers.json_schema.formats import format_named, pydantic_format
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint
+from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, Schema
+from lmfe_heal.parsers.json_schema.logic.values import OBJECT
+from lmfe_heal.parsers.json_schema.reading import drafts, literals
+from lmfe_heal.parsers.json_schema.reading.assembly import REFERENCES, assemble
+from lmfe_heal.parsers.json_schema.reading.faults import Fault, escape, pointer_to
+from lmfe_heal.parsers.json_schema.reading.references import Documents, Library, Scope
+from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern, pydantic_pattern, schema_pattern
+
+
+def read_schema(
+    document: Any, documents: Documents, *, check_formats: bool, for_pydantic: bool
+) -> Constraint:
+    """Raises `SchemaError` for a schema that is malformed, can't be enforced, or has no valid instance."""
+    bound_names: tuple[str, ...] = ()
+    while True:
+        reader = _Reader(Library(documents, bound_names), check_formats, for_pydantic)
+        try:
+            root = reader.read_document(document)
+            # Only now is it known which dynamic anchors make one subschema mean several things.
+            if len(reader.library.dynamic_names) > len(bound_names):
+                bound_names = tuple(sorted(reader.library.dynamic_names))
+            elif root.is_satisfiable():
+                return root
+            else:
+                raise reader.locate_emptiness(root, document)
+        except Fault as fault:
+            raise _error(fault, document, reader.library) from None
+
+
+def _error(fault: Fault, document: Any, library: Library) -> SchemaError:
+    identity = fault.schema if isinstance(fault.schema, int) else id(fault.schema)
+    reason, pointer = fault.reason, pointer_to(document, identity)
+    for scope in library.scopes.values():
+        if pointer is None and (pointer := pointer_to(scope.root, identity)) is not None:
+            reason += f" (in the document {scope.root.get(scope.draft.identifier) or 'from the registry'})"
+    keyword = "" if fault.keyword is None else f"/{escape(fault.keyword)}"
+    return SchemaError(reason, pointer=(pointer or "") + keyword, keyword=fault.keyword)
+
+
+class _Reader:
+    def __init__(self, library: Library, check_formats: bool, for_pydantic: bool) -> None:
+        self.library = library
+        self._check_formats = check_formats
+        self._for_pydantic = for_pydantic
+        self._referring: list[tuple[Schema, dict[str, Any], Scope]] = []
+
+    def read_document(self, document: Any) -> Constraint:
+        library = self.library
+        draft = library.draft_of(document, drafts.DEFAULT)
+        scope = library.scope(document, draft, None, (None,) * len(library.bound_names))
+        root = self.schema(document, scope)
+        # References wait in a list that grows as it is read, so a long chain of them needs no deep stack.
+        for constraint, schema, scope in self._referring:
+            try:
+                targets = [
+                    self._target(name, constraint.keywords[name], scope)
+                    for name in REFERENCES
+                    if name in constraint.keywords
+                ]
+            except Fault as fault:
+                fault.schema = fault.schema or schema
+                raise
+            constraint.keywords["references"] = targets
+            constraint.also = (*targets, *constraint.also)
+        if self._referring:
+            self._refuse_loops()
+        return root
+
+    def _target(self, keyword: str, reference: str, scope: Scope) -> Constraint:
+        schema, scope = scope.follow(keyword, reference)
+        if not isinstance(schema, dict | bool):
+            raise Fault(f"{reference!r} leads to something that is not a schema", keyword)
+        return self.schema(schema, scope)
+
+    def schema(self, schema: Any, scope: Scope) -> Constraint:
+        if not isinstance(schema, dict):
+            if isinstance(schema, bool):
+                return ALWAYS if schema else NEVER
+            raise literals.unexpected(schema, "a schema, which is an object, true or false")
+        if scope.draft.identifier in schema or "$schema" in schema:
+            scope = scope.enter(schema)
+        constraint = scope.constraints.get(id(schema))
+        if constraint is None:
+            constraint = scope.constraints[id(schema)] = self._read(schema, scope)
+        return constraint
+
+    def _read(self, schema: dict[str, Any], scope: Scope) -> Constraint:
+        draft, keywords = scope.draft, {}
+        plain, nested = _readers(draft)
+        hidden = draft.reference_hides_siblings and "$ref" in schema
+        for name, value in (("$ref", schema["$ref"]),) if hidden else schema.items():
+            try:
+                if name in plain:
+                    keywords[name] = plain[name](value)
+                elif name in nested and (found := nested[name](self, value, scope)) is not None:
+                    keywords[name] = found
+            except Fault as fault:
+                if fault.schema is None:
+                    fault.schema, fault.keyword = schema, name
+                raise
+        constraint = assemble(keywords, draft, plain_integers=self._for_pydantic)
+        if not keywords.keys().isdisjoint(REFERENCES) and isinstance(constraint, Schema):
+            self._referring.append((constraint, schema, scope))
+        return constraint
+
+    def schemas(self, value: Any, scope: Scope) -> tuple[Constraint, ...]:
+        return tuple([self.schema(part, scope) for part in literals.listed(value)])
+
+    def schema_or_schemas(self, value: Any, scope: Scope) -> Constraint | tuple[Constraint, ...]:
+        return self.schemas(value, scope) if isinstance(value, list | tuple) else self.schema(value, scope)
+
+    def schemas_by_key(self, value: Any, scope: Scope) -> dict[str, Constraint]:
+        return {key: self.schema(part, scope) for key, part in literals.mapping(value).items()}
+
+    def schemas_by_pattern(self, value: Any, scope: Scope) -> list[tuple[SchemaPattern, Constraint]]:
+        return [(self.pattern(key, scope), part) for key, part in self.schemas_by_key(value, scope).items()]
+
+    def dependencies(self, value: Any, scope: Scope) -> dict[str, Constraint | frozenset[str]]:
+        return {
+            key: literals.names(part) if isinstance(part, list | tuple) else self.schema(part, scope)
+            for key, part in literals.mapping(value).items()
+        }
+
+    def pattern(self, value: Any, scope: Scope) -> SchemaPattern:
+        try:
+            return (pydantic_pattern if self._for_pydantic else schema_pattern)(literals.text(value))
+        except PatternError as error:
+            raise Fault(str(error)) from None
+
+    def format(self, value: Any, scope: Scope) -> SchemaPattern | None:
+        named = pydantic_format if self._for_pydantic else format_named
+        return named(literals.text(value)) if self._check_formats else None
+
+    def _refuse_loops(self) -> None:
+        graph: dict[Schema, list[Schema]] = {}
+        pending = [constraint for constraint, _, _ in self._referring]
+        while pending:
+            constraint = pending.pop()
+            if constraint not in graph:
+                parts = _applied_in_place(constraint.keywords)
+                graph[constraint] = [part for part in parts if isinstance(part, Schema) and part.also]
+                pending += graph[constraint]
+        try:
+            TopologicalSorter({constraint: parts for constraint, parts in graph.items() if parts}).prepare()
+        except CycleError as error:
+            schema = next(schema for constraint, schema, _ in self._referring if constraint in error.args[1])
+            reason = "this reference leads back to itself without going into a member, so it says nothing; remove it"
+            raise Fault(reason, next(name for name in REFERENCES if name in schema), schema) from None
+
+    def locate_emptiness(self, constraint: Constraint, document: Any) -> Fault:
+        """Follows what is required down to the innermost subschema that nothing satisfies."""
+        scopes = self.library.scopes.values()
+        origins = {found: identity for scope in scopes for identity, found in scope.constraints.items()}
+        path = [constraint]
+        while isinstance(schema := path[-1], Schema):
+            keywords = schema.keywords
+            needed = [*keywords.get("references", ()), *keywords.get("allOf", ())]
+            if schema.types == OBJECT:
+                required = keywords.get("required", ())
+                needed += [part for key, part in keywords.get("properties", {}).items() if key in required]
+            empty = [
+                part for part in needed if part in origins and part not in path and not part.is_satisfiable()
+            ]
+            if not empty:
+                break
+            path.append(empty[0])
+        reason = "no value that can be written satisfies this schema"
+        return Fault(reason, None, origins[path[-1]] if len(path) > 1 else document)
+
+
+def _applied_in_place(keywords: Keywords) -> list[Constraint]:
+    parts = [part for name in ("references", "allOf", "anyOf", "oneOf") for part in keywords.get(name, ())]
+    parts += [keywords[name] for name in ("not", "if", "then", "else") if name in keywords]
+    return parts + [
+        part for name in ("dependentSchemas", "dependencies") for part in keywords.get(name, {}).values()
+    ]
+
+
+_PLAIN: dict[str, Callable[[Any], Any]] = {
+    "type": lambda value: (type(value) is str and literals.TYPES.get(value)) or literals.types(value),
+    "enum": literals.constants,
+    "const": lambda value: (literals.constant(value),),
+    "multipleOf": literals.step,
+    "uniqueItems": literals.flag,
+    "required": literals.names,
+    "dependentRequired": literals.names_by_key,
+    **dict.fromkeys(REFERENCES, literals.text),
+    **dict.fromkeys(("minimum", "maximum"), literals.number),
+    **dict.fromkeys(("exclusiveMinimum", "exclusiveMaximum"), literals.bound_or_flag),
+    **{
+        end + what: literals.count
+        for end in ("min", "max")
+        for what in ("Length", "Items", "Contains", "Properties")
+    },
+}
+
+_NESTED: dict[str, Callable[[_Reader, Any, Scope], Any]] = {
+    "items": _Reader.schema_or_schemas,
+    "patternProperties": _Reader.schemas_by_pattern,
+    "dependencies": _Reader.dependencies,
+    "pattern": _Reader.pattern,
+    "format": _Reader.format,
+    **dict.fromkeys(("properties", "dependentSchemas"), _Reader.schemas_by_key),
+    **dict.fromkeys(("allOf", "anyOf", "oneOf", "prefixItems"), _Reader.schemas),
+    **dict.fromkeys(("not", "if", "then", "else", "contains", "propertyNames"), _Reader.schema),
+    **{
+        what + kind: _Reader.schema
+        for what in ("additional", "unevaluated")
+        for kind in ("Items", "Properties")
+    },
+}
+
+
+@lru_cache(maxsize=16)
+def _readers(draft: drafts.Draft) -> tuple[dict[str, Callable[[Any], Any]], dict[str, Callable[..., Any]]]:
+    return (
+        {name: read for name, read in _PLAIN.items() if name in draft.keywords},
+        {name: read for name, read in _NESTED.items() if name in draft.keywords},
+    )

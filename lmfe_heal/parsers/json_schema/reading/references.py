@@ -1,0 +1,156 @@
+"""Where a reference leads. `referencing` finds the documents, and none is ever fetched."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Mapping
+from functools import cached_property
+from typing import Any
+
+from referencing import Registry, Resource
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DynamicAnchor, lookup_recursive_ref
+
+from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+from lmfe_heal.parsers.json_schema.reading import drafts
+from lmfe_heal.parsers.json_schema.reading.drafts import Draft
+from lmfe_heal.parsers.json_schema.reading.faults import Fault
+
+Documents = Registry[Any] | Mapping[str, Any] | None
+
+RECURSIVE = ""
+"""Stands for `$recursiveAnchor` among the names of dynamic anchors."""
+
+
+class Scope:
+    """A schema resource, as reached in one way. Subschemas mean the same wherever the scope is the same."""
+
+    def __init__(
+        self, library: Library, root: Any, draft: Draft, outer: Scope | None, bindings: Hashable
+    ) -> None:
+        self.library = library
+        self.root = root
+        self.draft = draft
+        self.outer = outer
+        self.bindings = bindings
+        """What the dynamic anchors stand for here."""
+        self.constraints: dict[int, Constraint] = {}
+        self.targets: dict[tuple[str, str], tuple[Any, Scope]] = {}
+
+    @cached_property
+    def resolver(self) -> Any:
+        """Made late, as most schemas have no reference."""
+        resource = self.draft.specification.create_resource(self.root)
+        if self.outer is not None:
+            return self.outer.resolver.in_subresource(resource)
+        return self.library.registry(self.draft).resolver_with_root(resource)
+
+    def enter(self, schema: dict[str, Any]) -> Scope:
+        """The scope of a subschema that has an identifier or names a draft."""
+        if schema is self.root:
+            return self
+        draft = self.library.draft_of(schema, self.draft)
+        identifier = schema.get(draft.identifier)
+        hidden = draft.reference_hides_siblings and "$ref" in schema
+        if draft is self.draft and (hidden or not isinstance(identifier, str) or identifier[:1] in "#"):
+            return self
+        return self.library.scope(schema, draft, self, self.bindings)
+
+    def follow(self, keyword: str, reference: str) -> tuple[Any, Scope]:
+        """The schema that a reference names, and its scope."""
+        if (keyword, reference) not in self.targets:
+            try:
+                self.targets[keyword, reference] = self._look_up(keyword, reference)
+            except Unresolvable:
+                hint = (
+                    ""
+                    if reference.startswith("#")
+                    else "; pass the document in registry=, as none is fetched"
+                )
+                raise Fault(f"{reference!r} leads nowhere{hint}", keyword) from None
+            except (AttributeError, LookupError, TypeError, ValueError) as error:
+                raise Fault(
+                    f"{reference!r} can't be followed through a malformed schema: {error}", keyword
+                ) from None
+        return self.targets[keyword, reference]
+
+    def _look_up(self, keyword: str, reference: str) -> tuple[Any, Scope]:
+        library = self.library
+        if keyword == "$recursiveRef":
+            library.dynamic_names.add(RECURSIVE)
+            found = lookup_recursive_ref(self.resolver)
+        else:
+            found = self.resolver.lookup(reference)
+            name = reference.partition("#")[2]
+            if isinstance(found.contents, dict) and found.contents.get("$dynamicAnchor") == name:
+                library.dynamic_names.add(name)
+        root = found.resolver.lookup("#").contents
+        bindings = tuple([_binding(found.resolver, name) for name in library.bound_names])
+        scope = library.scope(root, library.draft_of(root, self.draft), None, bindings)
+        vars(scope).setdefault("resolver", found.resolver)
+        return found.contents, scope
+
+
+def _binding(resolver: Any, name: str) -> int | None:
+    """Identifies the outermost schema in the dynamic scope that has this anchor."""
+    if name == RECURSIVE:
+        return id(lookup_recursive_ref(resolver).contents)
+    outermost = None
+    for uri, registry in resolver.dynamic_scope():
+        try:
+            anchor = registry.anchor(uri, name).value
+        except Unresolvable:
+            continue
+        if isinstance(anchor, DynamicAnchor):
+            outermost = id(anchor.resource.contents)
+    return outermost
+
+
+class Library:
+    """The documents of one schema. `bound_names` are the dynamic anchors that scopes are told apart by."""
+
+    def __init__(self, documents: Documents, bound_names: tuple[str, ...]) -> None:
+        self._documents = documents
+        self.bound_names = bound_names
+        self.dynamic_names: set[str] = set(bound_names)
+        self.scopes: dict[tuple[int, Hashable], Scope] = {}
+
+    def scope(self, root: Any, draft: Draft, outer: Scope | None, bindings: Hashable) -> Scope:
+        key = (id(root), bindings)
+        return self.scopes.get(key) or self.scopes.setdefault(key, Scope(self, root, draft, outer, bindings))
+
+    def registry(self, draft: Draft) -> Registry[Any]:
+        registry: Registry[Any] = Registry(retrieve=_metaschema)  # type: ignore[call-arg]
+        if not self._documents:
+            return registry
+        # Taking the resources one by one leaves behind any `retrieve` hook of the caller's registry.
+        resources = [
+            (uri, found if isinstance(found, Resource) else _resource(found, draft))
+            for uri, found in self._documents.items()
+        ]
+        return registry.with_resources(resources)
+
+    def draft_of(self, schema: Any, inherited: Draft) -> Draft:
+        uri = schema.get("$schema") if isinstance(schema, dict) else None
+        if not isinstance(uri, str):
+            return inherited
+        draft = drafts.standard_draft(uri)
+        if draft is None and drafts.is_too_old(uri):
+            raise Fault(
+                "drafts before 4 are not read; move the schema to draft 4 or later", "$schema", schema
+            )
+        if draft is None and self._documents and uri in self._documents:
+            metaschema = self._documents[uri]
+            draft = drafts.custom_draft(getattr(metaschema, "contents", metaschema))
+        return draft or inherited
+
+
+def _resource(contents: Any, inherited: Draft) -> Resource[Any]:
+    uri = contents.get("$schema") if isinstance(contents, dict) else None
+    return (drafts.standard_draft(str(uri)) or inherited).specification.create_resource(contents)
+
+
+def _metaschema(uri: str) -> Resource[Any]:
+    from jsonschema_specifications import REGISTRY  # type: ignore[import-untyped]
+
+    resource: Resource[Any] = REGISTRY[uri]
+    return resource

@@ -1,0 +1,118 @@
+"""An open array. Each of these is also the slot of its next item."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
+from lmfe_heal.parsers.json_schema.logic.branches import spread
+from lmfe_heal.parsers.json_schema.logic.formulas import Formula, closes, shapes_in
+from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, Value, Written, strings_in
+from lmfe_heal.parsers.json_schema.states.gaps import gap
+from lmfe_heal.parsers.json_schema.states.lexing import Lexing
+from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
+from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
+from lmfe_heal.parsers.protocol import State
+
+_BLANK = ArrayShape()
+
+
+def open_array(slot: Slot) -> State:
+    threads = []
+    for index, constraint in enumerate(slot.wanted):
+        alternatives = constraint.derived.get(open_array)
+        if alternatives is None:
+            alternatives = constraint.derived[open_array] = spread(constraint.form(ARRAY), _BLANK)
+        if len(slot.wanted) == len(alternatives) == 1 and slot.watch is None and _is_plain(alternatives[0]):
+            return _PlainArray(alternatives[0], 1, 0, slot).start
+        threads += [Thread(1 << index, formula) for formula in alternatives]
+    threads = merged(threads)
+    watch = watch_for(threads, slot.watch)
+    if watch is not None and not all(_treats_items_alike(thread.formula) for thread in threads):
+        watch = Watch(None)
+    return _array(threads, NOTHING_WRITTEN, watch, slot)
+
+
+def _is_plain(formula: Formula) -> bool:
+    return isinstance(formula, ArrayShape) and not formula.counters and not formula.compares_values
+
+
+def _treats_items_alike(formula: Formula) -> bool:
+    """If not, a string that equals no earlier one may still use up what a later item needs."""
+    if isinstance(formula, ArrayShape) and not formula.prefix and not formula.counters:
+        return True
+    return not any(isinstance(shape, ArrayShape) and shape.unique for shape in shapes_in(formula))
+
+
+def _array(threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> State:
+    outcome, formula, _ = threads[0]
+    if len(threads) == 1 and outer.watch is None and isinstance(formula, ArrayShape) and _is_plain(formula):
+        return _PlainArray(formula, outcome, written.size, outer).start
+    return _AnyArray(threads, written, watch, outer).start
+
+
+class _PlainArray(Slot):
+    """One shape that only counts its items, as nearly all do."""
+
+    __slots__ = ("_outcome", "_shape", "_size", "start")
+
+    outer: Slot
+
+    def __init__(self, shape: ArrayShape, outcome: int, size: int, outer: Slot) -> None:
+        self._shape = shape
+        self._outcome = outcome
+        self._size = size
+        self.outer = outer
+        self.style = style = outer.style.current()
+        self.watch = None
+        self.wanted = (shape.item(size),)
+        closer = "]" if size >= shape.least else ""
+        self.start = Lexing(gap("," if size else "", self.kinds(), closer, style.max_whitespace), self)
+
+    def after(self, label: Any) -> State:
+        return self.outer[self._outcome] if label == "]" else super().after(label)
+
+    def finish(self, outcome: int, value: Value) -> State:
+        shape = self._shape
+        stays = shape.most is None and self._size >= max(1, shape.least, len(shape.prefix))
+        if stays and not self.style.is_lenient:
+            return self.start
+        return _PlainArray(shape, self._outcome, self._size + 1, self.outer).start
+
+    def restyled(self) -> State:
+        return _PlainArray(self._shape, self._outcome, self._size, self.outer).start
+
+
+class _AnyArray(Slot):
+    __slots__ = ("_cases", "_outcome", "_threads", "_written", "start")
+
+    outer: Slot
+
+    def __init__(self, threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> None:
+        self._threads = threads
+        self._written = written
+        self._cases = Cases(threads, written.size, written, watch is not None)
+        self._outcome = 0
+        for thread in threads:
+            self._outcome |= thread.outcome if closes(thread.formula, written) else 0
+        self.outer = outer
+        self.style = style = outer.style.current()
+        self.watch = watch
+        self.wanted = self._cases.wanted
+        closer = "]" if self._outcome else ""
+        self.start = Lexing(
+            gap("," if written.size else "", self.kinds(), closer, style.max_whitespace), self
+        )
+
+    def after(self, label: Any) -> State:
+        if label == "]":
+            return self.outer.ended(self._outcome, tuple([item for _, item in self._written.members]))
+        return super().after(label)
+
+    def finish(self, outcome: int, value: Value) -> State:
+        watch = self.watch and self.watch.plus(frozenset(strings_in(value)))
+        written = self._written.plus(self._written.size, value)
+        return _array(self._cases.survivors(outcome), written, watch, self.outer)
+
+    def restyled(self) -> State:
+        return _AnyArray(self._threads, self._written, self.watch, self.outer).start

@@ -1,0 +1,46 @@
+"""The first state of a document, and the state after a prefill."""
+
+from __future__ import annotations
+
+import re
+
+from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+from lmfe_heal.parsers.json_schema.states import slots
+from lmfe_heal.parsers.json_schema.states.arrays import open_array
+from lmfe_heal.parsers.json_schema.states.lexing import END, JsonState
+from lmfe_heal.parsers.json_schema.states.objects import open_object
+from lmfe_heal.parsers.json_schema.states.slots import RootSlot
+from lmfe_heal.parsers.json_schema.states.strings import open_string
+from lmfe_heal.parsers.json_schema.states.style import Style
+from lmfe_heal.parsers.protocol import State, reject_prefill
+
+slots.OPENERS.update({'"': open_string, "[": open_array, "{": open_object})
+
+_PIECE = re.compile(rb'"(?:[^"\\]+|\\.?)*"?|[ \t\n\r]+|[\w.+-]+|.', re.DOTALL)
+
+
+def start(root: Constraint, style: Style) -> State:
+    return RootSlot(root, style).start()
+
+
+def resume(root: Constraint, style: Style, prefill: bytes) -> State:
+    """Reads the prefill leniently, and leaves the rest of the document to `style`."""
+    lenient = style.lenient()
+    state = start(root, lenient)
+    unfinished: list[bytes] = []  # What has been read for the present `Follow`, less its whitespace.
+    for match in _PIECE.finditer(prefill):
+        piece, before = match[0], state
+        is_space = not piece.strip(b" \t\n\r")
+        following = state if is_space and state is END else state.feed(b" " if is_space else piece)
+        state = following or reject_prefill(state, prefill, match.start())
+        if not (
+            isinstance(state, JsonState) and isinstance(before, JsonState) and state.follow is before.follow
+        ):
+            unfinished = [piece] if piece == b"," else []
+        elif not is_space:
+            unfinished.append(piece)
+    lenient.successor = style
+    if not isinstance(state, JsonState):
+        return state
+    # If the prompt stops in a key or a string that the model could have written too, the options hold there.
+    return state.follow.restyled().feed(b"".join(unfinished)) or state

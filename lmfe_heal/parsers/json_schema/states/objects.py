@@ -1,0 +1,191 @@
+"""An open object under any alternatives and options."""
+
+from __future__ import annotations
+
+from functools import cached_property
+from typing import Any
+
+from lmfe_heal.parsers.json_schema.logic.branches import spread
+from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes
+from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, unused_keys
+from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, OBJECT, STRING, Value, Written
+from lmfe_heal.parsers.json_schema.states.gaps import gap
+from lmfe_heal.parsers.json_schema.states.keys import Keys, open_keys, outside
+from lmfe_heal.parsers.json_schema.states.lexing import Follow, Lexing
+from lmfe_heal.parsers.json_schema.states.offers import Offer, Shaped, is_roomy, object_shapes
+from lmfe_heal.parsers.json_schema.states.plain_objects import Menu, plain_object
+from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
+from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, split_words
+from lmfe_heal.parsers.json_schema.states.style import Style
+from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
+from lmfe_heal.parsers.protocol import State
+
+_BLANK = ObjectShape()
+_BLANK_OFFER = Offer(_BLANK)
+
+
+def open_object(slot: Slot) -> State:
+    if len(slot.wanted) == 1:
+        threads = _threads(slot.wanted[0])
+    else:
+        each = enumerate(map(_threads, slot.wanted))
+        threads = merged([thread._replace(outcome=1 << index) for index, own in each for thread in own])
+    return (
+        _object(threads, NOTHING_WRITTEN, slot)
+        or _AnyObject(threads, NOTHING_WRITTEN, watch_for(threads, slot.watch), slot).start()
+    )
+
+
+def _threads(constraint: Constraint) -> list[Thread]:
+    threads: list[Thread] | None = constraint.derived.get(_threads)
+    if threads is None:
+        form = constraint.form(OBJECT)
+        threads = []
+        for option in form.options if isinstance(form, Either) else (form,):
+            offer = _BLANK_OFFER if option is True else Offer(option)
+            threads += [Thread(1, formula, offer) for formula in spread(option, _BLANK)]
+        constraint.derived[_threads] = threads
+    return threads
+
+
+def _object(threads: list[Thread], written: Written, outer: Slot) -> State | None:
+    """Hands over to the short path, if it applies."""
+    style = outer.style.current()
+    if len(threads) > 1 or outer.watch is not None or not style.is_simple:
+        return None
+    outcome, formula, offer = threads[0]
+    menu = _menu(formula, offer, style, written)
+    return menu and plain_object(menu, outcome, written.keys, outer)
+
+
+def _menu(formula: Formula, offer: Offer, style: Style, written: Written) -> Menu | None:
+    if not isinstance(formula, ObjectShape) or not is_roomy(formula):
+        return None
+    key = (formula, style.undeclared_keys)
+    if key not in offer.menus:
+        if not style.undeclared_keys and offer.no_invention is not None:
+            formula = formula.merge(offer.no_invention)
+            if formula.plan(NOTHING_WRITTEN) is None:
+                return None
+        if written.size:
+            return Menu(formula)  # The shape may have been made for this one object, so nothing is kept.
+        offer.menus[key] = Menu(formula)
+    menu: Menu = offer.menus[key]
+    return menu
+
+
+class _AnyObject(Follow):
+    def __init__(self, threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> None:
+        self.threads = threads
+        self.written = written
+        self.watch = watch
+        self.outer = outer
+        self.style = style = outer.style.current()
+        self._shaped = [Shaped(thread.formula, thread.offer, written, style) for thread in threads]
+        self._first_to_fill = self._keys_to_fill() if style.require_all_keys else {}
+        self._outcome = 0
+        for outcome, formula, offer in threads:
+            if offer not in self._first_to_fill and closes(formula, written):
+                self._outcome |= outcome
+
+    def _keys_to_fill(self) -> dict[Offer, int]:
+        """For each alternative that still has a key to fill, the index of its first among the declared."""
+        first: dict[Offer, int] = {}
+        for shaped in self._shaped:
+            for index, key in enumerate(shaped.offer.declared[: first.get(shaped.offer)]):
+                if shaped.must_fill(key, self.outer):
+                    first[shaped.offer] = index
+                    break
+        return first
+
+    def _allows(self, shaped: Shaped, key: str) -> bool:
+        last = self._first_to_fill.get(shaped.offer) if self.style.declared_order else None
+        return (last is None or key in shaped.offer.declared[: last + 1]) and shaped.allows(key)
+
+    def _is_allowed(self, key: str) -> bool:
+        return any(self._allows(shaped, key) for shaped in self._shaped)
+
+    @cached_property
+    def _shapes(self) -> list[ObjectShape]:
+        return list(
+            dict.fromkeys([shape for shaped in self._shaped for shape in object_shapes(shaped.offered)])
+        )
+
+    @cached_property
+    def _names(self) -> dict[str, object]:
+        names: dict[str, object] = {}
+        for shaped in self._shaped:
+            names.update(dict.fromkeys(shaped.offer.declared))
+        for shape in self._shapes:
+            names.update(shape.names)
+        return names
+
+    @cached_property
+    def _next_keys(self) -> Keys:
+        watched = frozenset() if self.watch is None else self.watch.strings
+        allowed = []
+        for region in regions(tuple(dict.fromkeys([p for shape in self._shapes for p in shape.patterns]))):
+            key = next(unused_keys(region, self._names, self.written), None)
+            if key is not None and self._is_allowed(key):
+                allowed.append((region, None if watched is None or key in watched else key))
+        listed = filter(self._is_allowed, outside([region for region, _ in allowed], self._names))
+        return Keys(*split_words(listed, self.style.is_lenient), open_keys(allowed, self._blocked))
+
+    def _blocked(self) -> frozenset[str]:
+        return self.written.keys.union([key for key in self._names if not self._is_allowed(key)])
+
+    def start(self) -> State:
+        kinds = STRING if self._next_keys.any() else 0
+        lead, closer = "," if self.written.size else "", "}" if self._outcome else ""
+        return Lexing(gap(lead, kinds, closer, self.style.max_whitespace), self)
+
+    def restyled(self) -> State:
+        return _AnyObject(self.threads, self.written, self.watch, self.outer).start()
+
+    def after(self, label: Any) -> State:
+        if label == "}":
+            return self.outer.ended(self._outcome, frozenset(self.written.members))
+        if label == '"':
+            watched = (self.watch and self.watch.strings) or ()
+            specials = (
+                sorted_utf8({*self._names, *self.written.keys, *watched}) if self._next_keys.open else ()
+            )
+            return self._next_keys.start(specials, self)
+        key = label[0] if type(label) is tuple else label[:-1].decode()
+        threads = [
+            thread._replace(formula=shaped.taking(key, thread.formula))
+            for thread, shaped in zip(self.threads, self._shaped, strict=True)
+            if self._allows(shaped, key)
+        ]
+        return _Member(self, key, Cases(threads, key, self.written, self.watch is not None)).start()
+
+    def after_text(self, text: str) -> State | None:
+        return self[text,] if self._is_allowed(text) else None
+
+
+class _Member(Slot):
+    __slots__ = ("_cases", "_key", "_object")
+
+    def __init__(self, owner: _AnyObject, key: str, cases: Cases) -> None:
+        self._object = owner
+        self._key = key
+        self._cases = cases
+        self.wanted = cases.wanted
+        self.outer = owner.outer
+        self.style = owner.style.current()
+        self.watch = owner.watch
+
+    def start(self) -> State:
+        return Lexing(gap(":", self.kinds(), "", self.style.max_whitespace), self)
+
+    def restyled(self) -> State:
+        return _Member(self._object, self._key, self._cases).start()
+
+    def finish(self, outcome: int, value: Value) -> State:
+        owner = self._object
+        threads, written = self._cases.survivors(outcome), owner.written.plus(self._key, value)
+        return (
+            _object(threads, written, owner.outer)
+            or _AnyObject(threads, written, owner.watch, owner.outer).start()
+        )

@@ -1,0 +1,115 @@
+"""Which of the keys that an object may take the model is offered, and when it may close the object.
+
+The options never change what is satisfiable: where one would lead to a dead end, it gives way.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cached_property
+from itertools import takewhile
+from typing import Any
+
+from lmfe_heal.parsers.json_schema.logic.constraints import NEVER, Constraint
+from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Shape, both, parts_of, shapes_in, solve
+from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, Rule, having, lacking
+from lmfe_heal.parsers.json_schema.logic.values import ARRAY, CONTAINERS, NOTHING_WRITTEN, Written
+from lmfe_heal.parsers.json_schema.states.slots import Slot
+from lmfe_heal.parsers.json_schema.states.style import Style
+from lmfe_heal.parsers.regex.language import ANY
+
+
+def object_shapes(formula: Formula) -> tuple[ObjectShape, ...]:
+    return shapes_in(formula)  # type: ignore[return-value]
+
+
+def is_roomy(shape: Shape | Formula) -> bool:
+    """Whether it is one shape in which adding a key that fits can never get in the way of finishing."""
+    return isinstance(shape, ObjectShape) and shape.most is None and not shape.somes and not shape.excluded
+
+
+class Offer:
+    """What one alternative of a schema says about its keys, over all its conditions."""
+
+    def __init__(self, formula: Formula) -> None:
+        self._shapes = object_shapes(formula)
+        self.menus: dict[tuple[Formula, bool], Any] = {}
+
+    @cached_property
+    def declared(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys([key for shape in self._shapes for key in shape.declared or ()]))
+
+    @cached_property
+    def no_invention(self) -> ObjectShape | None:
+        """Forbids the keys that the schema never speaks of. None if it means any key to be allowed."""
+        invited = tuple([pattern for shape in self._shapes for pattern in shape.invited])
+        if all(shape.declared is None for shape in self._shapes) or any(p.surely is ANY for p in invited):
+            return None
+        spoken_of = frozenset(self.declared).union(*[shape.required for shape in self._shapes])
+        return ObjectShape(rules=(Rule(NEVER, spoken_of, missing=invited),))
+
+
+class Shaped:
+    """One thread of an open object, under the options."""
+
+    def __init__(self, formula: Formula, offer: Offer, written: Written, style: Style) -> None:
+        self.formula = formula
+        self.offer = offer
+        self._written = written
+        self._in_order = style.declared_order
+        self._allows: dict[str, bool] = {}
+        self.offered = formula
+        solution = None
+        if not style.undeclared_keys and offer.no_invention is not None:
+            without_invention = both((formula, offer.no_invention))
+            solution = solve(without_invention, written)
+            self.offered = formula if solution is None else without_invention
+        solution = solution or solve(formula, written)
+        self._roomy_solution = solution[0] if solution and is_roomy(solution[0]) else None
+        self._base = parts_of(self.offered)[0]
+
+    def allows(self, key: str) -> bool:
+        if key not in self._allows:
+            self._allows[key] = key not in self._written.keys and self._can_take(key)
+        return self._allows[key]
+
+    def _can_take(self, key: str) -> bool:
+        assert isinstance(self._base, ObjectShape)
+        if not self._base.admits(key):
+            return False
+        if self._in_order:
+            if not self._base.required.isdisjoint(self._skipped_by(key)):
+                return False
+        elif isinstance(self._roomy_solution, ObjectShape) and self._roomy_solution.admits(key):
+            return True
+        return solve(both((self.taking(key, self.offered), having(key))), self._written) is not None
+
+    def taking(self, key: str, formula: Formula) -> Formula:
+        """`formula`, once the model has chosen this key: in declared order it can't go back."""
+        skipped = list(self._skipped_by(key)) if self._in_order else []
+        return both((formula, lacking(skipped))) if skipped else formula
+
+    def _skipped_by(self, key: str) -> Iterator[str]:
+        return (name for name in takewhile(key.__ne__, self.offer.declared) if name not in self._written.keys)
+
+    def must_fill(self, key: str, slot: Slot) -> bool:
+        """Whether `require_all_keys` asks for this key. It gives way where that would nest without end."""
+        if not self.allows(key):
+            return False
+        assert isinstance(self._base, ObjectShape)
+        value = self._base.value(key)
+        return _can_be_flat(value) or not _is_open(value, slot)
+
+
+def _can_be_flat(value: Constraint) -> bool:
+    if value.allowed_kinds() & ~CONTAINERS:
+        return True
+    form = value.form(ARRAY)
+    return form is True or (isinstance(form, Shape) and form.closes(NOTHING_WRITTEN))
+
+
+def _is_open(value: Constraint, slot: Slot | None) -> bool:
+    """Whether an enclosing value has this constraint too."""
+    while slot is not None and not any(wanted.includes(value) for wanted in slot.wanted):
+        slot = slot.outer
+    return slot is not None

@@ -1,0 +1,72 @@
+"""Chooses the lexemes that spell a set of strings."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Iterable
+from functools import lru_cache
+
+from lmfe_heal.parsers.json_schema.logic.strings import TextShape
+from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
+from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.regex.language import ANY, Language, one_of
+
+_NEEDS_ESCAPES = re.compile(r"[^ !#-\[\]-~]")
+_STATES_SURVEYED = 32
+
+
+def split_words(words: Iterable[str], any_escapes: bool) -> tuple[tuple[bytes, ...], list[str]]:
+    """The words that are written one way only, sorted and with a closing quote, and the others.
+
+    A model gains nothing from writing `n` as `\\u006e`, and one spelling is quicker to mask.
+    """
+    words = list(words)
+    if any_escapes:
+        return (), words
+    others = (
+        [word for word in words if _NEEDS_ESCAPES.search(word)]
+        if _NEEDS_ESCAPES.search("".join(words))
+        else []
+    )
+    plain = set(words).difference(others) if others else words
+    return tuple(sorted([f'{word}"'.encode() for word in plain])), others
+
+
+def sorted_utf8(texts: Iterable[str]) -> tuple[bytes, ...]:
+    return tuple(sorted([text.encode(errors="surrogatepass") for text in texts]))
+
+
+def lexeme_avoiding(shape: TextShape, excluded: Callable[[], frozenset[str]]) -> Lexeme | None:
+    """A lexeme for the shape in which no text is left with only excluded words to become.
+
+    It may still accept an excluded word that has a longer word to become: that is found out at the quote,
+    and so the lexeme is usually the language's own, whose masks are shared. None if no word is left.
+    """
+    language = shape.language
+    if shape.most is None and _can_always_go_on(language):
+        return string_lexeme(language)
+    shape = shape._replace(excluded=excluded())
+    language &= ~one_of([word for word in shape.excluded if _ends_a_line(shape, word)])
+    return None if TextShape(language, shape.least, shape.most).is_empty() else string_lexeme(language)
+
+
+def _ends_a_line(shape: TextShape, word: str) -> bool:
+    """Whether `word` is of the shape and starts no word that is not excluded."""
+    rest = shape.language.after(word)
+    room = None if shape.most is None else shape.most - len(word)
+    if not rest.accepts_empty or len(word) < shape.least or (room is not None and room < 0):
+        return False
+    return all(word + more in shape.excluded for more in rest.words(0, room))
+
+
+@lru_cache(maxsize=1024)
+def _can_always_go_on(language: Language) -> bool:
+    """A quick test, which may miss, that every start of a word is the start of endlessly many."""
+    pending, seen = [language], {language, ANY}
+    while pending:
+        moves = pending.pop().live_moves()
+        if not moves or len(seen) > _STATES_SURVEYED:
+            return False
+        pending += [target for _, target in moves if target not in seen]
+        seen.update(pending)
+    return True

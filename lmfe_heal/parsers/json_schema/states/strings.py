@@ -1,0 +1,84 @@
+"""The state after the opening quote of a string value."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable
+from typing import NamedTuple
+
+from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+from lmfe_heal.parsers.json_schema.logic.strings import TextShape
+from lmfe_heal.parsers.json_schema.logic.values import STRING
+from lmfe_heal.parsers.json_schema.states.kept_text import KeptText
+from lmfe_heal.parsers.json_schema.states.lexing import Lexing
+from lmfe_heal.parsers.json_schema.states.slots import Slot
+from lmfe_heal.parsers.json_schema.states.spelling import lexeme_avoiding, sorted_utf8, split_words
+from lmfe_heal.parsers.json_schema.states.text import Body, Overlap, Text, Words
+from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
+from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.regex.language import one_of
+
+
+class _Spelling(NamedTuple):
+    words: tuple[bytes, ...]
+    bodies: list[tuple[Lexeme, TextShape]]
+    excluded: frozenset[str]
+    lone_lexeme: Lexeme | None
+    """Set if this lexeme says it all."""
+
+
+def _spelling(constraint: Constraint, any_escapes: bool) -> _Spelling:
+    strings = constraint.scalars(STRING)
+    words, others = split_words(strings.words if strings else (), any_escapes)
+    shapes: list[TextShape] = [
+        *(strings.shapes if strings else ()),
+        *([TextShape(one_of(others))] if others else []),
+    ]
+    lexemes = [
+        lexeme_avoiding(shape, lambda: shape.excluded) if shape.excluded else string_lexeme(shape.language)  # noqa: B023
+        for shape in shapes
+    ]
+    bodies = [(lexeme, shape) for lexeme, shape in zip(lexemes, shapes, strict=True) if lexeme]
+    is_lone = not words and len(shapes) == 1 and shapes[0] == TextShape(shapes[0].language)
+    excluded = frozenset().union(*[shape.excluded for shape in shapes])
+    spelling = _Spelling(words, bodies, excluded, lexemes[0] if is_lone else None)
+    constraint.derived[_SPELLINGS[any_escapes]] = spelling
+    return spelling
+
+
+_SPELLINGS = ("spelling", "lenient spelling")
+
+
+def open_string(slot: Slot) -> State:
+    is_lenient, watch = slot.style.is_lenient, slot.watch
+    parts: list[Text] = []
+    excluded: frozenset[str] = frozenset()
+    for index, constraint in enumerate(slot.wanted):
+        spelling = constraint.derived.get(_SPELLINGS[is_lenient]) or _spelling(constraint, is_lenient)
+        if spelling.lone_lexeme and watch is None and len(slot.wanted) == 1:
+            return Lexing(spelling.lone_lexeme, slot)
+        bit = 1 << index
+        if spelling.words:
+            parts.append(Words(spelling.words, 0, _labeller(bit, watch is not None), slot))
+        for lexeme, shape in spelling.bodies:
+            label = bit if watch is None else _stand_in(bit, shape, watch.strings)
+            parts.append(Body(lexeme, shape.least, shape.most, label, slot))
+        excluded |= spelling.excluded
+    if watch is not None:
+        unwatched = excluded - (watch.strings or frozenset())
+        specials = tuple(sorted(watch.specials + sorted_utf8(unwatched))) if unwatched else watch.specials
+        return KeptText(parts, b"", specials, False, slot)
+    if excluded:
+        return KeptText(parts, b"", sorted_utf8(excluded), False, slot)
+    return parts[0] if len(parts) == 1 else Overlap(parts, slot)
+
+
+def _labeller(bit: int, with_text: bool) -> Callable[[bytes], Hashable]:
+    return (lambda word: (bit, word[:-1].decode())) if with_text else (lambda word: bit)
+
+
+def _stand_in(bit: int, shape: TextShape, watched: frozenset[str] | None) -> Hashable:
+    """The label of a text that nothing is compared with, and so is as good as any other such."""
+    if watched is None:
+        return None
+    return next(((bit, word) for word in shape.words() if word not in watched), None)

@@ -1,0 +1,53 @@
+"""The alternatives that are still alive in one open array or object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any, NamedTuple
+
+from lmfe_heal.parsers.json_schema.logic.branches import branches
+from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+from lmfe_heal.parsers.json_schema.logic.formulas import Formula, shapes_in
+from lmfe_heal.parsers.json_schema.logic.values import Position, Written, strings_in
+from lmfe_heal.parsers.json_schema.states.slots import Watch
+
+
+class Thread(NamedTuple):
+    outcome: int
+    """The bits of the enclosing slot that it would satisfy."""
+    formula: Formula
+    offer: Any = None
+    """For an object, which keys the model is offered."""
+
+
+def merged(threads: Iterable[Thread]) -> list[Thread]:
+    outcomes: dict[tuple[Formula, Any], int] = {}
+    for outcome, formula, offer in threads:
+        outcomes[formula, offer] = outcomes.get((formula, offer), 0) | outcome
+    return [Thread(outcome, formula, offer) for (formula, offer), outcome in outcomes.items()]
+
+
+def watch_for(threads: list[Thread], outer: Watch | None) -> Watch | None:
+    """The watch on the members of a container that has just opened."""
+    shapes = [shape for thread in threads for shape in shapes_in(thread.formula) if shape.compares_values]
+    if not shapes:
+        return outer
+    strings = frozenset([text for shape in shapes for value in shape.excluded for text in strings_in(value)])
+    return Watch(strings) if outer is None else outer.plus(strings)
+
+
+class Cases:
+    """What the next member is wanted as, and which threads go on after each outcome."""
+
+    def __init__(
+        self, threads: Iterable[Thread], position: Position, written: Written, keeps_values: bool
+    ) -> None:
+        self._onward: dict[Constraint, list[Thread]] = {}
+        for outcome, formula, offer in threads:
+            for constraint, rest in branches(formula, position, written, keeps_values):
+                self._onward.setdefault(constraint, []).append(Thread(outcome, rest, offer))
+        self.wanted = tuple(self._onward)
+
+    def survivors(self, outcome: int) -> list[Thread]:
+        groups = enumerate(self._onward.values())
+        return merged([thread for index, threads in groups if outcome >> index & 1 for thread in threads])
