@@ -85,7 +85,7 @@ def fetch(folder: Path) -> None:
 
 @app.command()
 def check(folder: Path, names: Annotated[list[str] | None, typer.Argument()] = None) -> None:
-    """Check that the pieces of a text's true tokens spell that text, and that our encoder gives those tokens."""
+    """Check that the pieces of a text's true tokens spell it, and that our encoder gives those tokens."""
     failed = False
     for name in names or NAMES:
         source = sources(folder)[name]

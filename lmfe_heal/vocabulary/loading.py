@@ -43,7 +43,7 @@ def locate(name: str | os.PathLike[str], cache: CacheFolder | None) -> Source:
 
 
 def entry_path(source: Source, cache: CacheFolder) -> Path:
-    """Named by content. Of a GGUF file we take only the start, as we do not yet know where its weights begin."""
+    """Named by content. Of a GGUF file only the start counts: we do not yet know where its weights begin."""
     own = _digest(source.path, _CHUNK_SIZE if source.format == "gguf" else None)
     beside = [(path.name, _digest(path)) for path in source.settings_files()]
     key = repr((cache_entry.FORMAT, source.path.stat().st_size, own, beside))

@@ -108,7 +108,7 @@ class Settings:
     def end_ids(self, special_tokens: Mapping[str, int], size: int, own: tuple[int, ...] = ()) -> list[int]:
         """Every end token that the model or the tokenizer (`own`) names, or else those with a usual name."""
         ends = [token for token in self.eos_ids if token < size]
-        if self.eos_name in special_tokens:
+        if self.eos_name and self.eos_name in special_tokens:
             ends.append(special_tokens[self.eos_name])
         special_ids = set(special_tokens.values())
         ends += [token for token in self.hinted_eos_ids if token in special_ids]
@@ -116,7 +116,7 @@ class Settings:
 
     def start_ids(self, special_tokens: Mapping[str, int]) -> tuple[int, ...] | None:
         """None leaves it to the tokenizer."""
-        if self.add_bos and self.bos_name in special_tokens:
+        if self.add_bos and self.bos_name and self.bos_name in special_tokens:
             return (special_tokens[self.bos_name],)
         return () if self.add_bos is False else None
 

@@ -36,7 +36,7 @@ class Variants(Generic[T]):
 
 
 def remembered(tokenizer: object, slot: Hashable, revision: Hashable, make: Callable[[], T]) -> T:
-    """What `make` gave for this object, unless its revision has changed. That must not refer to the object."""
+    """What `make` gave for this object at this revision. It must not refer to the object."""
     latest: Variants[T] = _memory_of(tokenizer).setdefault(slot, Variants(limit=1))
     return latest.get(revision, make)
 

@@ -41,6 +41,10 @@ class Vocabulary:
             )
         listed = tuple(pieces)
         names = special_tokens or {}
+        if not isinstance(names, Mapping) or not all(isinstance(name, str) for name in names):
+            raise VocabularyError("special_tokens must map each name to its id")
+        if encode is not None and not callable(encode):
+            raise VocabularyError(f"encode must be a function from text to ids, not {type(encode).__name__}")
         special = dict(zip(names, _ids(names.values(), "special_tokens", len(listed)), strict=True))
         ends = _end_ids(eos_token_ids, len(listed))
         no_text = (*special.values(), *ends)
@@ -148,7 +152,8 @@ def _chosen_end_ids(contents: Contents, given: int | Iterable[int] | None) -> tu
 
 
 def _end_ids(given: Any, size: int | None) -> tuple[int, ...]:
-    listed = given if isinstance(given, Iterable) and getattr(given, "ndim", 1) else [given]
+    is_one = getattr(given, "ndim", None) == 0 or not isinstance(given, Iterable)
+    listed = [given] if is_one else given
     return tuple(dict.fromkeys(_ids(listed, "eos_token_ids", size)))
 
 

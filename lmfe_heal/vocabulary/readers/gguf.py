@@ -40,7 +40,7 @@ def _read(fields: dict[str, Any]) -> Contents:
     names = fields["tokens"]
     types = _token_types(fields)
     byte_level = fields["model"] == "gpt2" and not _has_byte_tokens(types)
-    marks = {} if byte_level else {spelling.SPACE_MARK: " "}
+    marks = {} if byte_level else spelling.SPACE_MARKS
     plain = [name if kind == TokenType.NORMAL else "" for name, kind in zip(names, types, strict=True)]
     pieces = spelling.byte_level_pieces(plain) if byte_level else spelling.text_pieces(plain, marks)
 

@@ -48,7 +48,7 @@ class _MetadataReader(GGUFReader):
     def _get_field_parts(self, orig_offs: int, raw_type: int) -> Any:
         if raw_type != GGUFValueType.ARRAY:
             return super()._get_field_parts(orig_offs, raw_type)
-        data = memoryview(self.data)
+        data = self.data.data
         order = "<" if self.endianess.name == "LITTLE" else ">"
         item_type, count = struct.unpack_from(f"{order}IQ", data, orig_offs)
         end = orig_offs + 12

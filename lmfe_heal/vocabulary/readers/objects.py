@@ -46,6 +46,9 @@ def read(tokenizer: Any, use_table: bool) -> Contents:
             f"we know of no table in a {type(tokenizer).__name__}; give its pieces to Vocabulary(), or pass "
             "use_piece_id_mapping=False to decode each token"
         )
+    if reader is tokenizers.read and _is_exllama(tokenizer):
+        # The generators make this list as they start. To make it ourselves would be slower than the table.
+        return tokenizers.read(inner, settings, decoded=tokenizer.id_to_piece)
     return reader(inner, settings)
 
 
@@ -71,7 +74,7 @@ def _layers(tokenizer: Any) -> Iterator[Any]:
     """The object, then each tokenizer that it wraps, down to the one that holds the table."""
     for _ in range(_MAX_LAYERS):
         yield tokenizer
-        if _reader(tokenizer) not in (None, transformers.read_python_backed):
+        if _reader(tokenizer) is not None:
             return
         inner = (getattr(tokenizer, member, None) for member in _INNER_MEMBERS)
         tokenizer = next((found for found in inner if found is not None and not isroutine(found)), None)
@@ -83,7 +86,8 @@ def _reader(tokenizer: Any) -> Reader | None:
     for member, reader in _READER_BY_MEMBER.items():
         if hasattr(type(tokenizer), member):
             return reader
-    return transformers.read_python_backed if _is_transformers(tokenizer) else None
+    is_python_backed = _is_transformers(tokenizer) and hasattr(type(tokenizer), "_tokenize")
+    return transformers.read_python_backed if is_python_backed else None
 
 
 def _settings(layers: list[Any]) -> Settings:

@@ -14,8 +14,6 @@ from lmfe_heal.vocabulary.pieces import blanked
 from lmfe_heal.vocabulary.readers import spelling
 from lmfe_heal.vocabulary.settings import Settings, id_list
 
-_MARKS = {spelling.SPACE_MARK: " "}
-
 
 def read_file(path: Path, settings: Settings) -> Contents:
     return read(_processor(path.read_bytes()), settings)
@@ -26,7 +24,7 @@ def read(processor: Any, settings: Settings) -> Contents:
     if not ids:
         raise VocabularyError("the SentencePieceProcessor has no model loaded")
     names = processor.id_to_piece(ids)
-    pieces = spelling.text_pieces(names, _MARKS)
+    pieces = spelling.text_pieces(names, spelling.SPACE_MARKS)
     for byte, name in enumerate(spelling.BYTE_NAMES):
         if processor.is_byte(token := processor.piece_to_id(name)):
             pieces[token] = bytes([byte])
@@ -42,7 +40,9 @@ def read(processor: Any, settings: Settings) -> Contents:
     special |= settings.special_tokens(lambda name: _id_of(processor, name))
     ordinary = {name: token for name, token in settings.added.items() if name not in special}
     pieces = blanked(pieces, [token for token in settings.added.values() if token >= len(names)])
-    for token, piece in zip(ordinary.values(), spelling.text_pieces(list(ordinary), _MARKS), strict=True):
+    for token, piece in zip(
+        ordinary.values(), spelling.text_pieces(list(ordinary), spelling.SPACE_MARKS), strict=True
+    ):
         pieces[token] = piece
 
     start_ids = settings.start_ids(special)

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import codecs
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from itertools import count
 
 from lmfe_heal.errors import VocabularyError
 
+Spelling = Callable[[Sequence[str]], list[bytes | None]]
+
 SPACE_MARK = "▁"
+SPACE_MARKS = {SPACE_MARK: " "}
 
 
 def _byte_alphabet() -> str:
@@ -20,7 +23,9 @@ def _byte_alphabet() -> str:
 BYTE_ALPHABET = _byte_alphabet()
 BYTE_NAMES = tuple(f"<0x{byte:02X}>" for byte in range(256))
 
-_BYTE_OF = {ord(character): byte for byte, character in enumerate(BYTE_ALPHABET)}
+_FALLBACK_BYTES = {name: bytes([byte]) for byte, name in enumerate(BYTE_NAMES)}
+# Python makes a fast codec of an alphabet only if byte 0 is U+0000.
+_CODEC = codecs.charmap_build("\0" + BYTE_ALPHABET[1:])
 # Any byte may be in a piece, so we join on a run that UTF-8 never has, and count the parts afterwards.
 _SEPARATOR = b"\xff\xfe"
 
@@ -28,7 +33,7 @@ _SEPARATOR = b"\xff\xfe"
 def byte_level_pieces(names: Sequence[str]) -> list[bytes | None]:
     joined = _SEPARATOR.decode("latin-1").join(names)
     try:
-        pieces: list[bytes | None] = [*codecs.charmap_encode(joined, "strict", _BYTE_OF)[0].split(_SEPARATOR)]
+        pieces: list[bytes | None] = [*_from_alphabet(joined).split(_SEPARATOR)]
     except UnicodeEncodeError:
         pieces = []
     return pieces if len(pieces) == len(names) else [byte_level_piece(name) for name in names]
@@ -36,18 +41,25 @@ def byte_level_pieces(names: Sequence[str]) -> list[bytes | None]:
 
 def byte_level_piece(name: str) -> bytes:
     try:
-        return codecs.charmap_encode(name, "strict", _BYTE_OF)[0]
+        return _from_alphabet(name)
     except UnicodeEncodeError:
         return name.encode()  # Decoders take a name with any other character as plain text.
 
 
+def _from_alphabet(text: str) -> bytes:
+    return codecs.charmap_encode(text.replace(BYTE_ALPHABET[0], "\0"), "strict", _CODEC)[0]
+
+
+def byte_fallback_pieces(names: Sequence[str], marks: Mapping[str, str]) -> list[bytes | None]:
+    """The same as `text_pieces`, but a name like `<0x0A>` is that byte."""
+    return list(map(_FALLBACK_BYTES.get, names, text_pieces(names, marks)))
+
+
 def text_pieces(names: Sequence[str], marks: Mapping[str, str]) -> list[bytes | None]:
     """The pieces of a table that is plain text, but for `marks` such as `▁` for a space."""
-    # A lone surrogate is in no name, and this handler writes it as 0xFF, which is in no UTF-8.
-    joined = "\udcff".join(names).encode(errors="surrogateescape")
     for mark, meaning in marks.items():
-        joined = joined.replace(mark.encode(), meaning.encode())
-    return [*joined.split(b"\xff")] if names else []
+        names = [name.replace(mark, meaning) for name in names]
+    return list(map(str.encode, names))
 
 
 def not_spelled(why: str) -> VocabularyError:

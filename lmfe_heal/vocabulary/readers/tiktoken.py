@@ -20,9 +20,12 @@ def read_file(path: Path, settings: Settings) -> Contents:
     # tiktoken's own loader keeps a copy under the file's name, and serves that after the file has changed.
     try:
         fields = path.read_text(encoding="utf-8-sig").split()
-        pieces = _by_id(dict(zip(map(a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True)))
+        ranks = dict(zip(map(a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True))
     except ValueError as error:
         raise VocabularyError(f"{path} must have a piece in base64 and its rank on each line") from error
+    if len(set(ranks.values())) * 2 != len(fields):
+        raise VocabularyError(f"{path} has a piece or a rank twice")
+    pieces = _by_id(ranks)
     named = settings.special_tokens(lambda _: None)
     known = llama.BY_CHECKSUM.get(zlib.crc32(b"".join(filter(None, pieces))))
     if known is None:

@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from lmfe_heal.errors import VocabularyError
 from lmfe_heal.vocabulary.contents import Contents
 from lmfe_heal.vocabulary.readers import spelling
+from lmfe_heal.vocabulary.readers.spelling import Spelling
 from lmfe_heal.vocabulary.readers.tokenizers_encoder import TokenizersEncoder, unknown_id
 from lmfe_heal.vocabulary.settings import Settings, checked_id
 
 _JOINING_DECODERS = {"ByteLevel", "Metaspace", "Replace", "ByteFallback", "Fuse", "Strip"}
 _SPACE_DROPPERS = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
+_SAMPLE_SIZE = 500
 
 
 def read_file(path: Path, settings: Settings) -> Contents:
@@ -31,26 +34,25 @@ def read_file(path: Path, settings: Settings) -> Contents:
     return read(tokenizer, settings)
 
 
-def read(tokenizer: Any, settings: Settings) -> Contents:
+def read(tokenizer: Any, settings: Settings, decoded: Sequence[str] | None = None) -> Contents:
+    """`decoded` is each token's text, if the caller has that already: asking for each name takes longer."""
     added = tokenizer.get_added_tokens_decoder()
-    special = special_tokens(tokenizer, settings)
-    names = _names(tokenizer)
-    for token in special.values():
-        if token < len(names):
-            names[token] = ""
+    special = _special_tokens(tokenizer, added, settings)
+    spell, marks = _spelling(tokenizer)
+    pieces = _repaired(tokenizer, decoded, spell) if decoded else None
+    if pieces is None:
+        pieces = spell(_names(tokenizer, special.values()))
+
     # An added token is matched in the raw text, so its name is not in the model's alphabet.
-    literal = {
-        token: entry.content
-        for token, entry in added.items()
-        if entry.content not in special and tokenizer.model.id_to_token(token) is None
-    }
-    pieces = _pieces(tokenizer, names, literal)
+    literal = {t: entry.content for t, entry in added.items() if tokenizer.model.id_to_token(t) is None}
+    pieces += [None] * (max(literal, default=-1) + 1 - len(pieces))
+    for token, piece in zip(literal, spelling.text_pieces(list(literal.values()), marks), strict=True):
+        pieces[token] = piece
     encoder = TokenizersEncoder(tokenizer, special, settings.start_ids(special))
     return Contents.of(pieces, special, settings.end_ids(special, len(pieces)), encoder)
 
 
-def special_tokens(tokenizer: Any, settings: Settings) -> dict[str, int]:
-    added = tokenizer.get_added_tokens_decoder()
+def _special_tokens(tokenizer: Any, added: Mapping[int, Any], settings: Settings) -> dict[str, int]:
     special = {entry.content: token for token, entry in added.items() if entry.special}
     if (unknown := unknown_id(tokenizer.model)) is not None:
         special[tokenizer.id_to_token(unknown)] = unknown
@@ -63,8 +65,8 @@ def special_tokens(tokenizer: Any, settings: Settings) -> dict[str, int]:
     return special
 
 
-def _names(tokenizer: Any) -> list[str]:
-    """The model's own table by id, with "" for a gap, long enough for the added tokens too."""
+def _names(tokenizer: Any, special_ids: Iterable[int]) -> list[str]:
+    """The model's own table by id, with "" for a gap or a special token."""
     size = tokenizer.get_vocab_size(with_added_tokens=False)
     names: list[str] = list(map(tokenizer.model.id_to_token, range(size)))
     if not all(names):
@@ -72,10 +74,30 @@ def _names(tokenizer: Any) -> list[str]:
         names = [""] * (checked_id(max(table.values())) + 1)
         for name, token in table.items():
             names[token] = name
-    return names + [""] * (max(tokenizer.get_added_tokens_decoder(), default=-1) + 1 - len(names))
+    for token in special_ids:
+        if token < len(names):
+            names[token] = ""
+    return names
 
 
-def _pieces(tokenizer: Any, names: list[str], literal: Mapping[int, str]) -> list[bytes | None]:
+def _repaired(tokenizer: Any, decoded: Sequence[str], spell: Spelling) -> list[bytes | None] | None:
+    """The decoded texts, with the table's bytes where decoding lost some. None if a sample differs."""
+    size = tokenizer.get_vocab_size(with_added_tokens=False)
+    texts = decoded[:size]
+    lossy = [token for token, text in enumerate(texts) if not text or "\ufffd" in text]
+    sample = range(0, size, size // _SAMPLE_SIZE + 1)
+    names = list(map(tokenizer.model.id_to_token, (*lossy, *sample)))
+    if len(texts) < size or not all(names):
+        return None
+    true_pieces = spell(names)
+    pieces: list[bytes | None] = list(map(str.encode, texts))
+    for token, piece in zip(lossy, true_pieces, strict=False):
+        pieces[token] = piece
+    return pieces if [pieces[token] for token in sample] == true_pieces[len(lossy) :] else None
+
+
+def _spelling(tokenizer: Any) -> tuple[Spelling, dict[str, str]]:
+    """How the table's names stand for bytes, and the marks that added tokens may hold too."""
     model = tokenizer.model
     decoders = {step["type"] for step in _steps(tokenizer.decoder)}
     splitters = {step["type"] for step in _steps(tokenizer.pre_tokenizer)}
@@ -83,22 +105,13 @@ def _pieces(tokenizer: Any, names: list[str], literal: Mapping[int, str]) -> lis
         raise spelling.not_spelled(f"its {type(model).__name__} model marks where words go on or end")
     if others := decoders - _JOINING_DECODERS:
         raise spelling.not_spelled(f"its {min(others)} decoder does more than join them")
-
     if "ByteLevel" in decoders | splitters:
-        marks = {}
-        pieces = spelling.byte_level_pieces(names)
-    else:
-        marks = _marks(tokenizer)
-        if not marks and splitters & _SPACE_DROPPERS:
-            raise spelling.not_spelled("it drops the spaces between words")
-        pieces = spelling.text_pieces(names, marks)
-        if "ByteFallback" in decoders or getattr(model, "byte_fallback", False):
-            for byte, name in enumerate(spelling.BYTE_NAMES):
-                if (token := model.token_to_id(name)) is not None:
-                    pieces[token] = bytes([byte])
-    for token, piece in zip(literal, spelling.text_pieces(list(literal.values()), marks), strict=True):
-        pieces[token] = piece
-    return pieces
+        return spelling.byte_level_pieces, {}
+    marks = _marks(tokenizer)
+    if not marks and splitters & _SPACE_DROPPERS:
+        raise spelling.not_spelled("it drops the spaces between words")
+    falls_back = "ByteFallback" in decoders or getattr(model, "byte_fallback", False)
+    return partial(spelling.byte_fallback_pieces if falls_back else spelling.text_pieces, marks=marks), marks
 
 
 def _marks(tokenizer: Any) -> dict[str, str]:

@@ -15,7 +15,7 @@ _MATCHING = ("single_word", "lstrip", "rstrip", "normalized")
 
 def unknown_id(model: Any) -> int | None:
     if hasattr(model, "unk_token"):
-        return None if model.unk_token is None else model.token_to_id(model.unk_token)  # type: ignore[no-any-return]
+        return None if model.unk_token is None else model.token_to_id(model.unk_token)
     # Unigram does not tell, so we show it a character that is in no table.
     try:
         tokens = model.tokenize("\U0010fffe")
@@ -120,7 +120,7 @@ class TokenizersEncoder(Encoder):
         return tokenizer
 
     def _as_text(self, token: int, source: str) -> list[int]:
-        """A Unigram model has its special tokens in its table, and picks them when a text holds their name."""
+        """A Unigram model has its special tokens in its table, and picks one where a text has its name."""
         name = self._special_names.get(token)
         if name is None or (token == unknown_id(self._model) and name not in source):
             return [token]

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from lmfe_heal.errors import VocabularyError
 from lmfe_heal.vocabulary.contents import Contents
@@ -16,9 +16,10 @@ from lmfe_heal.vocabulary.pieces import blanked
 from lmfe_heal.vocabulary.readers import spelling
 from lmfe_heal.vocabulary.settings import Settings, checked_id, id_list, json_object
 
-Spelling = Callable[[Sequence[Any]], list[bytes | None]]
-
 _PROBE = "a é a"
+
+_plain = partial(spelling.text_pieces, marks=spelling.SPACE_MARKS)
+_sentencepiece = partial(spelling.byte_fallback_pieces, marks=spelling.SPACE_MARKS)
 
 
 def settings_of(tokenizer: Any) -> Settings:
@@ -50,7 +51,7 @@ def read_python_backed(tokenizer: Any, settings: Settings) -> Contents:
         table = tokenizer.get_vocab()
     except NotImplementedError as error:
         raise VocabularyError("the tokenizer has no table; pass use_piece_id_mapping=False") from error
-    special = special_tokens(tokenizer)
+    special = _special_tokens(tokenizer)
     added = {entry.content: token for token, entry in tokenizer.added_tokens_decoder.items()}
     literal = {name: token for name, token in added.items() if token >= tokenizer.vocab_size}
     spell = _spelling(tokenizer)
@@ -58,23 +59,21 @@ def read_python_backed(tokenizer: Any, settings: Settings) -> Contents:
         special |= _control_tokens(tokenizer.sp_model, table)
 
     own = {name: token for name, token in table.items() if name not in special and name not in literal}
-    pieces = blanked([], [checked_id(max(table.values()))])
+    pieces = blanked([], [checked_id(max(len(tokenizer) - 1, *table.values()))])
     for token, piece in zip(own.values(), spell(list(own)), strict=True):
         pieces[token] = piece
     for name, token in literal.items():
         pieces[token] = (name.replace(spelling.SPACE_MARK, " ") if spell is _sentencepiece else name).encode()
-    return Contents.of(
-        pieces, special, settings.end_ids(special, len(pieces)), encoder_of(tokenizer, special)
-    )
+    return Contents.of(pieces, special, settings.end_ids(special, len(pieces)), _encoder(tokenizer, special))
 
 
-def special_tokens(tokenizer: Any) -> dict[str, int]:
+def _special_tokens(tokenizer: Any) -> dict[str, int]:
     added = tokenizer.added_tokens_decoder.items()
     special = {entry.content: token for token, entry in added if entry.special}
     return special | dict(zip(map(str, tokenizer.all_special_tokens), tokenizer.all_special_ids, strict=True))
 
 
-def encoder_of(tokenizer: Any, special: dict[str, int]) -> FunctionEncoder:
+def _encoder(tokenizer: Any, special: dict[str, int]) -> FunctionEncoder:
     # A shallow copy shares the tables, and lets the user's object be freed.
     encode = partial(_encode, copy.copy(tokenizer))
     marked, first = tokenizer.encode("a"), encode("a")[0]
@@ -85,14 +84,14 @@ def _encode(tokenizer: Any, text: str) -> list[int]:
     return list(tokenizer.convert_tokens_to_ids(tokenizer.tokenize(text, split_special_tokens=True)))
 
 
-def _spelling(tokenizer: Any) -> Spelling:
+def _spelling(tokenizer: Any) -> spelling.Spelling:
     """These classes do not say how their names stand for bytes, so we see which way spells a known text."""
     if hasattr(tokenizer, "sp_model"):
         return _sentencepiece
     names = tokenizer.tokenize(_PROBE)
     if all(isinstance(name, bytes) for name in names):
-        return list
-    for spell in (spelling.byte_level_pieces, _latin_1, _plain):
+        return lambda pieces: [*cast("Sequence[bytes]", pieces)]
+    for spell in (_latin_1, spelling.byte_level_pieces, _plain):
         with suppress(UnicodeEncodeError):
             if b"".join(filter(None, spell(names))).removeprefix(b" ") == _PROBE.encode():
                 return spell
@@ -101,15 +100,6 @@ def _spelling(tokenizer: Any) -> Spelling:
 
 def _latin_1(names: Sequence[str]) -> list[bytes | None]:
     return [name.encode("latin-1") for name in names]
-
-
-def _plain(names: Sequence[str]) -> list[bytes | None]:
-    return spelling.text_pieces(names, {spelling.SPACE_MARK: " "})
-
-
-def _sentencepiece(names: Sequence[str]) -> list[bytes | None]:
-    fallbacks = {name: bytes([byte]) for byte, name in enumerate(spelling.BYTE_NAMES)}
-    return list(map(fallbacks.get, names, _plain(names)))
 
 
 def _control_tokens(processor: Any, table: dict[str, int]) -> dict[str, int]:
