@@ -1,8 +1,10 @@
 """Make a language model write valid JSON or match a regex, even when the prompt stops mid-word."""
 
 from lmfe_heal.errors import (
+    CutOffError,
     DeadEndError,
     Error,
+    GenerationError,
     LimitError,
     PatternError,
     PrefillError,
@@ -11,6 +13,7 @@ from lmfe_heal.errors import (
     UsageError,
     VocabularyError,
 )
+from lmfe_heal.generation import Result
 from lmfe_heal.healing import Healed, heal
 from lmfe_heal.masking import Matcher
 from lmfe_heal.masking.logits import apply_bitmask, fill_bitmasks
@@ -19,8 +22,10 @@ from lmfe_heal.parsers.regex.parser import RegexParser
 from lmfe_heal.vocabulary import Vocabulary
 
 __all__ = [
+    "CutOffError",
     "DeadEndError",
     "Error",
+    "GenerationError",
     "Healed",
     "JsonSchemaParser",
     "LimitError",
@@ -28,6 +33,7 @@ __all__ = [
     "PatternError",
     "PrefillError",
     "RegexParser",
+    "Result",
     "SchemaError",
     "TokenError",
     "UsageError",

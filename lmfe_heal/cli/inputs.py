@@ -13,6 +13,7 @@ from typing import Annotated, Any
 
 import typer
 
+from lmfe_heal import JsonSchemaParser, RegexParser
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.protocol import Parser
 
@@ -43,9 +44,6 @@ def read_prompt(argument: str) -> str:
 
 
 def read_parser(schema: str | None, regex: str | None) -> Parser | None:
-    from lmfe_heal.parsers.json_schema import JsonSchemaParser
-    from lmfe_heal.parsers.regex import RegexParser
-
     if schema is not None and regex is not None:
         raise UsageError("give --schema or --regex, not both")
     if regex is not None:

@@ -14,9 +14,9 @@ from lmfe_heal.generation.result import Result
 from lmfe_heal.generation.row import Row
 from lmfe_heal.healing import Healed, heal
 from lmfe_heal.healing.modes import parse_mode
-from lmfe_heal.parsers.json_schema import JsonSchemaParser
+from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.protocol import Parser
-from lmfe_heal.parsers.regex import RegexParser
+from lmfe_heal.parsers.regex.parser import RegexParser
 
 Prompt = str | Sequence[int] | Sequence[Message]
 
