@@ -146,12 +146,13 @@ def uri(address: str, letters: str = "", private: str = "", *, relative: bool, f
     return start + query_and_fragment(letters, private)
 
 
-# URI templates: RFC 6570. The checker takes no prefix length of four digits.
+# URI templates: RFC 6570. The checker takes no prefix length of four digits, and no % at the start of a name.
 
 _VARIABLE_CHAR = f"(?:[A-Za-z0-9_]|%{HEX}{{2}})"
-_VARIABLE = rf"{_VARIABLE_CHAR}(?:\.?{_VARIABLE_CHAR})*(?::[1-9][0-9]{{0,2}}|\*)?"
+_VARIABLE = rf"[A-Za-z0-9_](?:\.?{_VARIABLE_CHAR})*(?::[1-9][0-9]{{0,2}}|\*)?"
 _PLANES = "".join(rf"\U{plane:04x}0000-\U{plane:04x}fffd" for plane in (*range(1, 14), 15, 16))
-URI_TEMPLATE = rf"(?:[!#$&-;=?-\[\]_a-z~{UCS}{PRIVATE}{_PLANES}]|%{HEX}{{2}}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*"
+_LITERAL = rf"[!#$&-;=?-\[\]_a-z~{UCS}{PRIVATE}{_PLANES}]"
+URI_TEMPLATE = rf"(?:{_LITERAL}|%{HEX}{{2}}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*"
 LOOSE_URI_TEMPLATE = r"(?:[^{}]|\{[^}]+\})*"
 
 UUID = f"{HEX}{{8}}-{HEX}{{4}}-{HEX}{{4}}-{HEX}{{4}}-{HEX}{{12}}"

@@ -1,4 +1,4 @@
-"""Formats as pydantic's types validate them. Where several types share a format, the grammar suits them all."""
+"""Formats as pydantic's types validate them. A grammar suits all the types that share its format."""
 
 from __future__ import annotations
 

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from lmfe_heal.parsers.lexeme import ANY_BYTE, Row
+from lmfe_heal.parsers.lexeme import ANY_BYTE
 from lmfe_heal.parsers.regex.charset import CODE_POINTS
 from lmfe_heal.parsers.regex.language import Language
-from lmfe_heal.parsers.regex.lexemes import BetweenChars, TextLexeme
+from lmfe_heal.parsers.regex.lexemes import BetweenChars, ListedRow, TextLexeme
 from lmfe_heal.parsers.regex.sharing import interned
 from lmfe_heal.parsers.regex.spelling import UTF8, Edge, Stage, digit_edges
 
@@ -65,7 +65,7 @@ class _StringBody(BetweenChars):
         wide=UTF8.wide,
     )
 
-    def expand(self) -> Row:
+    def expand(self) -> ListedRow:
         classes, targets = super().expand()
         if not self.language.accepts_empty:
             return classes, targets

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lmfe_heal.parsers.regex.lengths import ENDLESS
+from lmfe_heal.parsers.regex.limits import spend
 from lmfe_heal.parsers.regex.nodes import Atom, Choice, Look, Node, Repeat, Series
 
 _MAX_OPTIONS = 32
@@ -38,6 +39,7 @@ def _not_ahead(node: Node) -> Look:
 
 def _width(node: Node) -> int | None:
     """The length of every match, if they all have the same."""
+    spend(0.1)
     if isinstance(node, Series):
         widths = [_width(item) for item in node.items]
         return None if None in widths else sum(filter(None, widths))

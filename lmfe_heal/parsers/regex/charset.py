@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from lmfe_heal.parsers.regex.limits import spend
 from lmfe_heal.parsers.regex.sharing import interned
 
 Range = tuple[int, int]
@@ -63,12 +64,15 @@ def _intersection(left: CharSet, right: CharSet) -> CharSet:
 
 @lru_cache(maxsize=1024)
 def _complement(chars: CharSet) -> CharSet:
+    spend(len(chars.edges) / 50)
     return interned(CharSet, tuple(sorted(set(chars.edges).symmetric_difference(_SCALARS))))
 
 
 def of_ranges(ranges: Iterable[Range]) -> CharSet:
     edges: list[int] = []
-    for start, stop in sorted(ranges):
+    ordered = sorted(ranges)
+    spend(len(ordered) / 20)
+    for start, stop in ordered:
         if edges and start <= edges[-1]:
             edges[-1] = max(edges[-1], stop)
         else:
@@ -107,6 +111,7 @@ def cells(sets: frozenset[CharSet]) -> tuple[tuple[CharSet, tuple[CharSet, ...]]
     inside: frozenset[CharSet] = frozenset()
     start = 0
     for edge in sorted(flips):
+        spend(len(inside) / 20)
         if inside:
             edges_of.setdefault(inside, []).extend((start, edge))
         inside, start = inside.symmetric_difference(flips[edge]), edge

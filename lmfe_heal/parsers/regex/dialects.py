@@ -8,8 +8,9 @@ from string import ascii_letters, digits
 
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.charset import CharSet
+from lmfe_heal.parsers.regex.limits import spend
 from lmfe_heal.parsers.regex.nodes import ASCII, DOTALL, IGNORECASE, Atom, Member
-from lmfe_heal.parsers.regex.unicode import case_folded, property_class, python_class
+from lmfe_heal.parsers.regex.unicode import assigned, case_folded, property_class, python_class
 
 
 class Dialect(str, Enum):
@@ -42,7 +43,7 @@ def _named(name: str, flags: int, dialect: Dialect) -> CharSet:
     if name[1].isupper():
         return ~_named("\\" + name[1].lower() + name[2:], flags, dialect)
     if name[1] == "p":
-        return property_class(name)
+        return property_class(name) & assigned() if dialect is Dialect.RUST else property_class(name)
     if flags & ASCII:
         return _ASCII_CLASSES[name]
     if dialect is Dialect.ECMA:
@@ -68,6 +69,7 @@ def _member_chars(member: Member, flags: int, dialect: Dialect) -> CharSet:
 
 @lru_cache(maxsize=2048)
 def chars_of(atom: Atom, dialect: Dialect) -> CharSet:
+    spend(2 * len(atom.members))
     sets = [_member_chars(member, atom.flags, dialect) for member in atom.members]
     chars = written = sets[0] if len(sets) == 1 else charset.union(sets)
     if atom.flags & IGNORECASE and chars and not all(isinstance(m, str) and len(m) < 3 for m in atom.members):

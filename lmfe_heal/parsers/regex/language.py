@@ -1,4 +1,4 @@
-"""Regular languages as terms, run lazily by derivatives: a state is the language of the text still to come."""
+"""Regular languages, run lazily by derivatives: a state is the language of the text still to come."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from typing import NamedTuple
 from lmfe_heal.parsers.regex import charset, search
 from lmfe_heal.parsers.regex.charset import CharSet
 from lmfe_heal.parsers.regex.lengths import ENDLESS, Lengths, between, exactly, in_choice
-from lmfe_heal.parsers.regex.limits import Budget, too_complex
+from lmfe_heal.parsers.regex.limits import metered, spend
 from lmfe_heal.parsers.regex.pieces import NO_BEHINDS, Behind
 from lmfe_heal.parsers.regex.sharing import interned, remember
 
@@ -97,11 +97,8 @@ class Language:
     def front(self) -> Front:
         front = self.known_front
         if front is None:
-            try:
-                front = _unfold(self, {})
-            except RecursionError:  # Hundreds of optional lookarounds in a row nest that deep.
-                raise too_complex() from None
-            remember(self)
+            front = _unfold(self, {})
+            remember(self, 1 + sum([target.size for _, target in front.moves]) // 16)
             self.known_front = front
         return front
 
@@ -142,15 +139,16 @@ class Language:
 NOWHERE = Front(False, ())
 
 
+@metered
 def _unfold(language: Language, context: Context) -> Front:
     fronts: list[Front] = []
-    pending, seen, budget = [language], {language}, Budget()
+    pending, seen = [language], {language}
     while pending:
+        spend(0.5)
         for part in pending.pop().parts(context):
             if isinstance(part, Front):
                 fronts.append(part)
             elif part not in seen:
-                budget.spend(1)
                 seen.add(part)
                 pending.append(part)
     if len(fronts) == 1:
@@ -170,6 +168,7 @@ def overlay(fronts: Sequence[Front], join: Callable[[dict[int, Language]], Langu
         targets: dict[int, Language] = {}
         for chars in sets:
             targets.update(owners[chars])
+        spend(0.5 + len(targets) / 20)
         moves.append((cell, join(targets)))
     return tidy(moves)
 
@@ -224,6 +223,8 @@ class _Union(_Compound):
     def __init__(self, members: frozenset[Language]) -> None:
         lengths = in_choice([member.lengths for member in members])
         super().__init__(members, lengths, plain=all(member.plain for member in members))
+        if not self.plain:
+            self.witness = next((member.witness for member in members if member.plain), None)
 
     def parts(self, context: Context) -> Iterable[Language]:
         return self.members
@@ -275,6 +276,7 @@ def _flattened(
             members.update(language.members)
         elif language is not neutral:
             members.add(language)
+    spend(len(members) / 10)
     for member in members:
         if isinstance(member, _Not):
             inner = member.inner
@@ -310,9 +312,7 @@ def all_of(languages: Collection[Language]) -> Language:
     both = interned(_Intersection, frozenset(members))
     if both.lengths.least > both.lengths.most:
         return EMPTY
-    if END in members and not both.behinds:
-        return END if all(member.accepts_empty for member in members) else EMPTY
-    return both
+    return END if END in members and all(member.plain for member in members) else both
 
 
 class _Words(Language):

@@ -37,8 +37,8 @@ def between(least: int, most: int) -> Lengths:
 
 def in_sequence(first: Lengths, second: Lengths) -> Lengths:
     least, most = first.least + second.least, min(first.most + second.most, ENDLESS)
-    if not first.step:
-        return Lengths(least, most, second.step, second.gap)
+    if not (first.step and second.step):
+        return Lengths(least, most, first.step + second.step, first.gap + second.gap)
     gap = min(_bridged(first, second), _bridged(second, first))
     return Lengths(least, most, gcd(first.step, second.step), gap)
 

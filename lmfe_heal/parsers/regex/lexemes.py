@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from lmfe_heal.parsers.lexeme import Lexeme, Row
 from lmfe_heal.parsers.regex.language import Language
 from lmfe_heal.parsers.regex.sharing import interned, remember
 from lmfe_heal.parsers.regex.spelling import UTF8, Stage, Template, template_for
+
+ListedRow = tuple[bytes, tuple[Lexeme | None, ...]]
 
 
 class TextLexeme(Lexeme):
@@ -31,7 +35,7 @@ class BetweenChars(TextLexeme):
         super().__init__()
         self.language = language
 
-    def expand(self) -> Row:
+    def expand(self) -> ListedRow:
         moves = self.language.live_moves()
         template = template_for(self.spelling, tuple([chars for chars, _ in moves]))
         return _row(self, template, [interned(type(self), target) for _, target in moves])
@@ -52,7 +56,7 @@ class _InsideChar(TextLexeme):
         self.targets = targets
 
     def expand(self) -> Row:
-        return _row(self, self.template, list(self.targets))
+        return _row(self, self.template, self.targets)
 
     def fits(self, least: int, most: int | None) -> bool:
         return any(target.fits(least - 1, None if most is None else most - 1) for target in self.targets)
@@ -65,7 +69,7 @@ class _InsideChar(TextLexeme):
         return first + 1
 
 
-def _row(state: TextLexeme, template: Template, targets: list[BetweenChars]) -> Row:
+def _row(state: TextLexeme, template: Template, targets: Sequence[BetweenChars]) -> ListedRow:
     classes, outcomes = template.row
     following: list[Lexeme | None] = [None]
     for inner, numbers in outcomes:

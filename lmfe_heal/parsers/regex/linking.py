@@ -21,15 +21,18 @@ from lmfe_heal.parsers.regex.language import (
     overlay,
 )
 from lmfe_heal.parsers.regex.lengths import ENDLESS, between, in_sequence
+from lmfe_heal.parsers.regex.limits import metered, spend
 from lmfe_heal.parsers.regex.pieces import Ahead, Behind, Chain, Chars, Fork, Loop, Piece
 from lmfe_heal.parsers.regex.sharing import interned
 
 
+@metered
 def whole_match(piece: Piece) -> Language:
     """The texts that `piece` matches from start to end."""
     return _from_start(_link(pieces.placed(piece, True), END))
 
 
+@metered
 def search_for(piece: Piece) -> Language:
     """The texts in which `piece` matches somewhere."""
     first, later = pieces.placed(piece, True), pieces.placed(piece, False)
@@ -43,7 +46,9 @@ def _link(piece: Piece, then: Language) -> Language:
         return EMPTY
     if isinstance(piece, Chars):
         return interned(_Then, piece, then)
+    spend(0.3)
     if isinstance(piece, Chain):
+        spend(len(piece.items) / 10)
         for item in reversed(piece.items):
             then = _link(item, then)
         return then

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
 from functools import lru_cache, reduce
 from operator import and_, or_
-from typing import NamedTuple
 
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.dialects import NEWLINE, Dialect, chars_of
-from lmfe_heal.parsers.regex.nodes import MULTILINE, Anchor, Atom, Choice, Node, Repeat, Series
+from lmfe_heal.parsers.regex.nodes import IGNORECASE, MULTILINE, Anchor, Atom, Choice, Node, Repeat, Series
 from lmfe_heal.parsers.regex.pieces import (
     AT_END,
     AT_START,
@@ -26,29 +24,23 @@ from lmfe_heal.parsers.regex.pieces import (
 _ODD_SPACES = charset.of_chars("\x1c\x1d\x1e\x1f\x85\ufeff")
 """Whitespace to some dialects only. They are left out when dialects are compared."""
 
+_NARROW_IN_ECMA = {".", r"\d", r"\w"}
 _NEWLINE = one(NEWLINE)
 _EMPTY_TEXT_HAS_NON_BOUNDARY = re.fullmatch(r"\B", "") is not None  # Since Python 3.14.
 
 
-class _Readings(NamedTuple):
-    """One atom in several dialects."""
-
-    in_all: Piece
-    in_any: Piece
-    narrowest: frozenset[Dialect]
-    widest: frozenset[Dialect]
-
-
 @lru_cache(maxsize=2048)
-def _readings(atom: Atom, dialects: tuple[Dialect, ...]) -> _Readings:
+def _reading(atom: Atom, dialects: tuple[Dialect, ...], strict: bool) -> tuple[Piece, frozenset[Dialect]]:
+    """An atom's piece, and the dialects whose own reading is that one."""
+    names = {member for member in atom.members if isinstance(member, str)}
+    if not names and not atom.flags & IGNORECASE:
+        return one(chars_of(atom, dialects[0])), frozenset(dialects)
+    if Dialect.ECMA in dialects and names <= _NARROW_IN_ECMA and not atom.flags and strict != atom.negated:
+        # The commonest case, settled without the cost of building Unicode's classes.
+        return one(chars_of(atom, Dialect.ECMA)), frozenset({Dialect.ECMA})
     sets = {dialect: chars_of(atom, dialect) for dialect in dialects}
-    if len(set(sets.values())) == 1:
-        piece = one(sets[dialects[0]])
-        return _Readings(piece, piece, frozenset(dialects), frozenset(dialects))
-    in_all, in_any = reduce(and_, sets.values()), reduce(or_, sets.values())
-    narrowest = frozenset(dialect for dialect in dialects if not sets[dialect] - in_all - _ODD_SPACES)
-    widest = frozenset(dialect for dialect in dialects if not in_any - sets[dialect] - _ODD_SPACES)
-    return _Readings(one(in_all), one(in_any), narrowest, widest)
+    chars = reduce(and_ if strict else or_, sets.values())
+    return one(chars), frozenset(d for d, own in sets.items() if own - _ODD_SPACES is chars - _ODD_SPACES)
 
 
 class Lowering:
@@ -64,10 +56,9 @@ class Lowering:
 
     def lower(self, node: Node, strict: bool = True) -> Piece:
         if isinstance(node, Atom):
-            readings = _readings(node, self.dialects)
-            if readings.in_all is not readings.in_any:
-                self.extremes &= readings.narrowest if strict else readings.widest
-            return readings.in_all if strict else readings.in_any
+            piece, extremes = _reading(node, self.dialects, strict)
+            self.extremes &= extremes
+            return piece
         if isinstance(node, Series):
             return chain(*[self.lower(item, strict) for item in node.items])
         if isinstance(node, Choice):
@@ -75,17 +66,19 @@ class Lowering:
         if isinstance(node, Repeat):
             return loop(self.lower(node.body, strict), node.least, node.most)
         if isinstance(node, Anchor):
-            meanings: Iterable[Piece] = dict.fromkeys(_anchor(node, dialect) for dialect in self.dialects)
-            if strict and node.kind == "$" and AT_END in meanings:
-                return AT_END
-            if node.kind in "bB" and len(self.dialects) > 1:
-                self.extremes = frozenset()
-            return chain(*meanings) if strict else fork(*meanings)
+            return _shared_anchor(node, self.dialects, strict)
         body = self.lower(node.body, strict != node.negated)
         return (behind if node.behind else ahead)(body, negated=node.negated)
 
 
 @lru_cache(maxsize=256)
+def _shared_anchor(anchor: Anchor, dialects: tuple[Dialect, ...], strict: bool) -> Piece:
+    meanings = dict.fromkeys(_anchor(anchor, dialect) for dialect in dialects)
+    if not strict:
+        return fork(*meanings)
+    return AT_END if AT_END in meanings else chain(*meanings)
+
+
 def _anchor(anchor: Anchor, dialect: Dialect) -> Piece:
     kind, flags = anchor
     if kind in "^A":

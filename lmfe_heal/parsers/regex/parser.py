@@ -12,6 +12,7 @@ from lmfe_heal.parsers.regex import pieces
 from lmfe_heal.parsers.regex.automata import Automaton
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.lexemes import utf8_lexeme
+from lmfe_heal.parsers.regex.limits import metered
 from lmfe_heal.parsers.regex.linking import whole_match
 from lmfe_heal.parsers.regex.lowering import Lowering
 from lmfe_heal.parsers.regex.syntax import Reader
@@ -37,7 +38,7 @@ class RegexParser(Parser):
         if flags and not isinstance(pattern, str):
             raise UsageError("flags= goes with a pattern given as text; a compiled one has its own")
         if isinstance(pattern, re.Pattern):
-            pattern, flags = pattern.pattern, pattern.flags
+            flags, pattern = pattern.flags, pattern.pattern
         if not isinstance(flags, int) or flags & ~_KNOWN_FLAGS:
             raise UsageError(f"flags={flags!r}: only re.A, re.I, re.M, re.S, re.U and re.X are supported")
         self.__setstate__((pattern if isinstance(pattern, str) else _automaton(pattern), int(flags)))
@@ -74,6 +75,7 @@ def _automaton(pattern: Any) -> Automaton:
     )
 
 
+@metered
 def _first_state(source: str | Automaton, flags: int) -> State:
     window = None
     if isinstance(source, str):

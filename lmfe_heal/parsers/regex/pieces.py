@@ -1,4 +1,4 @@
-"""Pieces of a pattern, with their meaning settled. They become a language once `linking` adds what follows."""
+"""Pieces of a pattern, with their meaning settled. `linking` makes a language of them."""
 
 from __future__ import annotations
 
@@ -8,6 +8,7 @@ from functools import lru_cache, reduce
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.charset import CharSet
 from lmfe_heal.parsers.regex.lengths import ENDLESS, Lengths, exactly, in_choice, in_sequence, repeated
+from lmfe_heal.parsers.regex.limits import spend
 from lmfe_heal.parsers.regex.sharing import interned
 
 NO_BEHINDS: frozenset[Behind] = frozenset()
@@ -44,7 +45,8 @@ class Chain(Piece):
     __slots__ = ("items",)
 
     def __init__(self, items: tuple[Piece, ...]) -> None:
-        super().__init__(reduce(in_sequence, [item.lengths for item in items], _ZERO), items)
+        varied = [item.lengths for item in items if item.lengths is not _ONE]
+        super().__init__(reduce(in_sequence, varied, exactly(len(items) - len(varied))), items)
         self.items = items
 
 
@@ -102,6 +104,7 @@ def chain(*parts: Piece) -> Piece:
         if part is FAIL:
             return FAIL
         items += part.items if isinstance(part, Chain) else (part,)
+    spend(len(items) / 20)
     return items[0] if len(items) == 1 else interned(Chain, tuple(items))
 
 
@@ -186,8 +189,9 @@ def never_empty(piece: Piece) -> Piece:
     return fork(chain(never_empty(piece.body), fewer(piece)), chain(only_empty(piece.body), rounds))
 
 
+@lru_cache(maxsize=64)
 def placed(piece: Piece, at_start: bool) -> Piece:
-    """`piece` for a place that is, or is not, the text's start, with `AT_START` decided wherever it can be."""
+    """`piece` at the text's start or elsewhere, with `AT_START` decided wherever it can be."""
     if AT_START not in piece.behinds:
         return piece
     if piece is AT_START:
@@ -201,8 +205,10 @@ def placed(piece: Piece, at_start: bool) -> Piece:
     if isinstance(piece, Chain):
         items, least, most = [], 0, 0
         for item in piece.items:
-            known = not at_start or least > 0 or most == 0
+            known = item.behinds and (not at_start or least > 0 or most == 0)
             items.append(placed(item, at_start and most == 0) if known else item)
+            if items[-1] is FAIL:
+                return FAIL
             least, most = least + item.lengths.least, most + item.lengths.most
         return chain(*items)
     return piece

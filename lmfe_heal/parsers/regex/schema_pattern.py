@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from functools import cached_property, lru_cache
+from collections.abc import Callable
+from functools import cached_property, lru_cache, wraps
 
 from lmfe_heal.errors import PatternError
 from lmfe_heal.parsers.regex import pieces
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.language import Language, all_of, any_of
+from lmfe_heal.parsers.regex.limits import metered
 from lmfe_heal.parsers.regex.linking import search_for, whole_match
 from lmfe_heal.parsers.regex.lowering import Lowering
 from lmfe_heal.parsers.regex.nodes import Node
@@ -43,14 +45,17 @@ class _Search(SchemaPattern):
         self._trees = trees
 
     @cached_property
+    @metered
     def surely(self) -> Language:
         return all_of([search_for(piece) for piece in self._strict])
 
     @cached_property
+    @metered
     def maybe(self) -> Language:
         return any_of([search_for(piece) for piece in self._lower(strict=False)])
 
     @cached_property
+    @metered
     def bounded(self) -> Bounded:
         piece, *others = self._strict
         if not others and pieces.placed(piece, False) is pieces.FAIL:
@@ -93,7 +98,13 @@ def _read(source: str) -> dict[Dialect, Node]:
     return {Dialect.PYTHON: python, Dialect.ECMA: ecma}
 
 
-@lru_cache(maxsize=512)
+def _cached(build: Callable[[str], SchemaPattern]) -> Callable[[str], SchemaPattern]:
+    """A pattern's memory grows with its length, so only a few long ones are kept."""
+    short, long = lru_cache(maxsize=1024)(build), lru_cache(maxsize=4)(build)
+    return wraps(build)(lambda source: short(source) if len(source) <= 1000 else long(source))
+
+
+@_cached
 def schema_pattern(source: str) -> SchemaPattern:
     """The pattern as ECMA-262 and Python's `re` read it. Raises `PatternError`."""
     return _Search(_read(source))
@@ -103,7 +114,7 @@ _ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?\]?(?:[^\\\]]|\\.)*", re.DOTALL)
 _SET_OPERATION = re.compile(r"\\.|(\[|&&|--|~~)", re.DOTALL)
 
 
-@lru_cache(maxsize=512)
+@_cached
 def pydantic_pattern(source: str) -> SchemaPattern:
     """As `schema_pattern`, and also as pydantic's Rust engine reads it."""
     trees = _read(source)

@@ -7,10 +7,9 @@ from heapq import heappop, heappush
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import TYPE_CHECKING, NamedTuple
 
-from lmfe_heal.errors import LimitError
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.lengths import ENDLESS
-from lmfe_heal.parsers.regex.limits import Budget
+from lmfe_heal.parsers.regex.limits import metered, spend
 
 if TYPE_CHECKING:
     from lmfe_heal.parsers.regex.language import Language
@@ -18,10 +17,11 @@ if TYPE_CHECKING:
 NO_WORD = -1
 
 
+@metered
 def find_witness(start: Language) -> int:
     """The length of some word, or `NO_WORD`. Every state on the way keeps what was learnt of it."""
     came_from: dict[Language, tuple[Language, int] | None] = {start: None}
-    queue, budget = [(0, 0, 0, start)], Budget()
+    queue = [(0, 0, 0, start)]
     while queue:
         state = heappop(queue)[-1]
         length = 0 if state.accepts_empty else state.witness
@@ -33,7 +33,7 @@ def find_witness(start: Language) -> int:
             return length
         branches = [(branch, 0) for branch in state.branches() if branch is not state]
         for target, read in branches or [(target, 1) for _, target in state.front().moves]:
-            budget.spend(1 + target.size)
+            spend(1)
             if target not in came_from and target.witness != NO_WORD:
                 came_from[target] = state, read
                 distance = target.lengths.least if target.witness is None else -1
@@ -65,7 +65,8 @@ class Survey(NamedTuple):
         )
 
 
-def _survey(start: Language, horizon: int, budget: Budget) -> Survey:
+@metered
+def _survey(start: Language, horizon: int, widest: int = ENDLESS) -> Survey:
     """Follows the set of states after 0, 1, 2... characters, until a set comes round again."""
     found: list[tuple[int, Span]] = []
     depth_of: dict[frozenset[Language], int] = {}
@@ -76,6 +77,8 @@ def _survey(start: Language, horizon: int, budget: Budget) -> Survey:
         first = depth_of.setdefault(layer, depth)
         if first < depth:
             return Survey(ENDLESS, _joined(found), _joined(found, since=first), depth - first)
+        if sum(state.size for state in layer) > widest:
+            return Survey(depth, _joined(found))
         following: set[Language] = set()
         for state in layer:
             least, most, _, gap = state.lengths
@@ -86,7 +89,7 @@ def _survey(start: Language, horizon: int, budget: Budget) -> Survey:
                 if state.accepts_empty:
                     found.append((depth, (depth, depth)))
                 for _, target in state.front().moves:
-                    budget.spend(target.size)
+                    spend(0.2 + target.size / 10)
                     following.update(target.branches())
         layer = frozenset(following)
     return Survey(horizon, _joined(found))
@@ -114,16 +117,21 @@ def fits(language: Language, least: int, most: int) -> bool:
         return False
     if language.witness is not None and least <= language.witness <= most:
         return True
-    survey, budget = language.survey or Survey(0, ()), Budget()
+    return _surveyed(language, least, most)
+
+
+@metered
+def _surveyed(language: Language, least: int, most: int) -> bool:
+    survey = language.survey or Survey(0, ())
     while not survey.meets(least, most):
         if survey.horizon > most or survey.horizon == ENDLESS:
             return False
-        survey = language.survey = _survey(language, 4 * survey.horizon + 4, budget)
+        survey = language.survey = _survey(language, 4 * survey.horizon + 4)
     return True
 
 
 _GLANCE = 24
-"""How deep `stretches_from` looks. It may always answer None, so it should never take long."""
+"""How far `stretches_from` looks. It may always answer None, so it should never take long."""
 
 
 def stretches_from(language: Language) -> int | None:
@@ -132,11 +140,7 @@ def stretches_from(language: Language) -> int | None:
         return least if gap == 1 and most == ENDLESS else None
     survey = language.survey
     if survey is None or survey.horizon < _GLANCE:
-        try:
-            survey = _survey(language, _GLANCE, Budget(share=0.01))
-        except LimitError:
-            return None
-        language.survey = survey
+        survey = language.survey = _survey(language, _GLANCE, widest=4 * _GLANCE)
     if len(survey.spans) != 1:
         return None
     first, last = survey.spans[0]
@@ -173,7 +177,7 @@ def _shortest(language: Language, least: int) -> int:
 
 
 def _words_of_length(language: Language, length: int) -> Iterator[str]:
-    Budget().spend(length)
+    metered(spend)(length / 2)
     if length == 0:
         yield ""
         return

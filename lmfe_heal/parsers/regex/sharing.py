@@ -7,6 +7,8 @@ from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
+from lmfe_heal.parsers.regex.limits import spend
+
 T = TypeVar("T")
 
 _alive: WeakValueDictionary[Hashable, Any] = WeakValueDictionary()
@@ -20,6 +22,7 @@ def interned(kind: Callable[..., T], *parts: Hashable) -> T:
     key = (kind, *parts)
     found: T | None = _alive.get(key)
     if found is None:
+        spend(1)
         found = _alive.setdefault(key, kind(*parts))
     return found
 
@@ -33,13 +36,11 @@ MAX_EXPLORED = 30_000
 _explored: deque[Explored] = deque()
 
 
-def remember(state: Explored) -> None:
-    """Call before a state keeps its moves. The oldest state gives up its own.
+def remember(state: Explored, weight: int = 1) -> None:
+    """Call before a state keeps its moves. The oldest states give up theirs.
 
     Otherwise a live start state would hold every state that was ever reached from it.
     """
-    _explored.append(state)
-    if len(_explored) > MAX_EXPLORED:
-        _explored[0].forget()
-        # Another thread may have taken that one meanwhile.
+    _explored.extend([state] * min(weight, MAX_EXPLORED // 2))
+    while len(_explored) > MAX_EXPLORED:
         _explored.popleft().forget()

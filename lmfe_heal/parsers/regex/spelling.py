@@ -105,7 +105,7 @@ def _follow(edges: Iterable[Edge], runs: Runs) -> tuple[tuple[bytes, Outcome], .
         if clipped := _clip(runs, windows, base):
             numbers: dict[int, int] = {}
             inner = tuple([(a, b, numbers.setdefault(target, len(numbers))) for a, b, target in clipped])
-            outcomes.append((spellings, (then and _template(then, inner), tuple(numbers))))
+            outcomes.append((spellings, (_template(then, inner) if then else None, tuple(numbers))))
     return tuple(outcomes)
 
 

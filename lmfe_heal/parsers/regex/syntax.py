@@ -62,11 +62,12 @@ class Reader(AtomReader):
         self.nested_count = 1
         """The largest product of nested counts in what was read last."""
 
+    @limits.metered
     def read(self) -> Node:
         if len(self.source) > limits.MAX_PATTERN_LENGTH:
             raise LimitError(
                 f"a pattern has {len(self.source)} characters",
-                limit="max_pattern_length",
+                limit="MAX_PATTERN_LENGTH",
                 value=limits.MAX_PATTERN_LENGTH,
             )
         node = self._read_choice()
@@ -155,7 +156,7 @@ class Reader(AtomReader):
         if self.depth > limits.MAX_PATTERN_DEPTH:
             raise LimitError(
                 f"a pattern's groups nest too deeply at position {start}",
-                limit="max_pattern_depth",
+                limit="MAX_PATTERN_DEPTH",
                 value=limits.MAX_PATTERN_DEPTH,
             )
         body = self._read_choice()

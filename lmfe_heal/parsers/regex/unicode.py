@@ -1,14 +1,16 @@
-"""Unicode classes and case folding. They are read off the engines themselves, so they can't drift from them."""
+"""Unicode classes and case folding. They are read off the engines, so they can't drift from them."""
 
 from __future__ import annotations
 
 import re
+import unicodedata
 from functools import cache, lru_cache
 
 import numpy as np
 
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.charset import CharSet
+from lmfe_heal.parsers.regex.limits import spend
 
 # Planes 4 to 13 are unassigned, and the two after 14 are for private use: no class of `re` reaches there.
 _ASSIGNED = ((0, 0x40000), (0xE0000, 0xE1000))
@@ -16,7 +18,8 @@ _PROPERTY_NAME = re.compile(r"\^?[\w &=:-]+", re.ASCII)
 
 
 def _text(start: int, stop: int) -> str:
-    return np.arange(start, stop, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
+    """Every code point in this range."""
+    return str(np.arange(start, stop, dtype=np.uint32).view(f"U{stop - start}").item())
 
 
 @cache
@@ -45,7 +48,16 @@ def property_class(name: str) -> CharSet:
     r"""What a class such as `\p{Lu}` matches in the `regex` package."""
     import regex
 
+    spend(2000)
     return charset.of_ranges(run.span() for run in regex.finditer(name + "+", _text(0, charset.CODE_POINTS)))
+
+
+@cache
+def assigned() -> CharSet:
+    """The characters that this Python knows. The `regex` package may know newer ones than other engines."""
+    categories = "".join(map(unicodedata.category, _text(0, 0x40000)))
+    unassigned = re.finditer("(?:Cn)+", categories)
+    return ~charset.of_ranges((run.start() // 2, run.end() // 2) for run in unassigned)
 
 
 @cache
@@ -63,4 +75,8 @@ def _cased() -> tuple[str, CharSet]:
 def case_folded(chars: CharSet, spelling: str, flags: int) -> CharSet:
     """`chars` as `re` matches them under IGNORECASE. `spelling` is their class in its syntax."""
     text, cased = _cased()
+    if not chars & cased:
+        return chars
+    # `re` folds a range one character at a time, up to the end of the first plane.
+    spend(10 + sum(min(stop - start, 0x10000) for start, stop in chars.ranges()) / 50)
     return (chars - cased) | charset.of_chars(re.findall(spelling, text, flags))

@@ -7,7 +7,7 @@ from lmfe_heal.parsers.regex.pieces import Chain, Loop, Piece, chain, loop
 
 
 def without_count(piece: Piece) -> tuple[Piece, int, int | None] | None:
-    """A piece and a length range that together match what `piece` does, if one count alone sets its length."""
+    """A piece and a length range that together match what `piece` does, if one count sets its length."""
     items = piece.items if isinstance(piece, Chain) else (piece,)
     varying = [index for index, item in enumerate(items) if item.lengths.least != item.lengths.most]
     candidates = varying or [index for index, item in enumerate(items) if isinstance(item, Loop)]
