@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import lmfe_heal
 from lmfe_heal.cli.timing.engines import LmfeHeal
 from perf import llama3, results
-from perf.replay import OUTCOMES, PASS, REFUSED, Case, Instance, replay_all
+from perf.replay import OUTCOMES, PASS, REFUSED, Case, Instance, Replayer, replay_all
 from perf.tables import markdown
 
 DIALECTS = {
@@ -84,8 +84,9 @@ def run(groups: list[Group], vocabularies: Path, folder: Path, *, timeout: float
         Case(name, build, [Instance(valid, encoding.encode_ordinary(text)) for valid, text in texts])
         for name, build, texts in groups
     ]
+    replays = replay_all(partial(Replayer, AnyParser, table), cases, timeout=timeout)
     records = []
-    for group, replay in zip(groups, replay_all(AnyParser, table, cases, timeout=timeout), strict=True):
+    for group, replay in zip(groups, replays, strict=True):
         rightly_refused = replay.outcome == REFUSED and not any(valid for valid, _ in group.texts)
         outcome = PASS if rightly_refused else replay.outcome
         records.append({"name": group.name, "outcome": outcome, "detail": replay.detail})

@@ -6,11 +6,12 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 
 from lmfe_heal.cli.timing.engines import ENGINES, OURS
 from perf import corpus, llama3, results
-from perf.replay import OUTCOMES, PASS, Case, Instance, Replay, replay_all
+from perf.replay import OUTCOMES, PASS, Case, Instance, Replay, Replayer, replay_all
 from perf.tables import STATISTICS, duration, figure, markdown, summarise
 
 # The engines that are compared on a schema already used.
@@ -32,7 +33,8 @@ def run(
         Case(entry["name"], entry["schema"], [instance(test) for test in entry["tests"]])
         for entry in corpus.read(source, sample)
     )
-    replays = replay_all(ENGINES[engine], table, cases, timeout=timeout, repeat=engine in REPEATING)
+    replayer = partial(Replayer, ENGINES[engine], table, repeat=engine in REPEATING)
+    replays = replay_all(replayer, cases, timeout=timeout)
     settings = {"corpus": source.name, "sample": asdict(sample), "timeout": timeout}
     results.save(folder / "maskbench" / sample.label / f"{engine}.jsonl", settings, map(vars, replays))
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
-from functools import partial
 from time import perf_counter_ns
 from typing import Any, NamedTuple
 
@@ -46,11 +45,9 @@ class Replay:
     """Of a second pass over the instances, with the same compiled schema."""
 
 
-def replay_all(
-    engine: type[Engine], table: TokenTable, cases: Iterable[Case], *, timeout: float, repeat: bool = False
-) -> Iterator[Replay]:
+def replay_all(set_up: Callable[[], Replayer], cases: Iterable[Case], *, timeout: float) -> Iterator[Replay]:
     """The engine's process holds one case at a time, so the collector has none of our data to scan."""
-    with Worker(partial(Replayer, engine, table, repeat)) as worker:
+    with Worker(set_up) as worker:
         for case in cases:
             worker.start()  # An engine that can't start is no fault of the schema.
             try:
@@ -60,10 +57,14 @@ def replay_all(
 
 
 class Replayer:
-    def __init__(self, engine: type[Engine], table: TokenTable, repeat: bool = False) -> None:
+    def __init__(
+        self, engine: type[Engine], table: TokenTable, *, repeat: bool = False, warm_up: Case | None = None
+    ) -> None:
         self.engine = engine(table)
         self.engine.set_up()
         self.repeat = repeat
+        if warm_up:
+            self(warm_up)
 
     def __call__(self, case: Case) -> Replay:
         engine = self.engine

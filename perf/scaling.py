@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import random
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 from string import ascii_lowercase
@@ -13,7 +14,7 @@ from typing import Any
 from lmfe_heal.cli.timing.engines import ENGINES
 from lmfe_heal.cli.timing.startup import FIRST
 from perf import llama3, results
-from perf.replay import PASS, Case, Instance, replay_all
+from perf.replay import PASS, Case, Instance, Replayer, replay_all
 from perf.tables import duration, figure, markdown
 
 Shape = Callable[[int, Callable[[], str]], tuple[Any, Any]]
@@ -77,15 +78,16 @@ def run(engines: Sequence[str], vocabularies: Path, folder: Path, *, timeout: fl
         return Case(name, schema, [Instance(True, encoding.encode_ordinary(text))])
 
     def measure(engine: str) -> Iterator[dict[str, Any]]:
+        # Start-up is measured elsewhere, so each process first writes a small document.
+        replayer = partial(Replayer, ENGINES[engine], table, warm_up=case("", FIRST[0], FIRST[1].decode()))
         # Each size has its own process, so that neither fills a cache for the other.
         for factor in FACTORS:
-            # Start-up is measured elsewhere, so a small schema that is not reported goes first.
-            cases = [case("", FIRST[0], FIRST[1].decode())]
+            cases = []
             for name, (shape, size) in SHAPES.items():
                 schema, instance = shape(size * factor, _word_source(name))
                 cases.append(case(name, schema, json.dumps(instance)))
-            replays = replay_all(ENGINES[engine], table, cases, timeout=timeout)
-            yield from ({**vars(replay), "factor": factor} for replay in replays if replay.name)
+            replays = replay_all(replayer, cases, timeout=timeout)
+            yield from ({**vars(replay), "factor": factor} for replay in replays)
 
     for engine in engines:
         results.save(folder / "scaling" / f"{engine}.jsonl", {"timeout": timeout}, measure(engine))

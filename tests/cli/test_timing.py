@@ -19,12 +19,17 @@ def test_a_job_that_raises_leaves_the_worker_usable():
         assert worker.run("7", timeout=60) == 7
 
 
-def test_a_process_that_hangs_is_replaced():
-    with worker_for(time.sleep) as worker:
+@pytest.mark.parametrize(
+    ("function", "endless", "quick", "result"),
+    [(time.sleep, 600, 0, None), (sum, range(10**18), [1, 2], 3)],
+    ids=["interruptible", "stuck in C"],
+)
+def test_a_job_that_hangs_times_out(function, endless, quick, result):
+    with worker_for(function) as worker:
         with pytest.raises(JobError) as caught:
-            worker.run(600, timeout=0.05)
+            worker.run(endless, timeout=0.05)
         assert caught.value.timed_out
-        assert worker.run(0, timeout=60) is None
+        assert worker.run(quick, timeout=60) == result
 
 
 def test_a_process_that_dies_is_reported():

@@ -5,9 +5,11 @@ from __future__ import annotations
 import multiprocessing
 import os
 import signal
+import sys
 import tempfile
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,6 +19,7 @@ from lmfe_heal.errors import Error
 
 _ONE_THREAD = {"OMP_NUM_THREADS": "1", "RAYON_NUM_THREADS": "1", "TOKENIZERS_PARALLELISM": "false"}
 _SET_UP_SECONDS = 300.0
+_GRACE_SECONDS = 0.5
 
 
 class JobError(Error):
@@ -30,8 +33,8 @@ class JobError(Error):
 class Worker:
     """A process that calls `set_up()` once, and the function that this returns for each job.
 
-    A process that died or timed out is replaced at the next job. Our disk cache is `cache`, or else an
-    empty folder, so that the user's own is neither read nor changed.
+    A process that died, or could not be interrupted, is replaced at the next job. Our disk cache is `cache`,
+    or else an empty folder, so that the user's own is neither read nor changed.
     """
 
     def __init__(self, set_up: Callable[[], Callable[..., Any]], *, cache: Path | None = None) -> None:
@@ -64,19 +67,19 @@ class Worker:
 
     def run(self, *job: Any, timeout: float) -> Any:
         self.start()
-        return self._ask(job, timeout)
+        return self._ask((job, timeout), timeout + _GRACE_SECONDS)
 
     def _ask(self, message: Any, timeout: float) -> Any:
         try:
             self._pipe.send(message)
             if not self._pipe.poll(timeout):
                 self._stop()
-                raise JobError(f"no answer in {timeout:g} s", timed_out=True)
+                raise JobError("no answer in time, so the process was ended", timed_out=True)
             failure, result = self._pipe.recv()
         except (EOFError, ConnectionError):
             raise JobError(f"the process died with exit code {self._stop()}") from None
         if failure:
-            raise JobError(failure)
+            raise failure
         return result
 
     def _stop(self) -> int | None:
@@ -110,17 +113,41 @@ def _serve(cache: str, pipe: Connection) -> None:
     pipe.send((None, None))
     while True:
         try:
-            job = pipe.recv()
+            job, timeout = pipe.recv()
         except EOFError:
             return
         try:
-            pipe.send((None, handle(*job)))
-        except Exception as error:
+            with _alarm(timeout):
+                result = handle(*job)
+            pipe.send((None, result))
+        except (Exception, _OutOfTime) as error:
             pipe.send((_describe(error), None))
 
 
-def _describe(error: Exception) -> str:
-    if isinstance(error, Error):
-        return str(error)
+class _OutOfTime(BaseException):
+    """Not an Exception, which an engine might swallow."""
+
+
+@contextmanager
+def _alarm(seconds: float) -> Iterator[None]:
+    """Interrupts Python code, which saves the seconds that a new process would spend on imports."""
+    if sys.platform == "win32":
+        yield
+        return
+
+    def ring(*_: object) -> None:
+        raise _OutOfTime(f"no answer in {seconds:g} s")
+
+    signal.signal(signal.SIGALRM, ring)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+
+
+def _describe(error: BaseException) -> JobError:
+    if isinstance(error, Error | _OutOfTime):
+        return JobError(str(error), timed_out=isinstance(error, _OutOfTime))
     frame = traceback.extract_tb(error.__traceback__)[-1]
-    return f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}: {error}"
+    return JobError(f"{type(error).__name__} at {Path(frame.filename).name}:{frame.lineno}: {error}")
