@@ -61,7 +61,6 @@ def _tokenizer(model_folder: Path, end: int) -> Any:
     config.generation_config = {}
     tokenizer = ExLlamaV2Tokenizer(config)
     tokenizer.get_id_to_piece_list()  # The generators make this list anyway, so no filter is charged for it.
-    tokenizer.tokenizer = tokenizer.tokenizer_model  # lm-format-enforcer uses the attribute's former name.
     return tokenizer
 
 

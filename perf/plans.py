@@ -39,7 +39,7 @@ STEPPING = tuple(engine for engine in ENGINES if engine != "llguidance-unsliced"
 
 PLANS = {
     "short": Plan(
-        tiers=(Tier(("llguidance",), 1, 20), Tier(_QUICKER, 0.02, 5), Tier(_SLOWER, 0.003, 3)),
+        tiers=(Tier(("llguidance",), 1, 20), Tier(_QUICKER, 0.02, 5), Tier(_SLOWER, 0.003, 4)),
         vocabularies=("mistral-v1", "smollm2", "llama3", "llama4", "gemma4"),
         repeats=3,
         scaling_timeout=2,

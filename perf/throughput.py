@@ -11,7 +11,7 @@ from perf import results
 from perf.tables import figure, markdown
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-TOKENS = 48
+TOKENS = 32
 TOPICS = ("planet", "river", "composer", "metal", "language", "mountain", "painter", "bird", "city", "tree")
 
 

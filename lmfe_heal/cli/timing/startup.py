@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import sys
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
@@ -114,6 +115,7 @@ def _time_from_pieces(kind: type[Engine], table: TokenTable, tokens: Sequence[li
 def _time_from_source(
     load: Callable[[], Vocabulary], modules: list[str], size: int, end: int, tokens: Sequence[list[int]]
 ) -> Startup:
+    os.environ["HF_HUB_OFFLINE"] = "1"  # The files are here, and asking the hub would time the network.
     for name in modules:
         import_module(name)
     engine = LmfeHeal(TokenTable([None] * size, end))
