@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, lru_cache
 from zoneinfo import available_timezones
 
 from lmfe_heal.parsers.json_schema import format_grammars as g
 from lmfe_heal.parsers.json_schema import pydantic_grammars as p
+from lmfe_heal.parsers.json_schema.pydantic_formats import NAIVE_DATE_TIME, URL_WITH_SCHEMES
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.language import ANY, Language, one_of
 from lmfe_heal.parsers.regex.linking import whole_match
@@ -82,9 +83,10 @@ _STANDARD = {
 _PYDANTIC = {
     **_STANDARD,
     "duration": _Format(g.duration("[0-9]{1,6}"), g.LOOSE_DURATION),
+    NAIVE_DATE_TIME: _Format(f"{g.DATE}[Tt]{g.NAIVE_TIME}"),
     "email": _Format(p.EMAIL, g.LOOSE_EMAIL, most=254),
     "name-email": _Format(p.NAME_EMAIL, g.LOOSE_EMAIL, most=254),
-    "uri": _Format(p.HTTP_URL, _STANDARD["uri"].loose),
+    "uri": _Format(p.url("http", "https"), _STANDARD["uri"].loose),
     **{f"uuid{version}": _Format(p.uuid(version)) for version in range(1, 9)},
     "ipvanyaddress": _Format(g.either(g.IPV4, g.ipv6())),
     "ipv4interface": _Format(p.IPV4_INTERFACE),
@@ -105,6 +107,9 @@ def format_named(name: str) -> SchemaPattern | None:
     return _STANDARD.get(name)
 
 
+@lru_cache(maxsize=128)
 def pydantic_format(name: str) -> SchemaPattern | None:
     """As `format_named`, for a schema that pydantic wrote: what is allowed also passes its validation."""
+    if name.startswith(URL_WITH_SCHEMES):
+        return _Format(p.url(*filter(None, name.removeprefix(URL_WITH_SCHEMES).split(","))))
     return _PYDANTIC.get(name)

@@ -31,8 +31,24 @@ NAME_EMAIL = f"(?:{ALNUM}+(?: {ALNUM}+)* <{EMAIL}>|{EMAIL})"
 _PORT = "(?:[0-9]{1,4}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9]|6553[0-5])"
 # A host whose last label starts with a digit would be read as an IPv4 address.
 _HOST = rf"(?:(?:{_LABEL}\.)*[A-Za-z]{ALNUM}*(?:-{ALNUM}+)*|{IPV4}|\[{ipv6()}\])"
-AFTER_SCHEME = rf"://(?:{uri_char(':')}+@)?{_HOST}(?::{_PORT})?(?:/{uri_char(':@/')}*)?{query_and_fragment()}"
-HTTP_URL = "https?" + AFTER_SCHEME
+_AFTER_SCHEME = (
+    rf"://(?:{uri_char(':')}+@)?{_HOST}(?::{_PORT})?(?:/{uri_char(':@/')}*)?{query_and_fragment()}"
+)
+_FILE_URL = f"file:///{uri_char(':@/')}*"
+_ANY_URL = either(
+    f"(?!file:)[a-z][a-z0-9+.-]*{_AFTER_SCHEME}",
+    _FILE_URL,
+    f"(?:data|mailto|tel|urn):{uri_char(':@')}{uri_char(':@/')}*{query_and_fragment()}",
+)
+
+
+def url(*schemes: str) -> str:
+    if not schemes:
+        return _ANY_URL
+    networked = [re.escape(scheme) for scheme in schemes if scheme != "file"]
+    forms = [either(*networked) + _AFTER_SCHEME] if networked else []
+    return either(*forms, _FILE_URL) if "file" in schemes else forms[0]
+
 
 FRACTION = r"-?[0-9]+(?:/[1-9][0-9]*|\.[0-9]+)?"
 

@@ -67,7 +67,7 @@ class AtomReader:
                 elif self.lenient and (isinstance(first, str) or isinstance(last, str)):
                     members += first, ord("-"), last
                 else:
-                    self.fail(f"bad character range {source[member_start : self.at]}", member_start)
+                    self.fail(f"bad character range {source[member_start : self.at]!r}", member_start)
             else:
                 members.append(first)
         return Atom(tuple(members), negated, flags)

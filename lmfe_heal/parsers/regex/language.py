@@ -150,7 +150,10 @@ def _unfold(language: Language, context: Context) -> Front:
                 fronts.append(part)
             elif part not in seen:
                 seen.add(part)
-                pending.append(part)
+                if known := part.known_front:
+                    fronts.append(known)
+                else:
+                    pending.append(part)
     if len(fronts) == 1:
         return fronts[0]
     moves = overlay(fronts, lambda targets: any_of(targets.values()))

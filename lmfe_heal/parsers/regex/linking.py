@@ -114,6 +114,8 @@ class _Then(Language):
     def merged(self, family: Sequence[Language]) -> Iterable[Language]:
         assert isinstance(self.piece, Loop)
         loops = [term.piece for term in family if isinstance(term, _Then) and isinstance(term.piece, Loop)]
+        if self.then is ANY:  # Once the fewest rounds are done, nothing else matters.
+            return [_link(min(loops, key=lambda loop: loop.least), ANY)]
         counts: list[tuple[int, int]] = []
         for least, most in sorted((loop.least, loop.most) for loop in loops):
             if counts and least <= counts[-1][1] + 1:

@@ -98,7 +98,8 @@ class Reader(AtomReader):
             elif char == "(" and self.take_match(_COMMENT):
                 pass
             elif char == "(" and (match := self.take_match(_GLOBAL_FLAGS)):
-                if items or not first:
+                # Schemas written for other engines have `^(?i)`, which holds to the end of its group.
+                if (items or not first) and not self.lenient:
                     self.fail("flags for the whole pattern must be at its start", start)
                 self.flags = self._with_flags(match[1], "", start)
             else:
@@ -174,7 +175,7 @@ class Reader(AtomReader):
             self.fail("a conditional refers back to a group, so it can't be enforced", start)
         match = self.take_match(_NAME)
         if match is None or not (match[1] or self.lenient):
-            self.fail(f"unknown kind of group {self.source[start : start + 3]}", start)
+            self.fail(f"unknown kind of group {self.source[start : start + 3]!r}", start)
         name = match[2] if match[1] else match[2].replace("$", "_")
         if not name.isidentifier() or (match[1] and name in self.names):
             self.fail(f"bad or repeated group name {match[2]!r}", start)

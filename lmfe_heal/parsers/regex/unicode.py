@@ -39,7 +39,7 @@ def is_property(name: str) -> bool:
 
     try:
         return bool(_PROPERTY_NAME.fullmatch(name) and regex.compile(rf"\p{{{name}}}"))
-    except regex.error:
+    except (regex.error, OverflowError):  # It reads a name such as 1e999 as a number.
         return False
 
 

@@ -12,6 +12,7 @@ import pytest
 from jsonschema import Draft202012Validator
 
 from lmfe_heal.parsers.json_schema.formats import format_named, pydantic_format
+from lmfe_heal.parsers.json_schema.pydantic_formats import FinerFormats
 from tests.parsers.regex.random_patterns import random_word
 
 pytestmark = pytest.mark.filterwarnings("ignore::FutureWarning")
@@ -120,6 +121,26 @@ def test_random_words_pass_pydantic(kind):
         word = random_word(pydantic_format(name).bounded[0], rng)
         adapter.validate_python(word)
         assert checker_accepts(name, word), ascii(word)
+
+
+@pytest.mark.parametrize(
+    ("kind", "example"),
+    [
+        (pydantic.NaiveDatetime, "2025-03-09T08:05:00"),
+        (pydantic.AnyUrl, "s3://bucket/key"),
+        (pydantic.HttpUrl, "https://example.com"),
+        (pydantic.FileUrl, "file:///etc/hosts"),
+        (pydantic.WebsocketUrl, "wss://example.com/feed"),
+        (pydantic.PostgresDsn, "postgresql://user:secret@db:5432/app"),
+        (pydantic.RedisDsn, "redis://cache/0"),
+    ],
+)
+def test_finer_formats_pass_pydantic(kind, example):
+    rng, adapter = random.Random(0), pydantic.TypeAdapter(kind)
+    language = pydantic_format(adapter.json_schema(schema_generator=FinerFormats)["format"]).surely
+    assert language.matches(example)
+    for _ in range(300):
+        adapter.validate_python(random_word(language, rng))
 
 
 @pytest.mark.parametrize(

@@ -145,6 +145,7 @@ def test_atomic_groups_agree_with_re(source):
         ("ab(c", 2, "never closed"),
         ("a[z-a]", 2, "range"),
         (r"a\p{Nonsense}", 1, "property"),
+        (r"\p{1e999}", 0, "property"),
         ("a{99999999999}", 1, "count"),
         ("a(?=b)c", None, "no text"),
         (r"\ud800", None, "no text"),
@@ -169,7 +170,7 @@ def test_wrong_arguments(source, flags):
     [
         ("(" * 9000, "MAX_PATTERN_DEPTH"),
         ("a" * 50_001, "MAX_PATTERN_LENGTH"),
-        ("(?!.*a.{30}).*a.{30}b", "MAX_PATTERN_WORK"),
+        ("(?!.*a.{30}$).*a.{29}b", "MAX_PATTERN_WORK"),
         ("(?:(?!b)a?)" * 1000, "MAX_PATTERN_WORK"),
         ("(" * 99 + "a" + r"|\b){2}" * 99, "MAX_PATTERN_WORK"),
     ],

@@ -82,6 +82,7 @@ def test_disputed_texts_are_in_neither_the_pattern_nor_its_negation(source, text
         ("^[]a]$", "]", "b"),
         (r"^[\w-.]+$", "a-.", "a,"),
         (r"(?i)\Aab{,2}\Z", "ABB", "abbb"),
+        ("^(a(?i)b)c$", "aBc", "aBC"),
         (r"^\w+\W*$", "abé", "é"),
     ],
 )
