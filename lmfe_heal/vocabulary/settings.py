@@ -63,10 +63,10 @@ class Settings:
     added: Mapping[str, int] = field(default_factory=dict)
 
     @classmethod
-    def in_folder(cls, folder: Path) -> Settings:
-        files = {name.removesuffix(".json"): json_object(folder / name) for name in FILE_NAMES}
+    def from_files(cls, folder: Path, files: Mapping[str, bytes]) -> Settings:
+        parsed = {Path(name).stem: json_object(data, folder / name) for name, data in files.items()}
         try:
-            return cls.parse(**files)
+            return cls.parse(**parsed)
         except (AttributeError, KeyError, TypeError, ValueError) as error:
             raise VocabularyError(f"the token settings in {folder} are malformed: {error!r}") from error
 
@@ -74,8 +74,8 @@ class Settings:
     def parse(
         cls,
         *,
-        generation_config: Json,
-        tokenizer_config: Json,
+        generation_config: Json = _ABSENT,
+        tokenizer_config: Json = _ABSENT,
         config: Json = _ABSENT,
         special_tokens_map: Json = _ABSENT,
         added_tokens: Json = _ABSENT,
@@ -146,13 +146,11 @@ def _name(token: str | dict[str, str]) -> str:
     return token if isinstance(token, str) else token["content"]
 
 
-def json_object(path: Path) -> dict[str, Any]:
-    if not path.is_file():
-        return {}
+def json_object(data: bytes, path: Path) -> dict[str, Any]:
     try:
-        data = json.loads(path.read_text(encoding="utf-8-sig"))
-    except (OSError, ValueError, RecursionError) as error:
+        content = json.loads(data)
+    except (ValueError, RecursionError) as error:
         raise VocabularyError(f"{path} can't be read as JSON: {error}") from error
-    if not isinstance(data, dict):
+    if not isinstance(content, dict):
         raise VocabularyError(f"{path} must hold a JSON object")
-    return data
+    return content

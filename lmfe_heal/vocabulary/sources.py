@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from lmfe_heal.errors import LimitError, VocabularyError
-from lmfe_heal.vocabulary import settings
 from lmfe_heal.vocabulary.contents import Contents
 from lmfe_heal.vocabulary.readers import gguf, sentencepiece, tekken, tiktoken, tokenizers
+from lmfe_heal.vocabulary.settings import FILE_NAMES, Settings
 
 TOKENIZER_NAMES = (
     "tokenizer.json",
@@ -28,6 +28,7 @@ TOKENIZER_NAMES = (
 MAX_FILE_BYTES = 256 * 2**20
 """Eight times today's largest tokenizer file. A GGUF file may have any size."""
 
+_GGUF_START_BYTES = 2**16
 _OTHER_NAMES = ("tokenizer.model.v*", "*.tiktoken", "*.gguf")
 _HUB_ID = re.compile(r"\w[\w.-]*(/\w[\w.-]*)?")
 _FILE_ENDING = re.compile(r"\.(json|gguf|tiktoken|model(\.v\w+)?)$")
@@ -35,41 +36,50 @@ _RANK_LINE = re.compile(rb"[A-Za-z0-9+/]+=*[ \t]+\d+\s")
 _GGUF_SHARD = re.compile(r"-(?!00001)\d{5}-of-\d{5}\.gguf$")
 
 _READERS = {
-    "tokenizers": tokenizers.read_file,
-    "sentencepiece": sentencepiece.read_file,
-    "tiktoken": tiktoken.read_file,
-    "tekken": tekken.read_file,
+    "tokenizers": tokenizers.read_bytes,
+    "sentencepiece": sentencepiece.read_bytes,
+    "tiktoken": tiktoken.read_bytes,
+    "tekken": tekken.read_bytes,
 }
 
 
 @dataclass(frozen=True)
 class Source:
+    """A tokenizer file as it was at one moment, which can be parsed after the file has changed or gone."""
+
     path: Path
     format: str
-    has_settings: bool
-    """Whether the JSON files beside it are about it. A file with a name of its own may lie anywhere."""
+    data: bytes
+    """The whole file, or only the start of a GGUF file."""
+    settings_files: dict[str, bytes]
 
     @classmethod
     def at(cls, path: Path) -> Source:
-        in_folder = path.is_dir()
-        if in_folder:
-            path = _file_in(path)
+        # The JSON files beside a file with a name of its own need not be about it.
+        has_settings = path.is_dir() or path.name in TOKENIZER_NAMES
+        path = (_file_in(path) if path.is_dir() else path).absolute()
         found = _format(path)
-        if found != "gguf" and path.stat().st_size > MAX_FILE_BYTES:
-            raise LimitError(
-                f"{path} is too large for a tokenizer", limit="max_file_bytes", value=MAX_FILE_BYTES
-            )
-        return cls(path.absolute(), found, found != "gguf" and (in_folder or path.name in TOKENIZER_NAMES))
-
-    def settings_files(self) -> list[Path]:
-        paths = [self.path.parent / name for name in settings.FILE_NAMES] if self.has_settings else []
-        return [path for path in paths if path.is_file()]
+        if found == "gguf":
+            return cls(path, found, start_of(path, _GGUF_START_BYTES), {})
+        beside = [path.parent / name for name in FILE_NAMES if has_settings]
+        return cls(path, found, _whole(path), {file.name: _whole(file) for file in beside if file.is_file()})
 
     def read(self) -> Contents:
         if self.format == "gguf":
             return gguf.read_file(self.path)
-        beside = settings.Settings.in_folder(self.path.parent) if self.has_settings else settings.Settings()
-        return _READERS[self.format](self.path, beside)
+        settings = Settings.from_files(self.path.parent, self.settings_files)
+        return _READERS[self.format](self.data, self.path, settings)
+
+
+def start_of(path: Path, size: int) -> bytes:
+    with path.open("rb") as file:
+        return file.read(size)
+
+
+def _whole(path: Path) -> bytes:
+    if path.stat().st_size > MAX_FILE_BYTES:
+        raise LimitError(f"{path} is too large for a tokenizer", limit="max_file_bytes", value=MAX_FILE_BYTES)
+    return path.read_bytes()
 
 
 def local_path(source: str | os.PathLike[str]) -> Path | None:
@@ -103,8 +113,7 @@ def _format(path: Path) -> str:
     """By content, because both SentencePiece and tiktoken files are called tokenizer.model."""
     if not path.is_file():
         raise VocabularyError(f"{path} is not a regular file")
-    with path.open("rb") as file:
-        head = file.read(4096)
+    head = start_of(path, 4096)
     text = head.removeprefix(codecs.BOM_UTF8).lstrip()
     if head.startswith(b"GGUF"):
         return "gguf"

@@ -9,10 +9,8 @@ from pathlib import Path
 
 import pytest
 
-from lmfe_heal import Vocabulary
-from lmfe_heal.errors import UsageError, VocabularyError
-from lmfe_heal.masking.matcher import Matcher
-from lmfe_heal.parsers.regex.parser import RegexParser
+from lmfe_heal import Matcher, RegexParser, Vocabulary
+from lmfe_heal.errors import UsageError
 from lmfe_heal.vocabulary import cache_entry, hub
 from lmfe_heal.vocabulary.mapped_tree import MappedTree
 from tests.support import sources
@@ -80,12 +78,15 @@ def test_a_gguf_file_that_changes_after_its_start_is_read_again(tmp_path):
         assert [(is_warm(v), v.pieces[-1]) for v in loads] == [(False, last.encode()), (True, last.encode())]
 
 
-def test_a_warm_encoder_never_comes_from_another_tokenizer(small):
-    Vocabulary.load(small)
-    warm = Vocabulary.load(small)
-    samples.model_folder(small, samples.byte_fallback())
-    with pytest.raises(VocabularyError, match="changed or gone"):
-        warm._encoder.encode("a")
+@pytest.mark.parametrize("name", ["tokenizer.json", "a.gguf"])
+def test_a_warm_vocabulary_still_encodes_when_its_file_is_gone(small, name):
+    fields = {"tokens": ["a", "b", "ab", "</s>"], "merges": ["a b"], "pre": "gpt-2", "eos_token_id": 3}
+    samples.write_gguf(small / "a.gguf", model="gpt2", **fields)
+    cold, warm = Vocabulary.load(small / name), Vocabulary.load(small / name)
+    (small / name).unlink()
+    assert is_warm(warm)
+    for vocabulary in (cold, pickle.loads(pickle.dumps(warm)), warm):
+        assert vocabulary._encoder.encode("ab") == [cold.pieces.index(b"ab")]
 
 
 def test_any_damage_is_noticed_and_repaired(small, cache_folder):
@@ -130,9 +131,7 @@ def test_a_file_damaged_while_in_use_changes_no_mask(cache_folder, damage):
     # In its own process, which a failure would kill.
     script = f"""
 import os, pathlib
-from lmfe_heal import Vocabulary
-from lmfe_heal.masking.matcher import Matcher
-from lmfe_heal.parsers.regex.parser import RegexParser
+from lmfe_heal import Matcher, RegexParser, Vocabulary
 vocabulary = Vocabulary.load({str(sources.mistral_file())!r})
 Matcher(RegexParser("[0-9]+"), vocabulary).allowed_tokens()
 entry = pathlib.Path({str(entries(cache_folder)[0])!r})

@@ -222,10 +222,14 @@ def test_a_file_as_an_editor_saves_it(tmp_path, text):
         (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
         ("{}".encode("utf-16"), "UTF-16"),
         (b'{"model_type": "llama"}', "not a valid tokenizer.json"),
+        (
+            b'{"normalizer": {"type": "Precompiled", "precompiled_charsmap": null}}',
+            "not a valid tokenizer.json",
+        ),
         (b'{"config": {"default_vocab_size": 1}}', "not a valid Tekken"),
         (b"YQ== 0\nYg==\n", "on each line"),
         (b"YQ== 0\nYg== 0\n", "rank twice"),
-        (b"\n\x0e\n\x05<unk", "SentencePiece model is damaged"),
+        (b"\n\x0e\n\x05<unk", "damaged or unfinished SentencePiece"),
         (b"GGUF\x03\0\0\0", "damaged or unfinished GGUF"),
     ],
 )

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import tempfile
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -34,6 +35,14 @@ def read_file(path: Path) -> Contents:
         return replace(_read(fields), bytes_read=size)
     except (AttributeError, LookupError, TypeError, ValueError) as error:
         raise VocabularyError(f"the vocabulary in {path} is malformed: {error!r}") from error
+
+
+def read_metadata(metadata: bytes) -> Contents:
+    """From the head of a file. The library reads only from a path."""
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as folder:
+        path = Path(folder, "metadata.gguf")
+        path.write_bytes(metadata)
+        return read_file(path)
 
 
 def _read(fields: dict[str, Any]) -> Contents:

@@ -15,8 +15,8 @@ from lmfe_heal.vocabulary.readers import spelling
 from lmfe_heal.vocabulary.settings import Settings, id_list
 
 
-def read_file(path: Path, settings: Settings) -> Contents:
-    return read(_processor(path.read_bytes()), settings)
+def read_bytes(data: bytes, path: Path, settings: Settings) -> Contents:
+    return read(_processor(data, str(path)), settings)
 
 
 def read(processor: Any, settings: Settings) -> Contents:
@@ -116,13 +116,13 @@ class SentencePieceEncoder(Encoder):
         return self.backend.piece_to_id(list(self._special_names[token]))  # type: ignore[no-any-return]
 
 
-def _processor(model: bytes) -> Any:
+def _processor(model: bytes, name: str = "the tokenizer") -> Any:
     from sentencepiece import SentencePieceProcessor
 
     try:
         return SentencePieceProcessor(model_proto=model)
     except (RuntimeError, ValueError) as error:
-        raise VocabularyError(f"the SentencePiece model is damaged or unfinished: {error}") from error
+        raise VocabularyError(f"{name} holds a damaged or unfinished SentencePiece model: {error}") from error
 
 
 def _id_of(processor: Any, name: str) -> int | None:

@@ -12,7 +12,7 @@ from lmfe_heal.vocabulary.readers import tiktoken
 from lmfe_heal.vocabulary.settings import Settings
 
 
-def read_file(path: Path, settings: Settings) -> Contents:
+def read_bytes(data: bytes, path: Path, settings: Settings) -> Contents:
     try:
         from mistral_common.tokens.tokenizers.tekken import Tekkenizer
     except ImportError as error:
@@ -23,7 +23,7 @@ def read_file(path: Path, settings: Settings) -> Contents:
         # The library reads only from a file, and not from one with a byte-order mark.
         with tempfile.TemporaryDirectory() as folder:
             plain = Path(folder, "tekken.json")
-            plain.write_text(path.read_text(encoding="utf-8-sig"), encoding="utf-8")
+            plain.write_text(data.decode("utf-8-sig"), encoding="utf-8")
             tokenizer = Tekkenizer.from_file(plain)
     except (AssertionError, AttributeError, LookupError, RecursionError, TypeError, ValueError) as error:
         raise VocabularyError(f"{path} is not a valid Tekken file: {str(error)[:200]}") from error

@@ -16,10 +16,10 @@ from lmfe_heal.vocabulary.readers import llama
 from lmfe_heal.vocabulary.settings import Settings, checked_id
 
 
-def read_file(path: Path, settings: Settings) -> Contents:
+def read_bytes(data: bytes, path: Path, settings: Settings) -> Contents:
     # tiktoken's own loader keeps a copy under the file's name, and serves that after the file has changed.
     try:
-        fields = path.read_text(encoding="utf-8-sig").split()
+        fields = data.decode("utf-8-sig").split()
         ranks = dict(zip(map(a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True))
     except ValueError as error:
         raise VocabularyError(f"{path} must have a piece in base64 and its rank on each line") from error

@@ -20,12 +20,15 @@ _SPACE_DROPPERS = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
 _SAMPLE_SIZE = 500
 
 
-def read_file(path: Path, settings: Settings) -> Contents:
+def read_bytes(data: bytes, path: Path, settings: Settings) -> Contents:
     from tokenizers import Tokenizer
 
     try:
-        tokenizer = Tokenizer.from_str(path.read_text(encoding="utf-8-sig"))
-    except Exception as error:  # The library raises nothing narrower.
+        tokenizer = Tokenizer.from_str(data.decode("utf-8-sig"))
+    except BaseException as error:
+        # The library raises plain exceptions, and panics at some faults.
+        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            raise
         raise VocabularyError(f"{path} is not a valid tokenizer.json: {error}") from error
     missing = [name for name in settings.added if tokenizer.token_to_id(name) is None]
     for name in sorted(missing, key=settings.added.__getitem__):

@@ -36,14 +36,14 @@ def _generation_config(name: str) -> dict[str, Any]:
     """From the model's folder or the hub's local cache. It is never downloaded."""
     if not name:
         return {}
-    if Path(name).is_dir():
-        return json_object(Path(name, "generation_config.json"))
-    from huggingface_hub import try_to_load_from_cache
+    path = Path(name, "generation_config.json")
+    if not Path(name).is_dir():
+        from huggingface_hub import try_to_load_from_cache
 
-    with suppress(ValueError):  # The name is no hub id.
-        if isinstance(found := try_to_load_from_cache(name, "generation_config.json"), str):
-            return json_object(Path(found))
-    return {}
+        with suppress(ValueError):  # The name is no hub id.
+            if isinstance(found := try_to_load_from_cache(name, path.name), str):
+                path = Path(found)
+    return json_object(path.read_bytes(), path) if path.is_file() else {}
 
 
 def read_python_backed(tokenizer: Any, settings: Settings) -> Contents:
