@@ -39,7 +39,7 @@ class Scope:
     @cached_property
     def resolver(self) -> Any:
         """Made late, as most schemas have no reference."""
-        resource = self.draft.specification.create_resource(self.root)
+        resource = (self.outer or self).draft.specification.create_resource(self.root)
         if self.outer is not None:
             return self.outer.resolver.in_subresource(resource)
         return self.library.registry(self.draft).resolver_with_root(resource)
@@ -49,7 +49,7 @@ class Scope:
         if schema is self.root:
             return self
         draft = self.library.draft_of(schema, self.draft)
-        identifier = schema.get(draft.identifier)
+        identifier = schema.get(self.draft.identifier)
         hidden = draft.reference_hides_siblings and "$ref" in schema
         if draft is self.draft and (hidden or not isinstance(identifier, str) or identifier[:1] in "#"):
             return self
