@@ -18,7 +18,7 @@ from lmfe_heal import Error, JsonSchemaParser
 from lmfe_heal.errors import CutOffError, GenerationError, LimitError, PrefillError, UsageError
 
 CONTEXT = 1024
-ADA = 'Ada was born in 1815. {"name": "Ad'
+ADA = 'The mathematician Ada was born in 1815. {"name": "Ad'
 ADA_REST = 'a", "born": 1815}'
 SYSTEM = "system\nYou are a helpful AI assistant named SmolLM, trained by Hugging Face\n"
 
@@ -122,7 +122,7 @@ def test_no_cut_leaves_half_a_character_or_pending_bytes(scripted):
 def test_the_context_bounds_the_output(wrap_predictor, smollm2):
     word = smollm2._encoder.encode(" word")
     prompts = [word * (CONTEXT - 4), word * 2, word * CONTEXT]
-    near, far, over = wrap_predictor(Noisy(smollm2)).generate_batch(prompts, re.compile(r"\d{9}"), heal=0)
+    near, far, over = wrap_predictor(Noisy(smollm2)).generate_batch(prompts, re.compile("[0-9]{9}"), heal=0)
     assert (near.finish_reason, len(near.text), far.finish_reason) == ("length", 3, "stop")
     with pytest.raises(CutOffError, match="context_length"):
         _ = near.value

@@ -28,5 +28,5 @@ model.load_autosplit(cache)
 # With flash-attn installed, leave out the last two arguments to run jobs in batches.
 generator = ExLlamaV2DynamicGenerator(model, cache, ExLlamaV2Tokenizer(config), paged=False, max_batch_size=1)
 
-result = wrap(generator).generate('Ada was born in 1815. {"name": "Ad', Person)
+result = wrap(generator).generate('The mathematician Ada was born in 1815. {"name": "Ad', Person)
 print(repr(result.value))

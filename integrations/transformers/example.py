@@ -18,6 +18,6 @@ name = sys.argv[1] if len(sys.argv) > 1 else "HuggingFaceTB/SmolLM2-135M-Instruc
 model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.float32)
 
 result = wrap(model, AutoTokenizer.from_pretrained(name)).generate(
-    'Ada was born in 1815. {"name": "Ad', Person
+    'The mathematician Ada was born in 1815. {"name": "Ad', Person
 )
 print(repr(result.value))

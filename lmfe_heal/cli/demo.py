@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from lmfe_heal.cli import models
 
-RECORD_PROMPT = 'Ada Lovelace was born in 1815 in London. As JSON: {"name": "Ada Lovel'
+RECORD_PROMPT = 'Grace Hopper was born in 1906 in New York. As JSON: {"name": "Grace Hopp'
 CODE_PROMPT = "print('Hel"
 
 

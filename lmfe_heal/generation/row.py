@@ -28,9 +28,8 @@ class Row:
                 limit="context_length",
                 value=context_length,
             )
-        self.input_ids = input_ids
-        self.max_steps = min(max_tokens, room) + 1
-        """The most tokens that the engine may have to sample. The last can only be the end token."""
+        self.ids = input_ids
+        """The prompt's tokens, then those written so far."""
         self.bitmask = np.empty(word_count(healed._vocabulary), np.int32)
         """The tokens allowed next."""
         self.finish_reason: FinishReason | None = None
@@ -39,7 +38,7 @@ class Row:
         self._vocabulary = healed._vocabulary
         self.matcher = healed.matcher()
         self._limit = ("max_tokens", max_tokens) if max_tokens <= room else ("context_length", context_length)
-        self._tokens_left = self.max_steps - 1
+        self._tokens_left = min(max_tokens, room)
         self._written = bytearray()  # The pending bytes come first.
         self._stops = Stops((), self._vocabulary)
         self._error: Exception | None = None
@@ -48,6 +47,11 @@ class Row:
     @property
     def is_finished(self) -> bool:
         return self.finish_reason is not None
+
+    @property
+    def steps_left(self) -> int:
+        """The most tokens that the engine may still sample. The last counts only if it ends the row."""
+        return self._tokens_left + 1
 
     def stop_at(self, conditions: Iterable[str | int]) -> None:
         """Takes over the user's stop strings and tokens: the engine would find them in pending bytes too."""
@@ -105,6 +109,7 @@ class Row:
             self.finish_reason = "length"
         else:
             self._tokens_left -= 1
+            self.ids.append(token_id)
             self._write(self._vocabulary._piece(token_id) or b"")
 
     def _write(self, piece: bytes) -> None:

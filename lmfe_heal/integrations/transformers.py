@@ -76,23 +76,13 @@ class _TransformersEngine(Engine):
         for row in rows:
             row.stop_at([*as_list(config.stop_strings), *as_list(config.eos_token_id)])
         with _seeded(seed):
-            for group in self._groups(rows):
-                self._generate(group, options)
-                yield
-
-    def _groups(self, rows: Sequence[Row]) -> Iterator[list[Row]]:
-        """Rows of similar length. A finished row goes on with its group, and must stay within the context."""
-        group: list[Row] = []
-        for row in sorted(rows, key=lambda row: len(row.input_ids)):
-            if group and (
-                len(group) == self._batch_size
-                or len(row.input_ids) + group[0].max_steps > self.context_length
-            ):
-                yield group
-                group = []
-            group.append(row)
-        if group:
-            yield group
+            waiting = sorted(rows, key=lambda row: len(row.ids))  # Similar lengths need little padding.
+            for start in range(0, len(waiting), self._batch_size):
+                group = waiting[start : start + self._batch_size]
+                # When the longest row fills the context, the others go on without it.
+                while group := [row for row in group if not row.is_finished]:
+                    self._generate(group, options)
+                    yield
 
     def _generate(self, rows: list[Row], options: Options) -> None:
         def mask(input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
@@ -104,22 +94,27 @@ class _TransformersEngine(Engine):
                 row.accept(token_id)
             return torch.tensor([row.is_finished for row in rows], device=input_ids.device)
 
-        width = len(rows[-1].input_ids)
+        width = max(len(row.ids) for row in rows)
+        full_length = width + min(max(row.steps_left for row in rows), self.context_length - width)
         end_ids = list(self.vocabulary.eos_token_ids)
         # Padding that repeats a token of the prompt does not change a repetition penalty.
-        padded = [row.input_ids[:1] * (width - len(row.input_ids)) + row.input_ids for row in rows]
-        attended = [[0] * (width - len(row.input_ids)) + [1] * len(row.input_ids) for row in rows]
+        padded = [row.ids[:1] * (width - len(row.ids)) + row.ids for row in rows]
+        attended = [[0] * (width - len(row.ids)) + [1] * len(row.ids) for row in rows]
         own = {
             "attention_mask": torch.tensor(attended, device=self._model.device),
-            "max_new_tokens": rows[0].max_steps,
+            "max_new_tokens": full_length - width,
             "eos_token_id": end_ids,
             "pad_token_id": end_ids[0],
             "stop_strings": None,
+            "return_dict_in_generate": False,
             # The mask comes last, so that no processor of the user's can lift it.
             "logits_processor": LogitsProcessorList([*as_list(options.get("logits_processor")), mask]),
             "stopping_criteria": StoppingCriteriaList([accept, *as_list(options.get("stopping_criteria"))]),
         }
-        self._model.generate(torch.tensor(padded, device=self._model.device), **(options | own))
+        output = self._model.generate(torch.tensor(padded, device=self._model.device), **(options | own))
+        if output.shape[1] < full_length:
+            for row in rows:
+                row.end("a stopping criterion")
 
 
 def _with_defaults(options: Options) -> Options:

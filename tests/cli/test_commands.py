@@ -11,7 +11,7 @@ import pytest
 from lmfe_heal.cli import main, models
 from tests.support.sources import GPT2
 
-ADA = 'Ada was born in 1815. {"name": "Ad'
+ADA = 'The mathematician Ada was born in 1815. {"name": "Ad'
 SCHEMA = {
     "type": "object",
     "properties": {"name": {"type": "string"}, "born": {"type": "integer"}},
@@ -82,7 +82,7 @@ def test_a_cut_off_output_says_so_and_fails_only_under_a_constraint(cli):
 def test_the_demo(cli):
     status, out, _ = cli("demo")
     assert status == 0
-    assert "Person(name='Ada Lovelace', born=1815, city='London')" in out
+    assert "Person(name='Grace Hopper', born=1906, city='New York')" in out
     assert re.search(r"with healing +print\('Hello", out)
     assert re.search(r"without healing +print\('Hel(?!lo)", out)
 

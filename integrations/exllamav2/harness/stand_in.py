@@ -16,7 +16,7 @@ class Cache:
         self.batch_size = batch_size
         self.max_seq_len = model.config.max_seq_len if max_seq_len == -1 else max_seq_len
         self.current_seq_len = 0
-        self.tokens = [None] * self.max_seq_len
+        self.tokens = [0] * self.max_seq_len
 
     def all_tensors(self):
         return []

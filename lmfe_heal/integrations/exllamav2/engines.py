@@ -71,7 +71,7 @@ class _JobModel(_Model):
         arguments = arguments_for(rows, options, passed_on=("min_new_tokens", "max_skips", "embeddings"))
         for row, own in zip(rows, arguments, strict=True):
             # A job ends early by the length of a draft.
-            own["max_new_tokens"] = row.max_steps + self._generator.num_draft_tokens
+            own["max_new_tokens"] = row.steps_left + self._generator.num_draft_tokens
             own["stop_conditions"] = list(self.vocabulary.eos_token_ids)
         return arguments
 

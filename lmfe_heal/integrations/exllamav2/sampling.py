@@ -42,7 +42,7 @@ def arguments_for(rows: Sequence[Row], options: Options, passed_on: Collection[s
         row.stop_at(stop_conditions)
         row_filter = _RowFilter(row, can_mask=not options.get("filter_prefer_eos"))
         own = {
-            "input_ids": torch.tensor([row.input_ids]),
+            "input_ids": torch.tensor([row.ids]),
             "gen_settings": _with_own_state(settings),
             "filters": [*other_filters, row_filter],
             "seed": None if options.get("seed") is None else options["seed"] + index,
