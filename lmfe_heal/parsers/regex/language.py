@@ -116,11 +116,11 @@ class Language:
         """Terms of which this is the union. A search that takes them one by one meets far fewer states."""
         return (self,)
 
-    def family(self) -> Hashable:
-        """The same for all terms that differ only in a repeat count, else None."""
+    def family(self, *, outer: bool) -> Hashable:
+        """The same for terms that differ only in the count of their first repeat, or of an `outer` one."""
         return None
 
-    def merged(self, family: Sequence[Language]) -> Iterable[Language]:
+    def merged(self, family: Sequence[Language], *, outer: bool) -> Iterable[Language]:
         """As few terms as possible with the same union as `family`, to which this one belongs."""
         return family
 
@@ -279,7 +279,7 @@ def _flattened(
             members.update(language.members)
         elif language is not neutral:
             members.add(language)
-    spend(len(members) / 10)
+    spend(len(members) / 5)
     for member in members:
         if isinstance(member, _Not):
             inner = member.inner
@@ -294,13 +294,14 @@ def any_of(languages: Collection[Language]) -> Language:
     members = _flattened(languages, _Union, EMPTY)
     if members is None or ANY in members:
         return ANY
-    families: dict[Hashable, list[Language]] = {}
-    for member in members:
-        families.setdefault(member.family(), []).append(member)
-    for key, family in families.items():
-        if key is not None and len(family) > 1:
-            members.difference_update(family)
-            members.update(family[0].merged(family))
+    for outer in (True, False):
+        families: dict[Hashable, list[Language]] = {}
+        for member in members:
+            families.setdefault(member.family(outer=outer), []).append(member)
+        for key, family in families.items():
+            if key is not None and len(family) > 1:
+                members.difference_update(family)
+                members.update(family[0].merged(family, outer=outer))
     if len(members) > 1:
         return interned(_Union, frozenset(members))
     return members.pop() if members else EMPTY

@@ -6,6 +6,7 @@ A lookahead is an intersection with what follows. A lookbehind is run alongside 
 from __future__ import annotations
 
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
+from typing import NamedTuple
 
 from lmfe_heal.parsers.regex import pieces
 from lmfe_heal.parsers.regex.language import (
@@ -108,23 +109,42 @@ class _Then(Language):
         if piece.least == 0:
             yield self.then
 
-    def family(self) -> Hashable:
-        return (self.piece.body, self.then) if isinstance(self.piece, Loop) else None
+    def family(self, *, outer: bool) -> Hashable:
+        found = self._to_loop(outer)
+        return found and (found.before, found.loop.body, found.then)
 
-    def merged(self, family: Sequence[Language]) -> Iterable[Language]:
-        assert isinstance(self.piece, Loop)
-        loops = [term.piece for term in family if isinstance(term, _Then) and isinstance(term.piece, Loop)]
-        if self.then is ANY:  # Once the fewest rounds are done, nothing else matters.
-            return [_link(min(loops, key=lambda loop: loop.least), ANY)]
+    def merged(self, family: Sequence[Language], *, outer: bool) -> Iterable[Language]:
+        found = [place for term in family if isinstance(term, _Then) and (place := term._to_loop(outer))]
+        before, loop, then = found[0]
         counts: list[tuple[int, int]] = []
-        for least, most in sorted((loop.least, loop.most) for loop in loops):
-            if counts and least <= counts[-1][1] + 1:
+        for least, most in sorted((place.loop.least, place.loop.most) for place in found):
+            # Before any text, the fewest rounds are as good as more.
+            if counts and (least <= counts[-1][1] + 1 or then is ANY):
                 counts[-1] = counts[-1][0], max(counts[-1][1], most)
             else:
                 counts.append((least, most))
         if len(counts) == len(family):
             return family
-        return [_link(pieces.loop(self.piece.body, least, most), self.then) for least, most in counts]
+        return [_link(pieces.chain(*before, pieces.loop(loop.body, *count)), then) for count in counts]
+
+    def _to_loop(self, outer: bool) -> _LoopPlace | None:
+        """The loop that this starts with or, if `outer`, the next counted one if it is near."""
+        if not outer:
+            return _LoopPlace((), self.piece, self.then) if isinstance(self.piece, Loop) else None
+        before, term = [self.piece], self.then
+        while isinstance(term, _Then) and len(before) <= 4:
+            piece = term.piece
+            if isinstance(piece, Loop) and (piece.least > 1 or 1 < piece.most < ENDLESS):
+                return _LoopPlace(tuple(before), piece, term.then)
+            before.append(piece)
+            term = term.then
+        return None
+
+
+class _LoopPlace(NamedTuple):
+    before: tuple[Piece, ...]
+    loop: Loop
+    then: Language
 
 
 _HERE = Behind(pieces.FAIL)

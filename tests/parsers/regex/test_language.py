@@ -1,5 +1,6 @@
 import gc
 import random
+import re
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 from itertools import islice, product
@@ -82,6 +83,20 @@ def test_emptiness_of_a_difference_agrees_with_interegular():
         assert (language_of(a) & ~language_of(b)).is_empty() == theirs.empty(), (a, b)
         answers.add(theirs.empty())
     assert answers == {True, False}
+
+
+def test_ambiguous_counts_do_not_pile_up():
+    assert language_of(r"(\w+ ?){1,500}").after("a" * 40).size < 5
+    assert language_of(r"(\w{1,50} ?){1,500}").after("a" * 40).size < 5
+
+
+@pytest.mark.parametrize(
+    "source", ["(a+b?){2,4}", "(a{1,2}b?){3}", "(a{2}|a{3}b?){1,3}b", "[ab]*a(b?a{2,3}){2}"]
+)
+def test_merged_counts_agree_with_re(source):
+    language = language_of(source)
+    for text in ("".join(chars) for size in range(11) for chars in product("ab", repeat=size)):
+        assert language.matches(text) == bool(re.fullmatch(source, text)), text
 
 
 def test_huge_lengths():
