@@ -31,7 +31,7 @@ def bench(
 
     Each row has a new process with one thread, and imports are not timed. "cold" starts from SOURCE with an
     empty disk cache, "warm" with what the cold start left there, and "pieces" from a list of each token's
-    bytes. Your own cache is left alone.
+    bytes. A cold load includes building the tree for the cache. Your own cache is left alone.
     """
     subjects = {source: Subject(source, eos_token_id=eos_token_id) for source in sources}
     engines = installed_engines() if peers else [OURS]

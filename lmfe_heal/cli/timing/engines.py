@@ -119,9 +119,9 @@ class LLGuidance(Engine):
         return matcher
 
     def start(self, compiled: Any) -> Cursor:
-        matcher = compiled.deep_copy()  # Copies share the lexer's cache.
-        fill = partial(matcher.unsafe_compute_mask_ptr, self.address, self.row.nbytes)
-        return Cursor(fill, matcher.consume_token)
+        compiled.reset()  # A little faster than a copy, and only one sequence runs at a time.
+        fill = partial(compiled.unsafe_compute_mask_ptr, self.address, self.row.nbytes)
+        return Cursor(fill, compiled.consume_token)
 
 
 class LLGuidanceUnsliced(LLGuidance):

@@ -17,7 +17,7 @@ from typing import Any
 
 from lmfe_heal.cli.timing.engines import ENGINES, Engine, LmfeHeal, TokenTable
 from lmfe_heal.cli.timing.worker import JobError, in_new_process
-from lmfe_heal.errors import VocabularyError
+from lmfe_heal.errors import DeadEndError, VocabularyError
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -68,7 +68,7 @@ class LongestMatch:
         while text:
             size = next((size for size in range(len(text), 0, -1) if text[:size] in self._ids), 0)
             if not size:
-                raise VocabularyError(f"it has no token for {text[:1].decode()!r}, so it can't write JSON")
+                raise DeadEndError(expected=repr(text[:1].decode()))
             tokens.append(self._ids[text[:size]])
             text = text[size:]
         return tokens
@@ -83,7 +83,10 @@ class Subject:
         pieces, end, self._modules = in_new_process(_read, self._load, timeout=3600)
         encode = LongestMatch(pieces)
         self.table = TokenTable(pieces, end, encode=encode)
-        self._tokens = encode(FIRST[1]), encode(SECOND[1])
+        try:
+            self._tokens = encode(FIRST[1]), encode(SECOND[1])
+        except DeadEndError as error:
+            raise VocabularyError(f"{source} can't write JSON: {error}") from None
 
     def from_pieces(self, engine: str) -> Startup:
         job = ENGINES[engine], self.table, self._tokens
@@ -122,11 +125,12 @@ def _time_from_source(
     began = perf_counter()
     engine.vocabulary = load()
     loading = perf_counter() - began
-    _ = engine.vocabulary._tree  # The first mask would build it. This only tells the two apart.
     return _finish(engine, tokens, began, loading)
 
 
 def _finish(engine: Engine, tokens: Sequence[list[int]], began: float, load: float | None) -> Startup:
+    if isinstance(engine, LmfeHeal):
+        _ = engine.vocabulary._tree  # The first mask would build it. This only tells the two apart.
     ready = perf_counter()
     masks = _write(engine, FIRST[0], tokens[0])
     second_began = perf_counter()

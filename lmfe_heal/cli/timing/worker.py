@@ -9,7 +9,7 @@ import sys
 import tempfile
 import traceback
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -86,9 +86,10 @@ class Worker:
         process, self._process = self._process, None
         if process is None:
             return None
+        self._pipe.close()  # An idle process ends by itself at this, and releases what it holds.
+        process.join(_GRACE_SECONDS)
         process.kill()
         process.join()
-        self._pipe.close()
         return process.exitcode
 
 
@@ -111,17 +112,17 @@ def _serve(cache: str, pipe: Connection) -> None:
         pipe.send((_describe(error), None))
         return
     pipe.send((None, None))
-    while True:
-        try:
-            job, timeout = pipe.recv()
-        except EOFError:
-            return
-        try:
-            with _alarm(timeout):
-                result = handle(*job)
-            pipe.send((None, result))
-        except (Exception, _OutOfTime) as error:
-            pipe.send((_describe(error), None))
+    with suppress(EOFError, ConnectionError):  # The parent is done with us.
+        while True:
+            pipe.send(_attempt(handle, *pipe.recv()))
+
+
+def _attempt(handle: Callable[..., Any], job: tuple[Any, ...], timeout: float) -> tuple[JobError | None, Any]:
+    try:
+        with _alarm(timeout):
+            return None, handle(*job)
+    except (Exception, _OutOfTime) as error:
+        return _describe(error), None
 
 
 class _OutOfTime(BaseException):
