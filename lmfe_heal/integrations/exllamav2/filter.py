@@ -42,7 +42,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
     def clone(self, c: Any = None) -> ExLlamaV2TokenEnforcerFilter:
         """An independent filter at the same place."""
         twin: ExLlamaV2TokenEnforcerFilter = type(self).__new__(type(self)) if c is None else c
-        vars(twin).update(vars(self))
+        twin.__dict__.update(self.__dict__)
         twin._matcher, twin._bitmask = self._matcher.copy(), self._bitmask.copy()
         twin._written, twin._caller = self._written.copy(), Caller()
         return twin
