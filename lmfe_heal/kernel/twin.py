@@ -133,7 +133,7 @@ def walk(
 
     Gives the tokens that it reads to their end; as suffixes, those of them after which it may end;
     and the exits: (state, count, bytes read, suffixes left) wherever a follower of that state comes
-    next. If `counted`, it also gives a list of states and, for each token read to its end, the pair
+    next, except before a token's first byte. If `counted`, it also gives a list of states and, for each token read to its end, the pair
     (index into that list, count).
     """
     fields, ids = _ints(nodes), _ints(tokens)
@@ -146,7 +146,7 @@ def walk(
         depth, byte = divmod(fields[3 * node], 256)
         del path[depth:]
         state, count, head = path[-1]
-        if state.followers is not None and state.followers[byte]:
+        if head and state.followers is not None and state.followers[byte]:
             rest = _suffixes(fields, ids, node, fields[3 * node + 1], depth - 1)
             if exits and exits[-1][2] == head:
                 rest = exits.pop()[3] + rest

@@ -145,7 +145,8 @@ static int run(Walk *walk, int counted) {
         if (++quiet == NODES_BEFORE_RELEASE) walk->released = PyEval_SaveThread();
         const Place *parent = &path[depth - 1];
         const State *state = &states[parent->state];
-        if (state->may_end && state->followers[byte] && note_exit(walk, path, depth - 1, node) < 0) return -1;
+        if (state->may_end && state->followers[byte] && depth > 1 && note_exit(walk, path, depth - 1, node) < 0)
+            return -1;
         int32_t to = state->moves[byte];
         if (to == UNKNOWN) {
             if ((to = learn_move(walk, parent->state, byte)) == FAILED) return -1;

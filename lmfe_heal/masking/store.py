@@ -17,7 +17,9 @@ V = TypeVar("V")
 CAPACITY = 64 << 20
 """Bytes of masks and residual trees kept for each vocabulary."""
 
-_ENTRY_OVERHEAD = 2048  # The Python objects of an entry, and the lexeme states that its key keeps alive.
+# An entry's own objects, and the lexeme states that its key keeps alive. It is set high so as to bound
+# their number too, as a full collection stops to scan them all.
+_ENTRY_OVERHEAD = 12_000
 
 
 class Store:

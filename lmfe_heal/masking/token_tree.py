@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, TypeVar
 
 from lmfe_heal import kernel
@@ -11,9 +11,12 @@ from lmfe_heal.masking.lengths import Exit, Lengths
 from lmfe_heal.masking.store import Store
 from lmfe_heal.parsers import tokens as protocol
 from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.regex.limits import metered
 from lmfe_heal.parsers.tokens import Tokens
 
 T = TypeVar("T")
+
+_walk = metered(kernel.walk)  # One walk may reach exponentially many states of a pattern.
 
 
 class TokenTree:
@@ -34,17 +37,24 @@ class TokenTree:
     def split(self, lexeme: Lexeme) -> Split:
         split = self._splits.get(lexeme)
         if split is None:
-            ids, closers, exits, _, _ = kernel.walk(*self._arrays(), lexeme, False)
-            split = self._keep_split(lexeme, self._store.tokens(ids), closers, exits)
+            ids, closers, exits, _, _ = _walk(*self._arrays(), lexeme, False)
+            split = Split(self._store, self._store.tokens(ids), closers, exits)
+            if lexeme.followers is not None:
+                split.add_whole_tree(lexeme, self)
+            self._store.keep(self._splits, lexeme, split, split.size())
         return split
 
     def split_within(self, lexeme: Lexeme, least: int, most: int | None) -> Split:
         lengths = self._lengths.get(lexeme)
         if lengths is None:
-            lengths = Lengths(self._store, *kernel.walk(*self._arrays(), lexeme, True))
+            lengths = Lengths(self._store, *_walk(*self._arrays(), lexeme, True))
             self._store.keep(self._lengths, lexeme, lengths, lengths.size)
         key = (lexeme, lengths.summary(least, most))
-        return self._splits.get(key) or self._keep_split(key, *lengths.within(least, most))
+        split = self._splits.get(key)
+        if split is None:
+            split = Split(self._store, *lengths.within(least, most))
+            self._store.keep(self._splits, key, split, split.size())
+        return split
 
     def along(
         self, words: tuple[bytes, ...], start: int
@@ -61,10 +71,6 @@ class TokenTree:
     def _descend(self, node: int) -> TokenTree:
         suffixes = kernel.suffixes_below(*self._arrays(), node)
         return self._store.keep(self._below, node, _residual(self._store, suffixes))
-
-    def _keep_split(self, key: Hashable, inside: Tokens, closers: bytes, exits: list[Exit]) -> Split:
-        split = Split(self._store, inside, closers, exits)
-        return self._store.keep(self._splits, key, split, split.size())
 
 
 def _residual(store: Store, suffixes: bytes) -> TokenTree:
@@ -106,7 +112,7 @@ class _Heads(Mapping[bytes, tuple[Tokens, "TokenTree | None"]]):
 class Split:
     """See `parsers.tokens.Split`."""
 
-    __slots__ = ("_all_exits", "_answers", "_closers", "_heads", "_store", "exits", "inside")
+    __slots__ = ("_all_exits", "_answers", "_closers", "_heads", "_store", "_unread", "exits", "inside")
 
     def __init__(self, store: Store, inside: Tokens, closers: bytes, exits: list[Exit]) -> None:
         groups: dict[Hashable, list[bytes]] = {}
@@ -116,9 +122,15 @@ class Split:
         self.exits = tuple([(label, _residual(store, b"".join(parts))) for label, parts in groups.items()])
         self._store = store
         self._closers = closers
+        self._unread: Sequence[tuple[Lexeme, bytes, TokenTree]] = ()
         self._all_exits = exits
         self._heads: _Heads | None = None
         self._answers: dict[Hashable, Any] = {}
+
+    def add_whole_tree(self, lexeme: Lexeme, tree: TokenTree) -> None:
+        """For a lexeme that may end where it stands: every token is left over, and needs no tree of its own."""
+        self.exits += ((lexeme.label, tree),)
+        self._unread = [(lexeme, b"", tree)]
 
     def size(self) -> int:
         return (
@@ -133,7 +145,8 @@ class Split:
         return self._heads
 
     def exits_by_head(self) -> Iterable[tuple[Lexeme, bytes, TokenTree]]:
-        return [(lexeme, head, _residual(self._store, rest)) for lexeme, _, head, rest in self._all_exits]
+        exits = [(lexeme, head, _residual(self._store, rest)) for lexeme, _, head, rest in self._all_exits]
+        return [*exits, *self._unread]
 
     def without(self, heads: frozenset[bytes]) -> Split:
         split: Split | None = self._answers.get(heads)

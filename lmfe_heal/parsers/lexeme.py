@@ -34,7 +34,7 @@ class Lexeme:
     __slots__ = ("__weakref__", "known_row")
 
     followers: bytes | None = None
-    """Where the lexeme may end here: a `byte_table` of the bytes that may come after it."""
+    """Where the lexeme may end here: a `byte_table` with every byte that what follows may start with."""
 
     label: Hashable = None
     """How it ended, for whatever follows."""

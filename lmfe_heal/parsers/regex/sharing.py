@@ -32,7 +32,7 @@ class Explored(Protocol):
         """Drops the links to other states. They can be computed again."""
 
 
-MAX_EXPLORED = 30_000
+MAX_EXPLORED = 8000  # Each keeps a few objects alive, and a full collection stops to scan them all.
 _explored: deque[Explored] = deque()
 
 

@@ -101,10 +101,17 @@ def _clip(runs: Runs, windows: Sequence[Range], base: int) -> Runs:
 
 def _follow(edges: Iterable[Edge], runs: Runs) -> tuple[tuple[bytes, Outcome], ...]:
     outcomes = []
+    low = high = target = 0  # The last run seen. Most edges lie wholly in it, and need no search.
     for spellings, windows, base, then in edges:
-        if clipped := _clip(runs, windows, base):
+        start, stop = windows[0]
+        if low <= start and stop <= high and len(windows) == 1:
+            outcomes.append(
+                (spellings, (then and _template(then, ((start - base, stop - base, 0),)), (target,)))
+            )
+        elif clipped := _clip(runs, windows, base):
+            low, high, target = runs[bisect_left(runs, (clipped[-1][1] + base,)) - 1]
             numbers: dict[int, int] = {}
-            inner = tuple([(a, b, numbers.setdefault(target, len(numbers))) for a, b, target in clipped])
+            inner = tuple([(a, b, numbers.setdefault(to, len(numbers))) for a, b, to in clipped])
             outcomes.append((spellings, (_template(then, inner) if then else None, tuple(numbers))))
     return tuple(outcomes)
 

@@ -91,6 +91,12 @@ class ArrayShape(Shape):
             self if counters == self.counters else replace(self, counters=counters)
         )
 
+    def free_member(self, position: int, written: Written) -> Constraint | None:
+        if self.counters or self.repeats or self.excluded or (self.unique and position < len(self.prefix)):
+            return None
+        # Past the prefix all items are alike, so one value leaves the others as much room as another.
+        return self.item(position) & ~_earlier(written) if self.unique and position else self.item(position)
+
     def is_settled(self, written: Written) -> bool:
         open_ended = self.rest is not ALWAYS or self.most is not None or self.counters or self.compares_values
         return not open_ended and written.size >= max(self.least, len(self.prefix))

@@ -74,6 +74,8 @@ def branches(
 
     No case is a dead end, whichever of its values is written.
     """
+    if isinstance(formula, Shape) and (member := formula.free_member(position, written)) is not None:
+        return [(member, formula)] if member.is_satisfiable() else []
     after = written.plus(position, FRESH if keeps_values else None)
     return list(
         islice(_Cases(position, written, after).split(ALWAYS, formula, frozenset([ALWAYS])), MAX_CASES)
@@ -135,10 +137,6 @@ def _without_settled(formula: Formula, position: Position, written: Written, aft
 
 def _rivals(formula: Formula, plan: Plan, position: Position, after: Written) -> set[Value]:
     """The only values at `position` that may spoil `plan`, which was made for a value unlike any other."""
-    if isinstance(formula, ArrayShape) and not (
-        formula.counters or formula.excluded or position < formula.horizon()
-    ):
-        return set()  # All its items are alike, so one value leaves as much room as another.
     shapes = shapes_in(formula)
     later = dict(plan())
     rivals = (

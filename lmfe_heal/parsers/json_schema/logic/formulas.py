@@ -50,6 +50,10 @@ class Shape:
         """What is left to ask once that is known. `holds` is None for a member that may go either way."""
         raise NotImplementedError
 
+    def free_member(self, position: Position, written: Written) -> Constraint | None:
+        """The constraint on a member, if any value that satisfies it keeps the shape as it is, and finishable."""
+        raise NotImplementedError
+
     def implies(self, other: Any) -> bool:
         """A quick test that may miss."""
         return False

@@ -64,6 +64,8 @@ class _Side(NamedTuple):
     highs: list[Fraction]
     orders: list[tuple[int, int]]
     """The ranges of orders that hold any interval, highest first."""
+    takes_any_digits: bool
+    """Some interval spans a factor of ten and there are no steps, so an exponent can make any digits fit."""
 
 
 _decimal_of_end = lru_cache(maxsize=8192)(
@@ -113,7 +115,8 @@ class NumberShape:
         )
 
     def _side(self, intervals: tuple[Interval, ...] | list[Interval]) -> _Side:
-        side = _Side([], [], [])
+        is_free = self.spelling is Spelling.FLOAT and self.step is None and not self.non_steps
+        side = _Side([], [], [], is_free and any(high > 0 and high >= 10 * low for low, high in intervals))
         floor, ceiling = (-300, _SAFE_DIGITS) if self.keeps_precision else (-_FAR, _FAR)
         if self.step is not None:
             floor = max(floor, decimal_of(self.step)[1])
@@ -169,6 +172,9 @@ class NumberShape:
 
     def _reaches(self, start: Mantissa, room: int, exponents: tuple[int, int]) -> bool:
         """Whether `start`, with up to `room` more digits, is allowed at some scale in `exponents`."""
+        side = self._sides[start.negative]
+        if side.takes_any_digits and exponents[1] - exponents[0] > _ANY_EXPONENT[1]:
+            return True
         size = len(str(start.value))
         if self.keeps_precision:
             room = min(room, _SAFE_DIGITS - size)
@@ -178,7 +184,7 @@ class NumberShape:
             # No power of ten helps with this factor, so trying each scale would be in vain.
             if -start.value * _power(room) % self._stubborn_factor >= _power(room):
                 return False
-        side, order = self._sides[start.negative], size - start.fraction_digits
+        order = size - start.fraction_digits
         for first, last in side.orders:
             lowest, highest = max(first - order, exponents[0]), min(last - order, exponents[1])
             for exponent in _likeliest_first(lowest, highest):
@@ -205,8 +211,10 @@ class NumberShape:
             first = max(least, -(-low * down // (low_divisor * up)))
             if first > most:
                 break
-            last = min(most, high * down // (high_divisor * up))
-            if first <= last and next(self._multiples(first, last, up, down), None) is not None:
+            # The highest end may be huge, and dividing it is slow.
+            last = most if most * high_divisor * up <= high * down else high * down // (high_divisor * up)
+            has_steps = self.step is not None or self.non_steps
+            if first <= last and (not has_steps or any(self._multiples(first, last, up, down))):
                 return True
         return False
 

@@ -20,7 +20,7 @@ from lmfe_heal.parsers.json_schema.logic.number_shapes import Interval, NumberSh
 Number = int | float
 
 _LARGEST_FLOAT = Fraction(repr(sys.float_info.max))
-_LARGEST_INTEGER = Fraction(10**4000)  # Python reads no integer literal that is much longer.
+_LARGEST_INTEGER = Fraction(10**1300)  # Above any number that a schema may hold.
 
 
 def exact(number: Number) -> Fraction:

@@ -136,6 +136,13 @@ class ObjectShape(Shape):
         )
         return self if len(left) == len(self.somes) else replace(self, somes=left)
 
+    def is_roomy(self) -> bool:
+        """Whether adding a key that fits can never get in the way of finishing."""
+        return self.most is None and not self.somes and not self.excluded
+
+    def free_member(self, position: str, written: Written) -> Constraint | None:
+        return self.value(position) if self.is_roomy() else None
+
     def implies(self, other: ObjectShape) -> bool:
         if other.rules or other.least or other.most is not None or other.excluded:
             return False

@@ -87,8 +87,9 @@ class Strings:
         check_alternatives(len(self.shapes) * len(other.shapes))
         words = self.words & other.words
         for listed, shaped in ((self, other), (other, self)):
-            if shaped.shapes:
-                words |= {word for word in listed.words if shaped.holds(word)}
+            for shape in shaped.shapes:
+                left = listed.words - shape.excluded
+                words |= left if shape[:3] == (ANY, 0, None) else frozenset(filter(shape.holds, left))
         return Strings(words, [mine.merge(theirs) for mine in self.shapes for theirs in other.shapes])
 
     def holds(self, text: str) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from functools import lru_cache
 
 from lmfe_heal.parsers.json_schema.logic import values
@@ -21,55 +22,58 @@ OPENERS = {
 }
 
 _NUMBER_STARTS = byte_table(b"-0123456789")
-_WHITESPACE = b" \t\n\r"
+_WHITESPACE = byte_table(b" \t\n\r")
 
 _Paths = tuple[tuple[str, str], ...]
 """(what is left to read, label). A space stands for any whitespace."""
 
 
-@lru_cache(maxsize=4096)
+@lru_cache(maxsize=1024)
 def gap(lead: str, kinds: int, closer: str, limit: int) -> Lexeme:
     """`lead`, then the opener of a value of one of these kinds; or else `closer`. Either may be empty."""
     before = f" {lead} " if lead else " "
     paths = [(before + opener, opener) for kind, opener in OPENERS.items() if kind & kinds]
-    return _state((*paths, *([(f" {closer}", closer)] if closer else [])), limit, limit)
+    return _stage((*paths, *([(f" {closer}", closer)] if closer else [])), limit)
 
 
 class _Gap(Lexeme):
-    __slots__ = ("_limit", "_paths", "_room", "followers", "label")
+    """`room` is how much more whitespace may come. In `classes`, 1 is whitespace and the rest lead `onward`."""
 
-    def __init__(self, paths: _Paths, room: int, limit: int) -> None:
-        super().__init__()
-        self._paths = paths
+    __slots__ = ("_classes", "_onward", "_room", "_spaced", "followers", "label")
+
+    def __init__(
+        self, classes: bytes, onward: tuple[Lexeme, ...], room: int, label: Hashable, followers: bytes | None
+    ) -> None:
+        self.known_row = None
+        self._classes = classes
+        self._onward = onward
         self._room = room
-        self._limit = limit
-        self.label, self.followers = _ending(paths)
+        self._spaced: _Gap | None = None
+        self.label = label
+        self.followers = followers
 
-    def expand(self) -> Row:
-        classes, onward = _moves(self._paths, self._limit)
-        spaced = self._room > 0 and self._paths[0][0].startswith(" ")
-        return classes, (None, _state(self._paths, self._room - 1, self._limit) if spaced else None, *onward)
-
-
-_state = lru_cache(maxsize=32768)(_Gap)
-
-
-@lru_cache(maxsize=4096)
-def _ending(paths: _Paths) -> tuple[str | None, bytes | None]:
-    if not paths[0][0]:
-        return paths[0][1], ANY_BYTE
-    return (NUMBER, _NUMBER_STARTS) if (f" {NUMBER}", NUMBER) in paths else (None, None)
+    def row(self) -> Row:
+        """Not kept: a token of a hundred spaces reaches as many states, and the collector scans what they hold."""
+        if self._room and self._spaced is None:
+            self._spaced = _Gap(self._classes, self._onward, self._room - 1, self.label, self.followers)
+        return self._classes, (None, self._spaced, *self._onward)
 
 
-@lru_cache(maxsize=4096)
-def _moves(paths: _Paths, limit: int) -> tuple[bytes, tuple[Lexeme, ...]]:
-    """Class 1 is whitespace. The classes after it lead to the states given."""
+@lru_cache(maxsize=2048)
+def _stage(paths: _Paths, limit: int) -> Lexeme:
+    first, label = paths[0]
+    if not first:
+        return _Gap(bytes(256), (), 0, label, ANY_BYTE)
     onward: dict[str, list[tuple[str, str]]] = {}
     for left, label in paths:
         left = left.lstrip(" ")
-        if left and left != NUMBER:
+        if left != NUMBER:
             onward.setdefault(left[0], []).append((left[1:], label))
-    classes = bytearray(byte_table(_WHITESPACE))
+    classes = bytearray(_WHITESPACE)
     for number, char in enumerate(onward, 2):
         classes[ord(char)] = number
-    return bytes(classes), tuple([_state(tuple(rest), limit, limit) for rest in onward.values()])
+    targets = tuple([_stage(tuple(rest), limit) for rest in onward.values()])
+    ending = (NUMBER, _NUMBER_STARTS) if (f" {NUMBER}", NUMBER) in paths else (None, None)
+    state = _Gap(bytes(classes), targets, limit if first.startswith(" ") else 0, *ending)
+    state.known_row = state.row()
+    return state

@@ -15,13 +15,9 @@ from typing import NamedTuple
 from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState
 from lmfe_heal.parsers.json_schema.states.text import Body, Text
 from lmfe_heal.parsers.protocol import Memo, State
-from lmfe_heal.parsers.tokens import Split, Tokens, TokenTree
+from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
 _NO_HEADS: frozenset[bytes] = frozenset()
-
-# A token that goes on into another key or item can depend on this text, whatever it is.
-_INTO_NEXT_KEY = re.compile(rb':.*,.*".', re.DOTALL)
-_INTO_NEXT_STRING = re.compile(rb',.*".', re.DOTALL)
 
 
 class _Heads(NamedTuple):
@@ -30,6 +26,8 @@ class _Heads(NamedTuple):
     by_text: dict[bytes, frozenset[bytes]]
     far_reaching: frozenset[bytes]
     all: frozenset[bytes]
+    closes_object: bool
+    """Whether, after a key, some token may go on to close the object."""
 
 
 def _unescaped(raw: bytes) -> bytes | None:
@@ -43,40 +41,49 @@ def _unescaped(raw: bytes) -> bytes | None:
         return None
 
 
-def _index(heads: Iterable[tuple[bytes, Iterable[bytes]]], far: re.Pattern[bytes]) -> _Heads:
-    by_text: dict[bytes, frozenset[bytes]] = {}
-    far_reaching, every = [], []
-    for head, rests in heads:
-        every.append(head)
-        text = _unescaped(head[:-1])
-        if text is not None:
-            by_text[text] = by_text.get(text, _NO_HEADS) | {head}
-        if any(map(far.search, rests)):
-            far_reaching.append(head)
-    return _Heads(by_text, frozenset(far_reaching), frozenset(every))
+class Place:
+    """Where a kept text stands. That decides how far a token must go on before any text can matter to it:
+    into a later key or string that must differ from this one."""
+
+    def __init__(self, far: bytes) -> None:
+        self._far = re.compile(far, re.DOTALL).search
+
+    def __call__(self, heads: Iterable[tuple[bytes, Iterable[bytes]]]) -> _Heads:
+        by_text: dict[bytes, frozenset[bytes]] = {}
+        far_reaching, every, closes_object = [], [], False
+        for head, rests in heads:
+            every.append(head)
+            text = _unescaped(head[:-1])
+            if text is not None:
+                by_text[text] = by_text.get(text, _NO_HEADS) | {head}
+            if any(map(self._far, rests)):
+                far_reaching.append(head)
+            closes_object = closes_object or any(map(_PAST_OBJECT, rests))
+        return _Heads(by_text, frozenset(far_reaching), frozenset(every), closes_object)
 
 
-def _index_for_keys(heads: Iterable[tuple[bytes, Iterable[bytes]]]) -> _Heads:
-    return _index(heads, _INTO_NEXT_KEY)
+KEY = Place(rb':.*,.*".')
+ITEM = Place(rb',.*".')
+MEMBER = Place(rb'}.*,.*".')
+ALONE = Place(rb"(?!)")
+"""For a text that is only compared with what came before."""
 
-
-def _index_for_values(heads: Iterable[tuple[bytes, Iterable[bytes]]]) -> _Heads:
-    return _index(heads, _INTO_NEXT_STRING)
+_PAST_OBJECT = re.compile(rb":.*\}", re.DOTALL).search
 
 
 class KeptText(JsonState):
     """The label of a `Body` in `parts` leads to what follows any of its texts but the `specials`, which are
     sorted UTF-8. It is None where no such thing holds."""
 
-    __slots__ = ("is_key", "parts", "raw", "specials")
+    __slots__ = ("parts", "place", "raw", "specials")
 
     def __init__(
-        self, parts: list[Text], raw: bytes, specials: tuple[bytes, ...], is_key: bool, follow: Follow
+        self, parts: list[Text], raw: bytes, specials: tuple[bytes, ...], place: Place, follow: Follow
     ) -> None:
         self.parts = parts
         self.raw = raw
         self.specials = specials
-        self.is_key = is_key
+        self.place = place
         self.follow = follow
 
     def feed(self, data: bytes) -> State | None:
@@ -90,7 +97,7 @@ class KeptText(JsonState):
                 return state if state is None or read == len(data) else state.feed(data[read:])
             if result is not None:
                 parts.append(result)
-        return KeptText(parts, self.raw + data, self.specials, self.is_key, self.follow) if parts else None
+        return KeptText(parts, self.raw + data, self.specials, self.place, self.follow) if parts else None
 
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
         tokens: Tokens = ()
@@ -99,7 +106,8 @@ class KeptText(JsonState):
                 tokens += part.tokens(tree, memo)
                 continue
             split = part.split(tree)
-            heads = self._special_heads(split, part)
+            index = split.study(self.place)
+            heads = index.all if part.label is None else self._special_heads(index)
             if heads:
                 for head in heads:
                     state = self.feed(head)
@@ -109,13 +117,14 @@ class KeptText(JsonState):
                 split = split.without(heads)
             tokens += split.inside
             for _, rest in split.exits:
-                tokens += self.follow[part.label].remembered_tokens(rest, memo)
+                after = self.follow[part.label] if index.closes_object else self.follow.stand_in(part.label)
+                tokens += after.remembered_tokens(rest, memo)
         return tokens
 
-    def _special_heads(self, split: Split, part: Body) -> frozenset[bytes]:
-        by_text, heads, every = split.study(_index_for_keys if self.is_key else _index_for_values)
+    def _special_heads(self, index: _Heads) -> frozenset[bytes]:
+        by_text, heads, every, _ = index
         text = _unescaped(self.raw)
-        if text is None or part.label is None:
+        if text is None:
             return every
         specials = self.specials
         first = bisect_left(specials, text)
@@ -126,7 +135,7 @@ class KeptText(JsonState):
                     heads |= by_text[special[len(text) :]]
         else:
             for rest, spellings in by_text.items():
-                index = bisect_left(specials, text + rest, first, past)
-                if index < past and specials[index] == text + rest:
+                found = bisect_left(specials, text + rest, first, past)
+                if found < past and specials[found] == text + rest:
                     heads |= spellings
         return heads

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import NamedTuple
 
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
-from lmfe_heal.parsers.json_schema.states.kept_text import KeptText
+from lmfe_heal.parsers.json_schema.states.kept_text import KEY, KeptText
 from lmfe_heal.parsers.json_schema.states.lexing import Follow
 from lmfe_heal.parsers.json_schema.states.spelling import lexeme_avoiding
 from lmfe_heal.parsers.json_schema.states.text import Body, Text, Words
@@ -41,7 +41,7 @@ class Keys(NamedTuple):
             return Words(self.words, 0, bytes, follow)
         if self.words:
             parts.append(Words(self.words, 0, bytes, follow))
-        return KeptText(parts, b"", specials, True, follow)
+        return KeptText(parts, b"", specials, KEY, follow)
 
 
 def open_keys(

@@ -28,6 +28,10 @@ class Follow(dict[Hashable, State]):
         """The state after a string or key whose text matters, or None if that text is not allowed."""
         raise NotImplementedError
 
+    def stand_in(self, label: Hashable) -> State:
+        """A state that allows what `self[label]` does, as far as tokens go that stay in the present object."""
+        return self[label]
+
     def restyled(self) -> State:
         """The start of its first lexeme, in the style that now holds."""
         raise NotImplementedError

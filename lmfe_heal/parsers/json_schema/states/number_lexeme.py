@@ -22,8 +22,18 @@ _START, _MINUS, _WHOLE, _POINT, _FRACTION, _E, _SIGN, _EXPONENT = range(8)
 
 _DELIMITERS = byte_table(b" \t\n\r,]}")
 _CHARS = "\x000123456789-+.e"
-_CLASSES = bytes([max(0, _CHARS.find(chr(byte).replace("E", "e"))) for byte in range(256)])
-_STATES_KEPT = 5000
+_DIGITS = frozenset("0123456789")
+_STATES_KEPT = 2000
+
+
+@lru_cache(maxsize=1024)
+def _classes(singled_out: frozenset[str]) -> bytes:
+    """Maps each byte to its index in `_CHARS`. A run of digits that are not singled out goes as its first."""
+    classes = bytearray([max(0, _CHARS.find(chr(byte).replace("E", "e"))) for byte in range(256)])
+    for byte in b"123456789":
+        if singled_out.isdisjoint((chr(byte - 1), chr(byte))):
+            classes[byte] = classes[byte - 1]
+    return bytes(classes)
 
 
 class _Read(NamedTuple):
@@ -115,6 +125,15 @@ class _Machine:
             states.setdefault(key, _Number(self, read, alive) if alive else None)
         return states[key]
 
+    def classes(self, read: _Read) -> bytes:
+        if self._modulus > 1 or read.phase >= _E:
+            return _classes(_DIGITS)
+        digits = str(read.mantissa.value or "")
+        first, past = bisect_left(self._ends, digits), bisect_left(self._ends, digits + "~")
+        return _classes(
+            frozenset(["0", *[end[len(digits) : len(digits) + 1] for end in self._ends[first:past]]])
+        )
+
     def _summary(self, read: _Read) -> Hashable:
         negative, value, whole, fraction = read.mantissa
         digits = str(value) if value else ""
@@ -149,12 +168,12 @@ class _Number(Lexeme):
 
     def __init__(self, machine: _Machine, read: _Read, shapes: _Shapes) -> None:
         self.read = read
-        self.known_row = (_CLASSES, _Targets(machine, read, shapes))
+        self.known_row = (machine.classes(read), _Targets(machine, read, shapes))
         self.label = sum({bit for bit, shape in shapes if read.is_in(shape)}) or None
         self.followers = _DELIMITERS if self.label else None
 
 
-_machine = lru_cache(maxsize=256)(_Machine)
+_machine = lru_cache(maxsize=128)(_Machine)
 
 
 def number_lexeme(sets: tuple[Numbers | None, ...], run: int) -> Lexeme:

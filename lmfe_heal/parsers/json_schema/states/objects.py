@@ -11,6 +11,7 @@ from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, OBJECT, STRING, Value, Written
 from lmfe_heal.parsers.json_schema.states.gaps import gap
+from lmfe_heal.parsers.json_schema.states.kept_text import MEMBER
 from lmfe_heal.parsers.json_schema.states.keys import Keys, open_keys, outside
 from lmfe_heal.parsers.json_schema.states.lexing import Follow, Lexing
 from lmfe_heal.parsers.json_schema.states.offers import Offer, Shaped, is_roomy, object_shapes
@@ -166,6 +167,8 @@ class _AnyObject(Follow):
 
 class _Member(Slot):
     __slots__ = ("_cases", "_key", "_object")
+
+    place = MEMBER
 
     def __init__(self, owner: _AnyObject, key: str, cases: Cases) -> None:
         self._object = owner

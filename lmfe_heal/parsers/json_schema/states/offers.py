@@ -24,8 +24,7 @@ def object_shapes(formula: Formula) -> tuple[ObjectShape, ...]:
 
 
 def is_roomy(shape: Shape | Formula) -> bool:
-    """Whether it is one shape in which adding a key that fits can never get in the way of finishing."""
-    return isinstance(shape, ObjectShape) and shape.most is None and not shape.somes and not shape.excluded
+    return isinstance(shape, ObjectShape) and shape.is_roomy()
 
 
 class Offer:

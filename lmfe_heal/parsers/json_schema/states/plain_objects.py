@@ -11,9 +11,10 @@ from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions
 from lmfe_heal.parsers.json_schema.logic.values import STRING, Value
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.keys import Keys, OpenKeys, open_keys, outside
-from lmfe_heal.parsers.json_schema.states.lexing import Follow, Lexing
+from lmfe_heal.parsers.json_schema.states.lexing import END, Follow, Lexing
 from lmfe_heal.parsers.json_schema.states.slots import Slot
 from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, split_words
+from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.protocol import State
 from lmfe_heal.parsers.regex.language import ANY, Language
 
@@ -32,6 +33,7 @@ class Menu:
         self.words, self.other_words = split_words(filter(shape.admits, listed), False)
         self.specials = sorted_utf8(shape.names) if self.regions else ()
         self.unchanging = open_keys(self.regions, frozenset) if self.regions == [(ANY, "")] else None
+        self.unnamed_value = shape.value("")
 
     def unused_key(self, region: Language, keys: frozenset[str]) -> str | None:
         return next((key for key in region.words() if key not in self.shape.names and key not in keys), None)
@@ -107,6 +109,14 @@ class _PlainObject(Follow):
         key = label[0] if type(label) is tuple else label[:-1].decode()
         return _PlainMember(self, key, self.menu.shape.value(key)).start()
 
+    def stand_in(self, label: Any) -> State:
+        if not self.menu.unchanging:
+            return self[label]
+        value, style = self.menu.unnamed_value, self.outer.style.current()
+        key = (_StandIn, style.undeclared_keys, style.max_whitespace)
+        state: State = value.derived.get(key) or value.derived.setdefault(key, _StandIn(value, style).start())
+        return state
+
     def after_text(self, text: str) -> State | None:
         state = self.get((text,))
         if state is None and text not in self.keys_so_far and self.menu.shape.admits(text):
@@ -134,3 +144,30 @@ class _PlainMember(Slot):
         return _PlainObject(
             owner.menu, owner.outcome, owner.keys_so_far | {key}, words, specials, owner.outer
         ).start()
+
+
+class _StandIn(Slot):
+    """The value of an unnamed key in any object that takes endlessly many. It is made once, not for each key."""
+
+    __slots__ = ()
+
+    def __init__(self, constraint: Constraint, style: Style) -> None:
+        self.wanted = (constraint,)
+        self.style = style
+        self.outer = self.watch = None
+
+    def start(self) -> State:
+        return Lexing(gap(":", self.kinds(), "", self.style.max_whitespace), self)
+
+    def finish(self, outcome: int, value: Value) -> State:
+        return Lexing(gap(",", STRING, "", self.style.max_whitespace), _NEXT_KEY)
+
+
+class _NextKey(Follow):
+    """A token that goes on into the next key is never left to a stand-in."""
+
+    def after(self, label: Any) -> State:
+        return END
+
+
+_NEXT_KEY = _NextKey()

@@ -12,6 +12,7 @@ from typing import Any
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.values import ATOMS, NUMBER, STRING, Value
 from lmfe_heal.parsers.json_schema.states import gaps
+from lmfe_heal.parsers.json_schema.states.kept_text import ITEM
 from lmfe_heal.parsers.json_schema.states.lexing import END, Follow, KeptNumber, Lexing
 from lmfe_heal.parsers.json_schema.states.number_lexeme import number_lexeme
 from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8
@@ -47,6 +48,7 @@ class Slot(Follow):
     watch: Watch | None
     outer: Slot | None
     """The slot of the array or object that this one is in."""
+    place = ITEM
 
     def finish(self, outcome: int, value: Value) -> State:
         """The state after the value, which is None unless it is watched."""

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.logic.values import STRING
-from lmfe_heal.parsers.json_schema.states.kept_text import KeptText
+from lmfe_heal.parsers.json_schema.states.kept_text import ALONE, KeptText
 from lmfe_heal.parsers.json_schema.states.lexing import Lexing
 from lmfe_heal.parsers.json_schema.states.slots import Slot
 from lmfe_heal.parsers.json_schema.states.spelling import lexeme_avoiding, sorted_utf8, split_words
@@ -67,9 +67,9 @@ def open_string(slot: Slot) -> State:
     if watch is not None:
         unwatched = excluded - (watch.strings or frozenset())
         specials = tuple(sorted(watch.specials + sorted_utf8(unwatched))) if unwatched else watch.specials
-        return KeptText(parts, b"", specials, False, slot)
+        return KeptText(parts, b"", specials, slot.place, slot)
     if excluded:
-        return KeptText(parts, b"", sorted_utf8(excluded), False, slot)
+        return KeptText(parts, b"", sorted_utf8(excluded), ALONE, slot)
     return parts[0] if len(parts) == 1 else Overlap(parts, slot)
 
 
