@@ -51,7 +51,7 @@ def test_healing_changes_what_a_real_model_writes(real):
     assert not real.generate("print('Hel", max_tokens=2, heal=0).completion.startswith("lo")
 
 
-@pytest.mark.parametrize("mode", ["auto", 0, 1, "d1", "r3"])
+@pytest.mark.parametrize("mode", ["auto", "exact", 0, 1, "d1", "r3"])
 def test_the_output_is_valid_whatever_the_model_wants(wrap_predictor, smollm2, mode):
     prompts = ["An order: ", '{"item": "te', 'Order {"size": "日', '{"counts": [1', '{"item": "\\u00']
     results = wrap_predictor(Noisy(smollm2)).generate_batch(prompts, Order, heal=mode, max_tokens=400)
@@ -59,6 +59,32 @@ def test_the_output_is_valid_whatever_the_model_wants(wrap_predictor, smollm2, m
         assert result.finish_reason == "stop", result
         assert result.value == Order.model_validate_json(result.text, strict=True)
         assert (prompt + result.completion).endswith(result.text)
+
+
+def test_exact_healing_weighs_whole_branches(wrap_predictor, smollm2):
+    wor, world = (smollm2.pieces.index(piece) for piece in (b" wor", b" world"))
+    letter = smollm2.pieces.index(b"l")
+
+    def predict(context):
+        """Prefers ` wor`, but would hardly go on from there to the prompt's `l`."""
+        logits = torch.full((len(smollm2),), -30.0)
+        if context[-1] == wor:
+            logits[[letter, world]] = torch.tensor([0.0, 20.0])
+        elif spell(smollm2, context) == b"Hello,":
+            logits[[wor, world]] = torch.tensor([1.0, 0.0])
+        else:
+            logits[smollm2.eos_token_ids[0]] = 0
+        return logits
+
+    model = wrap_predictor(predict)
+    assert model.generate("Hello, worl", heal="cover").completion == ""
+    assert model.generate("Hello, worl", heal="exact").completion == "d"
+    sampled = model.generate_batch(["Hello, worl"] * 6, heal="exact", temperature=1.0, seed=0)
+    assert [result.completion for result in sampled] == ["d"] * 6
+
+
+def test_exact_healing_runs_on_a_real_model(real):
+    assert real.generate("print('Hello, worl", heal="exact", max_tokens=1).completion == "d"
 
 
 def test_each_kind_of_schema_gives_its_kind_of_value(scripted):

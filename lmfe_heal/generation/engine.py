@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import random
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from typing import Any
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.row import Row
+from lmfe_heal.generation.row import Probe, Row
 from lmfe_heal.vocabulary import Vocabulary
 
 Message = Mapping[str, Any]
@@ -41,11 +42,27 @@ class Engine(Model):
         `options` are the user's settings for this engine. Closing the iterator releases the engine.
         """
 
+    @abstractmethod
+    def score(self, probes: Sequence[Probe], options: Options) -> None:
+        """Gives each probe the model's own logits. The ids of the first are a prefix of all the others'."""
+
+    @abstractmethod
+    def randomness(self, options: Options) -> random.Random | None:
+        """For choices of our own: seeded as the options ask, or None if they ask for greedy decoding."""
+
 
 class AsyncEngine(Model):
     @abstractmethod
     def run(self, rows: Sequence[Row], options: Options) -> AsyncGenerator[None, None]:
         """As `Engine.run`."""
+
+    @abstractmethod
+    async def score(self, probes: Sequence[Probe], options: Options) -> None:
+        """As `Engine.score`."""
+
+    @abstractmethod
+    def randomness(self, options: Options) -> random.Random | None:
+        """As `Engine.randomness`."""
 
 
 def refuse_options(options: Options, reasons: Mapping[str, str]) -> None:

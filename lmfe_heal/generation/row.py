@@ -12,9 +12,10 @@ import numpy as np
 from lmfe_heal.errors import CutOffError, GenerationError, LimitError
 from lmfe_heal.generation.result import FinishReason, Result
 from lmfe_heal.generation.stops import Stops, stopped_early
-from lmfe_heal.healing import Healed
+from lmfe_heal.healing import Healed, heal
 from lmfe_heal.masking.logits import apply_bitmask
 from lmfe_heal.masking.steps import word_count
+from lmfe_heal.vocabulary import Vocabulary
 
 
 class Row:
@@ -137,12 +138,33 @@ class Row:
         return bool(allowed_count == len(self._vocabulary.eos_token_ids))
 
 
+class Probe(Row):
+    """Writes nothing: it keeps the model's logits after its ids, for `exact` healing."""
+
+    def __init__(self, input_ids: list[int], vocabulary: Vocabulary, context_length: int) -> None:
+        unhealed = heal(input_ids, vocabulary, mode=0)
+        super().__init__(unhealed, input_ids=input_ids, max_tokens=1, context_length=context_length)
+        self._logits: Any = None
+
+    def keep(self, logits: Any) -> None:
+        self._logits = np.array(logits[: len(self._vocabulary)].float().cpu().numpy())
+        self.finish_reason = "stop"
+
+    @property
+    def logits(self) -> Any:
+        if self._logits is None:
+            raise self._error or GenerationError("the engine gave no logits to weigh", setting="heal")
+        return self._logits
+
+
 def mask_rows(rows: Sequence[Row], logits: Any) -> None:
     """Masks a (rows, vocabulary) array of logits in place, and fails the rows that have no token left."""
     apply_bitmask(logits, np.stack([row.bitmask for row in rows]))
     for row, row_logits in zip(rows, logits, strict=True):
         if not row.is_finished and not has_candidate(row_logits):
             row.fail(all_banned_error())
+        if isinstance(row, Probe) and not row.is_finished:
+            row.keep(row_logits)
         if row.is_finished:
             row_logits[:] = 0  # The engine may sample once more, and needs something to choose from.
 

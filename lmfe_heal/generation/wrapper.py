@@ -61,9 +61,13 @@ class Wrapper:
         """As `generate`, with a result for each prompt. A row's fault is in its `error`."""
         request = Request(parser_for(schema), max_tokens, heal, prefill, special_tokens)
         batch = Batch(prompts, request, self._engine)
-        with self._turn, closing(self._engine.run(batch.unfinished_rows(), options)) as steps:
-            for _ in steps:
-                pass
+        with self._turn:
+            if heal == "exact":
+                for probes in batch.weigh(self._engine.randomness(options)):
+                    self._engine.score(probes, options)
+            with closing(self._engine.run(batch.unfinished_rows(), options)) as steps:
+                for _ in steps:
+                    pass
         return batch.results()
 
 
@@ -110,6 +114,9 @@ class AsyncWrapper:
         """As `Wrapper.generate_batch`."""
         request = Request(parser_for(schema), max_tokens, heal, prefill, special_tokens)
         batch = Batch(prompts, request, self._engine)
+        if heal == "exact":
+            for probes in batch.weigh(self._engine.randomness(options)):
+                await self._engine.score(probes, options)
         async with aclosing(self._engine.run(batch.unfinished_rows(), options)) as steps:
             async for _ in steps:
                 pass

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+import inspect
+import random
 import sys
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
@@ -13,7 +15,7 @@ from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import Engine, Message, Options, as_list, refuse_options
-from lmfe_heal.generation.row import Row, mask_rows
+from lmfe_heal.generation.row import Probe, Row, mask_rows
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -83,6 +85,30 @@ class _TransformersEngine(Engine):
                 while group := [row for row in group if not row.is_finished]:
                     self._generate(group, options)
                     yield
+
+    @torch.inference_mode()
+    def score(self, probes: Sequence[Probe], options: Options) -> None:
+        model, cache, cached = self._model, None, 0
+        settings: Options = {
+            "use_cache": options.get("use_cache", model.generation_config.use_cache) is not False
+        }
+        parameters = inspect.signature(model.forward).parameters
+        cache_name = "cache" if "cache" in parameters else "past_key_values"  # Its older name.
+        if "logits_to_keep" in parameters:
+            settings["logits_to_keep"] = 1
+        for probe in probes:
+            ids = torch.tensor([probe.ids[cached:]], device=model.device)
+            known = {} if cache is None else {cache_name: copy.deepcopy(cache)}
+            output = model(input_ids=ids, **known, **settings)
+            probe.keep(output.logits[0, -1])
+            if probe is probes[0] and (cache := output.get(cache_name)) is not None:
+                cached = len(probe.ids)
+
+    def randomness(self, options: Options) -> random.Random | None:
+        if not _with_defaults(dict(options)).get("do_sample", self._model.generation_config.do_sample):
+            return None
+        with _seeded(options.get("seed")):
+            return random.Random(int(torch.randint(2**62, ())))
 
     def _generate(self, rows: list[Row], options: Options) -> None:
         def mask(input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:

@@ -20,10 +20,10 @@ from exllamav2.generator import (
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import AsyncEngine, Engine, Message, Model, Options
-from lmfe_heal.generation.row import Row
+from lmfe_heal.generation.row import Probe, Row
 from lmfe_heal.generation.template import ChatTemplate
 from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper
-from lmfe_heal.integrations.exllamav2.sampling import arguments_for
+from lmfe_heal.integrations.exllamav2.sampling import arguments_for, probe_options, randomness_for
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -60,6 +60,15 @@ class _Model(Model):
     def render_chat(self, messages: Sequence[Message], *, add_generation_prompt: bool) -> str:
         return self._template.render(messages, add_generation_prompt=add_generation_prompt)
 
+    def randomness(self, options: Options) -> random.Random | None:
+        return randomness_for(options)
+
+
+class _BlockingEngine(_Model, Engine):
+    def score(self, probes: Sequence[Probe], options: Options) -> None:
+        for _ in self.run(probes, probe_options(options)):
+            pass
+
 
 class _JobModel(_Model):
     def __init__(self, generator: Any) -> None:
@@ -76,7 +85,7 @@ class _JobModel(_Model):
         return arguments
 
 
-class _DynamicEngine(_JobModel, Engine):
+class _DynamicEngine(_JobModel, _BlockingEngine):
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
         generator = self._generator
         if generator.num_remaining_jobs():
@@ -123,12 +132,16 @@ class _AsyncEngine(_JobModel, AsyncEngine):
             for job in running:
                 await self._cancel(job)
 
+    async def score(self, probes: Sequence[Probe], options: Options) -> None:
+        async for _ in self.run(probes, probe_options(options)):
+            pass
+
     async def _cancel(self, job: Any) -> None:
         if job in self._async_generator.jobs:
             await self._async_generator.jobs[job].cancel()
 
 
-class _StreamingEngine(_Model, Engine):
+class _StreamingEngine(_BlockingEngine):
     """Also serves the base generator, which takes no token ids, through a stream on its model and cache."""
 
     def __init__(self, generator: Any) -> None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import dataclasses
+import random
 from collections import deque
 from collections.abc import Collection, Sequence
 from typing import Any
@@ -49,6 +50,22 @@ def arguments_for(rows: Sequence[Row], options: Options, passed_on: Collection[s
         }
         arguments.append(options | own)
     return arguments
+
+
+def probe_options(options: Options) -> Options:
+    """The options that change the model's own logits. A probe gets no penalty and no other filter."""
+    settings = ExLlamaV2Sampler.Settings.greedy(token_repetition_penalty=1.0)
+    own = {name: options[name] for name in ("loras", "embeddings") if name in options}
+    return own | {"gen_settings": settings}
+
+
+def randomness_for(options: Options) -> random.Random | None:
+    settings = _sampler_settings(dict(options))
+    if settings.top_k == 1 or settings.temperature == 0:
+        return None
+    # The bare seed would repeat the number that the sampler draws for the first token.
+    seed = options.get("seed")
+    return random.Random(random.random() if seed is None else f"healing {seed}")
 
 
 def _sampler_settings(options: Options) -> Any:
