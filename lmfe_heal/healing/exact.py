@@ -37,7 +37,7 @@ class Weighing:
         return list(self._leaves) if has_choice else []
 
     def choose(self, logits: Iterable[ArrayLike], rng: random.Random | None) -> Healed:
-        """Takes the next-token logits after each of the `paths`. Without `rng`, the likeliest sequence wins."""
+        """Takes the logits after each of the `paths`. Without `rng`, the likeliest sequence wins."""
         healed = replace(self._healed, mode="exact")
         if not self.paths:
             return healed
@@ -80,7 +80,7 @@ def _leaves_by_path(healed: Healed) -> dict[Path, Ids]:
         steps += [((*path, token), child) for token, child in step.inner(vocabulary).items()]
         if len(steps) > MOST_PATHS:
             raise LimitError(
-                f'the prompt\'s end {healed.pending[-40:]!r} has too many spellings to weigh; use heal="cover"',
+                f'{healed.pending[-40:]!r} has too many spellings to weigh; use heal="cover"',
                 limit="exact_paths",
                 value=MOST_PATHS,
             )

@@ -6,7 +6,7 @@ import re
 
 from lmfe_heal.errors import UsageError
 
-AUTO = "d"
+AUTO = "cover"
 """What `auto` stands for: the mode that measures best with no extra forward pass."""
 
 _NAMES = re.compile(r"cover|exact|0|1|d1|d|r(0|[1-9][0-9]{0,8})")

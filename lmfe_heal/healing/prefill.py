@@ -24,7 +24,7 @@ _LEXEME = re.compile(
 )
 # The look-ahead skips most brackets of code and prose without leaving the regex engine.
 _OPENER = re.compile(rf'\{{(?={_SPACE}(?:"|\Z))|\[(?={_SPACE}(?:[-0-9"{{[tfn]|\Z))')
-_QUOTE_THEN_PROSE = re.compile(r'[^"]*"[] .,;:)}][^"]*\Z|(?<=")[{[]"\Z')
+_QUOTE_THEN_PROSE = re.compile(r'[^"]*"[] .,;:)}][^"]*"?\Z|(?<=")[{[]"\Z')
 _CLOSERS = {"{": "}", "[": "]"}
 
 

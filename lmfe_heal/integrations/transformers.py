@@ -98,7 +98,7 @@ class _TransformersEngine(Engine):
             settings["logits_to_keep"] = 1
         for probe in probes:
             ids = torch.tensor([probe.ids[cached:]], device=model.device)
-            known = {} if cache is None else {cache_name: copy.deepcopy(cache)}
+            known: Options = {} if cache is None else {cache_name: copy.deepcopy(cache)}
             output = model(input_ids=ids, **known, **settings)
             probe.keep(output.logits[0, -1])
             if probe is probes[0] and (cache := output.get(cache_name)) is not None:

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from functools import cached_property, lru_cache
+from itertools import pairwise
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class Grouper:
         lefts = [left for left in map(self._merges.token_for, endings) if left is not None]
         if not any(self._merges.tree.starting_with(ending + rest[:1]) for ending in endings):
             lefts = []
-        # A word takes its space from the run before it, or never does. This spares tracing half of all tokens.
+        # After whitespace, all words keep their space or none does. That spares tracing half the tokens.
         yield from candidates.words.grouped([] if before[-1:].isspace() else lefts)
         yield from candidates.others.grouped(lefts)
 
@@ -53,7 +54,9 @@ class _Shaped:
     def __init__(self, shapes: dict[int, Hashable], merges: Merges, *, always_trace: bool) -> None:
         numbers: dict[Hashable, int] = {}
         self._tokens = as_ids(list(shapes))
-        self._shapes = np.array([numbers.setdefault(shape, len(numbers)) for shape in shapes.values()], np.int64)
+        self._shapes = np.array(
+            [numbers.setdefault(shape, len(numbers)) for shape in shapes.values()], np.int64
+        )
         self._merges = merges
         self._always_trace = always_trace
 
@@ -84,4 +87,4 @@ class _Shaped:
         order = np.argsort(keys, kind="stable")
         tokens = self._tokens[order]
         bounds = [0, *(np.flatnonzero(np.diff(keys[order])) + 1).tolist(), len(tokens)]
-        return [tokens[first:past] for first, past in zip(bounds, bounds[1:], strict=False) if first < past]
+        return [tokens[first:past] for first, past in pairwise(bounds) if first < past]

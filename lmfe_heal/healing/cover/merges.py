@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
+from itertools import pairwise
 from math import inf
 from typing import NamedTuple
 
@@ -65,7 +66,7 @@ class Merges:
         if not parts:
             return ()
         merge, edge = self.merge, []
-        ranks = [(merge(*pair) or _NO_MERGE) for pair in zip(parts, parts[1:], strict=False)]
+        ranks = [(merge(*pair) or _NO_MERGE) for pair in pairwise(parts)]
         born = now = patience = -inf
         while ranks and (best := min(ranks)) is not _NO_MERGE:
             at, standing = ranks.index(best), parts[side]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate, islice
 from weakref import WeakKeyDictionary
 
@@ -45,9 +46,10 @@ def covering_tree(ids: Sequence[int], vocabulary: Vocabulary) -> tuple[int, Bran
         if own is None or (own != window and not is_last_try):
             continue
         leaves = coverer.leaves(own, reach)
-        if len(window) == len(ids):
-            leaves = _keeping_first(leaves, window)
-        count, branch = coverer.below_trunk(_as_tree(leaves), window) if leaves else (0, Branch())
+        count, branch = coverer.below_trunk(_as_tree(leaves), window)
+        if count == len(ids):  # The first token stays, as a model needs some input.
+            leaves = {path: tokens for path, tokens in leaves.items() if path[:1] == window[:1]}
+            return coverer.below_trunk(_as_tree(leaves), window) if leaves and own[0] == window[0] else None
         if count < len(window) or is_last_try:
             return count, branch
     return None
@@ -63,12 +65,6 @@ def _window(ids: Sequence[int], vocabulary: Vocabulary, reach: int, margin: int)
         if margin <= -_MARGINS[-1] or (margin <= 0 and not 0x80 <= piece[0] < 0xC0):
             break
     return tuple(map(int, ids[len(ids) - count :])), not any(islice(pieces, 1))
-
-
-def _keeping_first(leaves: Leaves, window: Path) -> Leaves:
-    """Without the paths that change a prompt's first token, as a model needs some input."""
-    kept = {path: tokens for path, tokens in leaves.items() if path[:1] == window[:1]}
-    return kept if len(window) > 1 else {}
 
 
 def _as_tree(leaves: Leaves) -> Branch:
@@ -92,6 +88,7 @@ class _Coverer:
         self._grouper = Grouper(Merges(merge, self._tree, self._piece), self.longest_piece)
         self._guard = "" if self._spell(encoder.encode("a")) == b"a" else _GUARD
         self._guard_size = len(encoder.encode(self._guard))
+        self.leaves = lru_cache(maxsize=64)(self._leaves)  # Prompts from one template end alike.
 
     def reach(self, text: bytes) -> int:
         """How many of the last bytes one token could cover."""
@@ -111,7 +108,7 @@ class _Coverer:
             return None
         return window if cut else path
 
-    def leaves(self, own: Path, reach: int) -> Leaves:
+    def _leaves(self, own: Path, reach: int) -> Leaves:
         text = self._spell(own)
         single = {(own[:-1], own[-1])}
         for ending in () if unfinished(text) else _AFTER_PROMPT[1:]:

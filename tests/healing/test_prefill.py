@@ -1,0 +1,152 @@
+import json
+import random
+
+import pytest
+from tokenizers import Tokenizer, normalizers
+
+from lmfe_heal import JsonSchemaParser, LimitError, PrefillError, RegexParser, UsageError, Vocabulary, heal
+from lmfe_heal.healing import prefill
+from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
+from tests.healing.support import MODES, can_write, encode, spell
+from tests.support import sources
+
+OBJECT, ARRAY, ANY = (JsonSchemaParser(schema) for schema in ({"type": "object"}, {"type": "array"}, None))
+PROSE = [
+    "",
+    "Answer: ",
+    'Like {"a": 1} or [1, 2]. ',
+    'Like {"a": "{", "b": "["} then ',
+    'Like [{"a": "{"}, ...] then ',
+    'He is 5" tall, {see [1] and [x ',
+    'Start with "{" please: ',
+    'Start with "[" or "{". ',
+    'Say "open with {" and go: ',
+    'An unclosed {"quote\n',
+    'def f(): return {"a": x[0]}\n```json\n',
+]
+
+
+@pytest.mark.parametrize("prose", PROSE)
+def test_prose_before_the_document_is_left_alone(prose):
+    document = '{"a": ["{", "[\\"", {"b": -1.5e+3}, [], {}, true],\r\n " c": "\\u00e9 }", "d": null}'
+    for parser, text in ((OBJECT, document), (ANY, document), (ARRAY, f"[{document}, false]")):
+        for cut in range(len(text)):
+            assert find_prefill(prose + text[:cut], parser) == text[:cut]
+        assert find_prefill(prose + text, parser) == ""
+
+
+def test_random_documents_are_found_at_every_cut():
+    def value(depth):
+        kind = rng.randrange(4 if depth else 2)
+        if kind < 2:
+            return rng.choice([0, -12.5e-9, True, None]) if kind else string()
+        items = [value(depth - 1) for _ in range(rng.randrange(4))]
+        return items if kind == 2 else {string(): item for item in items}
+
+    def string():
+        return "".join(rng.choices('{}[]",:\\ \n1é', k=rng.randrange(5)))
+
+    rng = random.Random(0)
+    for _ in range(150):
+        example, text = (json.dumps([value(3)], indent=rng.choice([None, 1])) for _ in range(2))
+        for cut in range(len(text)):
+            assert find_prefill(f"{example} {text[:cut]}", ANY) == text[:cut]
+
+
+@pytest.mark.parametrize(
+    ("text", "parser", "found"),
+    [
+        ('[{"a": 1}, {"a": ', OBJECT, '{"a": '),
+        ('{"a": [1, ', ARRAY, "[1, "),
+        ('Use ["a or b: {', OBJECT, "{"),
+        ('{ {"a"', OBJECT, '{"a"'),
+        ('{"a": 01', OBJECT, ""),
+        ('{"a": tx', OBJECT, ""),
+        ('{"a": "\\x', OBJECT, ""),
+        ('{"a": 1,}', OBJECT, ""),
+        ('{"a": 1', JsonSchemaParser({"type": "string"}), ""),
+        ('{"a": 1', RegexParser(".*"), ""),
+        ('{"a": 1', None, ""),
+    ],
+)
+def test_only_unfinished_json_with_the_parsers_root_counts(text, parser, found):
+    assert find_prefill(text, parser) == found
+
+
+@pytest.mark.parametrize("unit", ["[", '["', '{"[', '["[",', '{"a":', '[ "\\'])
+def test_the_search_is_linear(unit, monkeypatch):
+    class Counting:
+        def match(self, text, position):
+            reads.append(position)
+            return pattern.match(text, position)
+
+    reads, pattern, text = [], prefill._LEXEME, unit * 2000 + "\n!"
+    monkeypatch.setattr(prefill, "_LEXEME", Counting())
+    assert find_prefill(text, ANY) == ""
+    assert len(reads) < 2 * len(text)
+
+
+def test_a_document_longer_than_the_look_back_must_be_named(gpt2):
+    text = json.dumps({"items": [{"name": "a, b"}] * (LOOK_BACK // 10)})[:-6]
+    for prompt in (text, encode(gpt2, text)):
+        with pytest.raises(LimitError, match="prefill="):
+            heal(prompt, gpt2, OBJECT)
+        assert heal(prompt, gpt2, OBJECT, prefill=text).prefill == text
+    assert find_prefill(text + '"}]}\nIn short: {"a', OBJECT) == '{"a'
+    assert find_prefill('{"a": 1}\n' * LOOK_BACK + '{"a', OBJECT) == '{"a'
+
+
+def test_a_prefill_may_be_named_or_turned_off(vocabulary):
+    healed = heal("Call 555-0", vocabulary, RegexParser(r"\d{3}-\d{4}"), prefill="555-0")
+    assert can_write(healed.matcher(), vocabulary, healed.pending + b"199")
+    healed = heal('So {"a": ', vocabulary, OBJECT, prefill="")
+    assert healed.prefill == "" and can_write(healed.matcher(), vocabulary, healed.pending + b"{}")
+    for wrong in ("556-0", None):
+        with pytest.raises(UsageError, match="prefill"):
+            heal("Call 555-0", vocabulary, RegexParser(".*"), prefill=wrong)
+
+
+def test_a_rejected_prefill_says_where_and_why(gpt2):
+    parser = JsonSchemaParser({"type": "object", "properties": {"é": {"type": "boolean"}}})
+    with pytest.raises(PrefillError) as caught:
+        heal('So {"é": 12', gpt2, parser)
+    assert (caught.value.prefill, caught.value.offset) == ('{"é": 12', 6)
+    assert "'t'" in caught.value.expected
+
+
+def test_a_special_token_is_a_barrier(smollm2):
+    text = '{"a": "x<|im_end|>y'
+    assert heal(text, smollm2, OBJECT).prefill == text
+    healed = heal(text, smollm2, OBJECT, mode=0, special_tokens=True)
+    assert healed.prefill == heal(healed.input_ids, smollm2, OBJECT).prefill == ""
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_ids_may_end_inside_a_character(vocabulary, mode):
+    ids = encode(vocabulary, 'So {"a": "x🦩')[:-1]
+    written = spell(vocabulary, ids).partition(b"x")[2]
+    assert 0 < len(written) < 4
+    healed = heal(ids, vocabulary, OBJECT, mode=mode)
+    assert healed.prefill == '{"a": "x'
+    assert not can_write(healed.matcher(), vocabulary, healed.pending + b'"}')
+    assert can_write(healed.matcher(), vocabulary, healed.pending + '🦩"}'.encode()[len(written) :])
+
+
+@pytest.mark.parametrize("mode", MODES)
+def test_an_added_space_is_pending_but_no_prefill(mistral, mode):
+    for prompt in ("[", encode(mistral, "[")):
+        healed = heal(prompt, mistral, ARRAY, mode=mode)
+        assert (spell(mistral, healed.input_ids) + healed.pending, healed.prefill) == (b" [", "[")
+        assert can_write(healed.matcher(), mistral, healed.pending + b"]")
+
+
+def test_a_tokenizer_that_normalises_keeps_the_users_prefill():
+    tokenizer = Tokenizer.from_pretrained(sources.GPT2)
+    tokenizer.normalizer = normalizers.NFC()
+    vocabulary, text = Vocabulary.from_tokenizer(tokenizer, eos_token_ids=[50256]), '{"a": "cafe\u0301'
+    for healed in (
+        heal(text, vocabulary, OBJECT),
+        heal(encode(vocabulary, text), vocabulary, OBJECT, prefill=text),
+    ):
+        assert healed.prefill == text
+        assert spell(vocabulary, healed.input_ids) + healed.pending == '{"a": "café'.encode()
