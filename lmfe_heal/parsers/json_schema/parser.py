@@ -9,7 +9,7 @@ from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, OBJECT
 from lmfe_heal.parsers.json_schema.reading.reader import read_schema
 from lmfe_heal.parsers.json_schema.reading.references import Documents
-from lmfe_heal.parsers.json_schema.reading.sources import document_of
+from lmfe_heal.parsers.json_schema.reading.sources import document_of, documents_by_uri
 from lmfe_heal.parsers.json_schema.states import document
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.protocol import Parser, State, nesting_error
@@ -27,8 +27,9 @@ class JsonSchemaParser(Parser):
     - `require_all_keys`: whether the optional keys must be filled too.
     - `max_whitespace`: the longest run of whitespace.
 
-    `registry` holds the outside documents that references name, as a `referencing.Registry` or a mapping
-    from URI to schema. With `check_formats=False`, `format` is only an annotation.
+    `registry` holds the outside documents that references name, as a `referencing.Registry`, a mapping
+    from URI to schema, or a list of schemas that have an `$id`.
+    With `check_formats=False`, `format` is only an annotation.
     """
 
     def __init__(
@@ -51,6 +52,7 @@ class JsonSchemaParser(Parser):
         )
         try:
             self._document, self._adapter = document_of(schema)
+            registry = documents_by_uri(registry)
             for_pydantic = self._adapter is not None
             self._root = read_schema(
                 self._document, registry, check_formats=check_formats, for_pydantic=for_pydantic
@@ -68,9 +70,7 @@ class JsonSchemaParser(Parser):
         }
 
     def __getstate__(self) -> dict[str, Any]:
-        registry = self._arguments["registry"]
-        documents = registry and {uri: getattr(found, "contents", found) for uri, found in registry.items()}
-        return {**self._arguments, "registry": documents or None}
+        return self._arguments
 
     def __setstate__(self, arguments: dict[str, Any]) -> None:
         JsonSchemaParser.__init__(self, **arguments)

@@ -19,6 +19,7 @@ from lmfe_heal.parsers.json_schema.logic.formulas import (
     rewritten,
     shapes_in,
     solve,
+    substituted,
 )
 from lmfe_heal.parsers.json_schema.logic.values import FRESH, NOTHING_WRITTEN, Position, Value, Written
 
@@ -92,21 +93,40 @@ class _Cases:
         self, case: Constraint, formula: Formula, asked: frozenset[Constraint]
     ) -> Iterator[tuple[Constraint, Formula]]:
         position, written = self.position, self.written
-        questions = (
-            q for shape in shapes_in(formula) for q in shape.questions(position, written) if q not in asked
-        )
-        question = next(questions, None)
-        if question is None:
-            yield from self._finish(case, formula)
-            return
+        askers: dict[Constraint, list[Shape]] = {}
+        for shape in shapes_in(formula):
+            for question in shape.questions(position, written):
+                if question not in asked:
+                    askers.setdefault(question, []).append(shape)
+        for question, shapes in askers.items():
+            asked |= {question}
+            # Most questions are settled by the case so far, and the answer changes nothing.
+            if not case.is_within(question) or any(
+                shape.answered(position, written, question, True) is not shape for shape in shapes
+            ):
+                yield from self._ask(question, set(shapes), case, formula, asked)
+                return
+        yield from self._finish(case, formula)
+
+    def _ask(
+        self,
+        question: Constraint,
+        askers: set[Shape],
+        case: Constraint,
+        formula: Formula,
+        asked: frozenset[Constraint],
+    ) -> Iterator[tuple[Constraint, Formula]]:
         found = False
         # The last answer serves values that the readings of `question` disagree on, when there are no others.
         for holds, condition in ((True, question), (False, ~question), (None, ALWAYS)):
             if holds is None and found:
                 break
-            rest = rewritten(formula, lambda shape: shape.answered(position, written, question, holds))  # noqa: B023
+            answers = {
+                shape: shape.answered(self.position, self.written, question, holds) for shape in askers
+            }
+            rest = substituted(formula, answers)
             if rest is not False and (case & condition).is_satisfiable():
-                for branch in self.split(case & condition, rest, asked | {question}):
+                for branch in self.split(case & condition, rest, asked):
                     found = True
                     yield branch
 

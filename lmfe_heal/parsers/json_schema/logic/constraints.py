@@ -118,6 +118,8 @@ class Constraint:
         """A quick test, which may miss, that each of its values satisfies `other`."""
         if other is self or other is ALWAYS or self is NEVER:
             return True
+        if isinstance(self, _All) and other in self.parts:
+            return True
         if not isinstance(other, _Not):
             return False
         shared = self.possible_kinds() & other.inner.possible_kinds()

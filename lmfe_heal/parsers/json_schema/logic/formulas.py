@@ -152,6 +152,15 @@ def rewritten(formula: Formula, change: Callable[[Shape], Formula]) -> Formula:
     return visit(formula)
 
 
+def substituted(formula: Formula, changes: dict[Shape, Formula]) -> Formula:
+    """`rewritten`, for changes that are known beforehand and often none."""
+    if all(new is old for old, new in changes.items()):
+        return formula
+    if changes.get(parts_of(formula)[0]) is False:  # type: ignore[arg-type]
+        return False
+    return rewritten(formula, lambda shape: changes.get(shape, shape))
+
+
 def closes(formula: Formula, written: Written) -> bool:
     if isinstance(formula, Shape):
         return formula.closes(written)

@@ -19,6 +19,7 @@ MAX_DIGITS = 64
 MAX_EXPONENT_DIGITS = 4
 _ANY_EXPONENT = (1 - 10**MAX_EXPONENT_DIGITS, 10**MAX_EXPONENT_DIGITS - 1)
 _SAFE_DIGITS = 15  # A float keeps this many, so a fraction that has no more is never read as a whole number.
+_SMALLEST_SAFE_ORDER = -300
 _FAR = 10**6  # An order of magnitude that no number reaches.
 
 
@@ -117,7 +118,7 @@ class NumberShape:
     def _side(self, intervals: tuple[Interval, ...] | list[Interval]) -> _Side:
         is_free = self.spelling is Spelling.FLOAT and self.step is None and not self.non_steps
         side = _Side([], [], [], is_free and any(high > 0 and high >= 10 * low for low, high in intervals))
-        floor, ceiling = (-300, _SAFE_DIGITS) if self.keeps_precision else (-_FAR, _FAR)
+        floor, ceiling = (_SMALLEST_SAFE_ORDER, _SAFE_DIGITS) if self.keeps_precision else (-_FAR, _FAR)
         if self.step is not None:
             floor = max(floor, decimal_of(self.step)[1])
         for low, high in intervals:
@@ -132,6 +133,8 @@ class NumberShape:
         return side
 
     def can_be_written(self) -> bool:
+        if self.step is not None and any(self.step % step == 0 for step in self.non_steps):
+            return False
         return self.has_zero or (
             bool(self.intervals) and (self.can_start(False, 0) or self.can_start(True, 0))
         )
@@ -164,6 +167,26 @@ class NumberShape:
         if self.spelling is Spelling.FLOAT:
             return self._reaches(mantissa, 0, exponents) if mantissa.value else self.has_zero
         return exponents[1] >= 0 and self._reaches_whole(mantissa, 0, (max(0, exponents[0]), exponents[1]))
+
+    def exponents(self, mantissa: Mantissa) -> Iterator[tuple[int, int]]:
+        """The ranges of exponents with which a finished mantissa, for which `can_scale` holds, is allowed."""
+        least, most = _ANY_EXPONENT[0] if self.spelling is Spelling.FLOAT else 0, _ANY_EXPONENT[1]
+        if not mantissa.value:
+            yield least, most
+            return
+        value = Fraction(mantissa.value, _power(mantissa.fraction_digits))
+        digits, order = decimal_of(value)
+        if self.keeps_precision:
+            least, most = max(least, _SMALLEST_SAFE_ORDER - order), _SAFE_DIGITS - order
+        if self.step is not None:
+            least = max(least, _first_whole_scale(value / self.step))
+        most = min([most, *[_first_whole_scale(value / step) - 1 for step in self.non_steps]])
+        for ends in self._sides[mantissa.negative].ends:
+            low, low_order = _decimal_of_end(*ends[:2]) if ends[0] else ("", -_FAR)
+            high, high_order = _decimal_of_end(*ends[2:])
+            first, last = low_order - order + (digits < low), high_order - order - (digits > high)
+            if max(least, first) <= min(most, last):
+                yield max(least, first), min(most, last)
 
     def _reaches_whole(self, start: Mantissa, room: int, exponents: tuple[int, int]) -> bool:
         if not start.value:
@@ -248,6 +271,14 @@ def _period(step: Fraction, up: int, down: int) -> int:
     """n * up / down is a multiple of `step` exactly when n is a multiple of this."""
     whole = step.numerator * down
     return whole // math.gcd(whole, step.denominator * up)
+
+
+def _first_whole_scale(number: Fraction) -> int:
+    """The lowest power of ten that makes the number whole, or `_FAR` if none does."""
+    if _power(number.denominator.bit_length()) % number.denominator:
+        return _FAR
+    digits, order = decimal_of(number)
+    return len(digits) - order
 
 
 def _likeliest_first(lowest: int, highest: int) -> Iterator[int]:

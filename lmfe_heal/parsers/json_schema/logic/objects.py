@@ -18,6 +18,8 @@ from lmfe_heal.parsers.regex.language import ANY, Language
 MAX_REGIONS = 64
 """Past this many overlaps between key patterns, a key may match no further pattern once it matches one."""
 
+_FIRST_KEYS = 3
+
 
 class KeyPattern(NamedTuple):
     """The keys that match under every reading of a pattern, and those that match under some."""
@@ -152,6 +154,19 @@ class ObjectShape(Shape):
             and all(self.value(key).is_within(constraint) for key, constraint in other.named.items())
         )
 
+    def without_passed_rivals(self, written: Written) -> ObjectShape:
+        """Forgets the excluded objects that this one already differs from."""
+        rivals = frozenset([value for value in self.excluded if value.issuperset(written.members)])
+        return self if len(rivals) == len(self.excluded) else replace(self, excluded=rivals)
+
+    def roomy_part(self, written: Written) -> ObjectShape | None:
+        """A roomy shape that can be finished and implies this one, if one is easily found. This must be finishable."""
+        if self.most is not None or self.somes:
+            return None
+        if not self.excluded:
+            return self
+        return next((shape for shape in self._unlike_in_one_key(written) if shape.plan(written)), None)
+
     def is_settled(self, written: Written) -> bool:
         open_ended = self.rules or self.excluded or self.most is not None
         return not open_ended and self.named.keys() <= written.keys and self.closes(written)
@@ -171,8 +186,9 @@ class ObjectShape(Shape):
             keys = chain(sorted(missing), islice(self._spare_keys(written), wanted))
             return [(key, self.value(key).examples(1)[0]) for key in keys]
 
-        rivals = [value for value in self.excluded if value.issuperset(written.members)]
-        return self._plan_avoiding(rivals, written) if rivals else members
+        if any(value.issuperset(written.members) for value in self.excluded):
+            return self.without_passed_rivals(written)._plan_avoiding(written)
+        return members
 
     def _spare_keys(self, written: Written) -> Iterator[str]:
         """The keys that could be added besides the required ones."""
@@ -203,23 +219,28 @@ class ObjectShape(Shape):
         some, rest = self.somes[0], replace(self, somes=self.somes[1:])
         unnamed = (islice(unused_keys(region, self.names, written), 1) for region in regions(self.patterns))
         for key in chain(self.names, *unnamed):
-            if key not in written.keys and some.surely_covers(key):
+            if key in written.keys or not some.surely_covers(key):
+                continue
+            if (self.value(key) & some.constraint).is_satisfiable():
                 plan = rest.merge(having(key, some.constraint)).plan(written)
                 if plan is not None:
                     return plan
         return None
 
-    def _plan_avoiding(self, rivals: list[Value], written: Written) -> Plan | None:
-        free = replace(self, excluded=frozenset())
-        members = list(map(dict, rivals))
-        # One key with a value that no rival has there settles it, and nearly always there is one.
-        for key in chain(sorted(self.required - written.keys), islice(free._spare_keys(written), 3)):
-            taken = among({rival[key] for rival in members if key in rival})
-            plan = free.merge(having(key, ~taken)).plan(written)
-            if plan is not None:
+    def _plan_avoiding(self, written: Written) -> Plan | None:
+        for shape in self._unlike_in_one_key(written):
+            if plan := shape.plan(written):
                 return plan
-        solution = solve(both([free, *[_unlike(rival, written) for rival in members]]), written)
+        unlike = [_unlike(dict(rival), written) for rival in self.excluded]
+        solution = solve(both([replace(self, excluded=frozenset()), *unlike]), written)
         return solution and solution[1]
+
+    def _unlike_in_one_key(self, written: Written) -> Iterator[ObjectShape]:
+        """A key with a value that no excluded object has there settles them all, and nearly always there is one."""
+        free = replace(self, excluded=frozenset())
+        for key in chain(sorted(self.required - written.keys), islice(free._spare_keys(written), 3)):
+            taken = among([member for value in self.excluded for name, member in value if name == key])
+            yield free.merge(having(key, ~taken))
 
 
 def having(key: str, constraint: Constraint = ALWAYS) -> ObjectShape:
@@ -242,7 +263,7 @@ def _joined(first: tuple[Rule, ...], second: tuple[Rule, ...]) -> tuple[Rule, ..
     return first + tuple([rule for rule in second if not any(rule is mine for mine in first)])
 
 
-@lru_cache(maxsize=512)
+@lru_cache(maxsize=128)
 def regions(patterns: tuple[KeyPattern, ...]) -> tuple[Language, ...]:
     """Sets of keys that no pattern tells apart. The keys on which a pattern's readings differ are in none."""
     unmatched: Language = ANY
@@ -256,4 +277,10 @@ def regions(patterns: tuple[KeyPattern, ...]) -> tuple[Language, ...]:
 
 
 def unused_keys(region: Language, names: Mapping[str, object], written: Written) -> Iterator[str]:
-    return (key for key in region.words() if key not in names and key not in written.keys)
+    keys = chain(_first_keys(region), islice(region.words(), _FIRST_KEYS, None))
+    return (key for key in keys if key not in names and key not in written.keys)
+
+
+@lru_cache(maxsize=256)
+def _first_keys(region: Language) -> tuple[str, ...]:
+    return tuple(islice(region.words(), _FIRST_KEYS))

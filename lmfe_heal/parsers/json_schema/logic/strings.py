@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
-from typing import NamedTuple
+from itertools import chain, islice
+from typing import Literal, NamedTuple
 
 from lmfe_heal.parsers.json_schema.logic.limits import check_alternatives
 from lmfe_heal.parsers.regex.language import ANY, Language, any_of, one_of
 from lmfe_heal.parsers.regex.schema_pattern import schema_pattern
 
 _KEPT_APART = 4  # Up to this many languages are masked one by one, so that other schemas can share the masks.
+_FEW = 4
 
 
 class TextShape(NamedTuple):
@@ -68,10 +69,11 @@ def tighter(first: int | None, second: int | None) -> int | None:
 class Strings:
     """Some words and some shapes. It is falsy if it is empty."""
 
-    __slots__ = ("shapes", "words")
+    __slots__ = ("_few_words", "shapes", "words")
 
     def __init__(self, words: frozenset[str] = frozenset(), shapes: Iterable[TextShape] = ()) -> None:
         self.words = words
+        self._few_words: list[str] | Literal[False] | None = None
         self.shapes = _fewer([shape for shape in dict.fromkeys(shapes) if not shape.is_empty()])
 
     @classmethod
@@ -97,7 +99,12 @@ class Strings:
 
     def is_within(self, other: Strings) -> bool:
         """A quick test that may miss."""
-        return not self.shapes and all(map(other.holds, self.words))
+        if self._few_words is None:
+            # A tag is often written as a pattern, such as `^cat$`.
+            is_finite = not any(shape.most is None and shape.language.is_infinite() for shape in self.shapes)
+            listed = list(islice(self.examples(), len(self.words) + _FEW + 1)) if is_finite else None
+            self._few_words = listed is not None and len(listed) <= len(self.words) + _FEW and listed
+        return bool(self._few_words) and all(map(other.holds, self._few_words or ()))
 
     def examples(self) -> Iterator[str]:
         given: set[str] = set()

@@ -9,6 +9,8 @@ from typing import Any
 from referencing import Anchor, Resource, Specification
 from referencing import jsonschema as specifications
 
+from lmfe_heal.parsers.json_schema.reading.faults import Fault
+
 
 @dataclass(frozen=True, eq=False)
 class Draft:
@@ -24,8 +26,8 @@ class Draft:
 
 
 _ASSERTIONS = frozenset(
-    "type enum const multipleOf minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength pattern "  # noqa: SIM905
-    "minItems maxItems uniqueItems minContains maxContains minProperties maxProperties required "
+    "type enum const multipleOf minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength "  # noqa: SIM905
+    "pattern minItems maxItems uniqueItems minContains maxContains minProperties maxProperties required "
     "dependentRequired".split()
 )
 _KEYWORDS_4 = (_ASSERTIONS - {"const", "minContains", "maxContains", "dependentRequired"}) | {
@@ -75,7 +77,7 @@ _MIXED = Specification(
 
 
 def _older(standard: Specification[Any]) -> Specification[Any]:
-    """As `referencing` has it, but without tripping over `additionalProperties: false` or mixed `dependencies`."""
+    """As in `referencing`, but it copes with `additionalProperties: false` and mixed `dependencies`."""
 
     def subschemas(contents: Any) -> Iterator[Any]:
         if isinstance(contents, dict):
@@ -95,6 +97,11 @@ def _older(standard: Specification[Any]) -> Specification[Any]:
 DEFAULT = Draft(
     _KEYWORDS_NEW | {"prefixItems", "$dynamicRef", "$recursiveRef"}, _MIXED, contains_evaluates=True
 )
+
+REFUSED = "x-unenforceable"
+"""Marks the part of a Python type that can't be enforced. Its value is the reason."""
+
+PYDANTIC = replace(DEFAULT, keywords=DEFAULT.keywords | {REFUSED})
 
 _BY_URI = {
     "json-schema.org/draft-04/schema": Draft(
@@ -127,10 +134,16 @@ def is_too_old(uri: str) -> bool:
     return any(f"json-schema.org/draft-0{number}/" in uri for number in range(4))
 
 
-def custom_draft(metaschema: dict[str, Any]) -> Draft:
+def custom_draft(metaschema: dict[str, Any], schema: Any) -> Draft:
     """A metaschema may leave the assertions out of the draft that it builds on."""
     base = standard_draft(str(metaschema.get("$schema"))) or DEFAULT
     vocabularies = metaschema.get("$vocabulary")
-    if vocabularies is None or any(uri.endswith("/vocab/validation") for uri in vocabularies):
+    if not isinstance(vocabularies, dict):
+        return base
+    for uri, is_required in vocabularies.items():
+        if is_required and "json-schema.org/draft/" not in str(uri):
+            reason = f"the metaschema requires the vocabulary {uri}, which is unknown; name a standard draft"
+            raise Fault(reason, "$schema", schema)
+    if any(str(uri).endswith("/vocab/validation") for uri in vocabularies):
         return base
     return replace(base, keywords=base.keywords - _ASSERTIONS)

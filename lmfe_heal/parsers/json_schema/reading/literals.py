@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from decimal import Decimal
-from typing import Any
+from typing import Any, NoReturn
 
 from lmfe_heal.parsers.json_schema.logic import values
 from lmfe_heal.parsers.json_schema.logic.numbers import Number, exact
@@ -28,13 +28,22 @@ _MAX_INTEGER_BITS = 4096
 
 
 def unexpected(value: Any, wanted: str) -> Fault:
-    shown = type(value).__name__ if isinstance(value, dict | list | tuple) else f"{value!r:.60}"
-    return Fault(f"expected {wanted}, found {shown}")
+    is_huge = isinstance(value, int) and value.bit_length() > _MAX_INTEGER_BITS  # Its repr may raise.
+    shown = type(value).__name__ if is_huge or isinstance(value, dict | list | tuple) else f"{value!r:.60}"
+    fault = Fault(f"expected {wanted}, found {shown}")
+    fault.found = value
+    return fault
+
+
+def refusal(reason: str) -> NoReturn:
+    raise Fault(reason)
 
 
 def types(value: Any) -> int:
     bits = 0
     for name in value if isinstance(value, list | tuple) else (value,):
+        if name == "function":
+            raise Fault('this is a tool\'s definition; pass its "parameters", which are the schema')
         if not isinstance(name, str) or name not in TYPES:
             raise unexpected(name, f"one of {', '.join(TYPES)}")
         bits |= TYPES[name]

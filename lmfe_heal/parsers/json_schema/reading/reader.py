@@ -15,12 +15,12 @@ from lmfe_heal.parsers.json_schema.logic.values import OBJECT
 from lmfe_heal.parsers.json_schema.reading import drafts, literals
 from lmfe_heal.parsers.json_schema.reading.assembly import REFERENCES, assemble
 from lmfe_heal.parsers.json_schema.reading.faults import Fault, escape, pointer_to
-from lmfe_heal.parsers.json_schema.reading.references import Documents, Library, Scope
+from lmfe_heal.parsers.json_schema.reading.references import Library, Scope
 from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern, pydantic_pattern, schema_pattern
 
 
 def read_schema(
-    document: Any, documents: Documents, *, check_formats: bool, for_pydantic: bool
+    document: Any, documents: dict[str, Any], *, check_formats: bool, for_pydantic: bool
 ) -> Constraint:
     """Raises `SchemaError` for a schema that is malformed, can't be enforced, or has no valid instance."""
     bound_names: tuple[str, ...] = ()
@@ -44,9 +44,11 @@ def _error(fault: Fault, document: Any, library: Library) -> SchemaError:
     reason, pointer = fault.reason, pointer_to(document, identity)
     for scope in library.scopes.values():
         if pointer is None and (pointer := pointer_to(scope.root, identity)) is not None:
-            reason += f" (in the document {scope.root.get(scope.draft.identifier) or 'from the registry'})"
-    keyword = "" if fault.keyword is None else f"/{escape(fault.keyword)}"
-    return SchemaError(reason, pointer=(pointer or "") + keyword, keyword=fault.keyword)
+            reason += f" (in the document {library.uri_of(scope.root) or 'from the registry'})"
+    below = "".join(
+        [f"/{escape(segment)}" for segment in (fault.keyword, fault.member) if segment is not None]
+    )
+    return SchemaError(reason, pointer=(pointer or "") + below, keyword=fault.keyword)
 
 
 class _Reader:
@@ -58,7 +60,7 @@ class _Reader:
 
     def read_document(self, document: Any) -> Constraint:
         library = self.library
-        draft = library.draft_of(document, drafts.DEFAULT)
+        draft = drafts.PYDANTIC if self._for_pydantic else library.draft_of(document, drafts.DEFAULT)
         scope = library.scope(document, draft, None, (None,) * len(library.bound_names))
         root = self.schema(document, scope)
         # References wait in a list that grows as it is read, so a long chain of them needs no deep stack.
@@ -107,8 +109,10 @@ class _Reader:
                 elif name in nested and (found := nested[name](self, value, scope)) is not None:
                     keywords[name] = found
             except Fault as fault:
-                if fault.schema is None:
-                    fault.schema, fault.keyword = schema, name
+                if name == drafts.REFUSED:
+                    fault.schema = schema
+                elif fault.schema is None:
+                    fault.place(schema, name)
                 raise
         constraint = assemble(keywords, draft, plain_integers=self._for_pydantic)
         if not keywords.keys().isdisjoint(REFERENCES) and isinstance(constraint, Schema):
@@ -156,7 +160,7 @@ class _Reader:
             TopologicalSorter({constraint: parts for constraint, parts in graph.items() if parts}).prepare()
         except CycleError as error:
             schema = next(schema for constraint, schema, _ in self._referring if constraint in error.args[1])
-            reason = "this reference leads back to itself without going into a member, so it says nothing; remove it"
+            reason = "this reference leads back to itself without going into a member; remove it"
             raise Fault(reason, next(name for name in REFERENCES if name in schema), schema) from None
 
     def locate_emptiness(self, constraint: Constraint, document: Any) -> Fault:
@@ -176,7 +180,9 @@ class _Reader:
             if not empty:
                 break
             path.append(empty[0])
-        reason = "no value that can be written satisfies this schema"
+        reason = (
+            "no value that can be written satisfies this schema; look for keywords that contradict each other"
+        )
         return Fault(reason, None, origins[path[-1]] if len(path) > 1 else document)
 
 
@@ -192,6 +198,7 @@ _PLAIN: dict[str, Callable[[Any], Any]] = {
     "type": lambda value: (type(value) is str and literals.TYPES.get(value)) or literals.types(value),
     "enum": literals.constants,
     "const": lambda value: (literals.constant(value),),
+    drafts.REFUSED: literals.refusal,
     "multipleOf": literals.step,
     "uniqueItems": literals.flag,
     "required": literals.names,

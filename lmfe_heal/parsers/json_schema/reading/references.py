@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from functools import cached_property
 from typing import Any
 
@@ -15,7 +15,7 @@ from lmfe_heal.parsers.json_schema.reading import drafts
 from lmfe_heal.parsers.json_schema.reading.drafts import Draft
 from lmfe_heal.parsers.json_schema.reading.faults import Fault
 
-Documents = Registry[Any] | Mapping[str, Any] | None
+Documents = Registry[Any] | Mapping[str, Any] | Iterable[Any] | None
 
 RECURSIVE = ""
 """Stands for `$recursiveAnchor` among the names of dynamic anchors."""
@@ -62,7 +62,7 @@ class Scope:
                 self.targets[keyword, reference] = self._look_up(keyword, reference)
             except Unresolvable:
                 hint = (
-                    ""
+                    "; check it against the schema's $defs and anchors"
                     if reference.startswith("#")
                     else "; pass the document in registry=, as none is fetched"
                 )
@@ -108,7 +108,7 @@ def _binding(resolver: Any, name: str) -> int | None:
 class Library:
     """The documents of one schema. `bound_names` are the dynamic anchors that scopes are told apart by."""
 
-    def __init__(self, documents: Documents, bound_names: tuple[str, ...]) -> None:
+    def __init__(self, documents: dict[str, Any], bound_names: tuple[str, ...]) -> None:
         self._documents = documents
         self.bound_names = bound_names
         self.dynamic_names: set[str] = set(bound_names)
@@ -120,14 +120,11 @@ class Library:
 
     def registry(self, draft: Draft) -> Registry[Any]:
         registry: Registry[Any] = Registry(retrieve=_metaschema)  # type: ignore[call-arg]
-        if not self._documents:
-            return registry
-        # Taking the resources one by one leaves behind any `retrieve` hook of the caller's registry.
-        resources = [
-            (uri, found if isinstance(found, Resource) else _resource(found, draft))
-            for uri, found in self._documents.items()
-        ]
-        return registry.with_resources(resources)
+        resources = [(uri, _resource(contents, draft)) for uri, contents in self._documents.items()]
+        return registry.with_resources(resources) if resources else registry
+
+    def uri_of(self, document: Any) -> str | None:
+        return next((uri for uri, contents in self._documents.items() if contents is document), None)
 
     def draft_of(self, schema: Any, inherited: Draft) -> Draft:
         uri = schema.get("$schema") if isinstance(schema, dict) else None
@@ -138,9 +135,8 @@ class Library:
             raise Fault(
                 "drafts before 4 are not read; move the schema to draft 4 or later", "$schema", schema
             )
-        if draft is None and self._documents and uri in self._documents:
-            metaschema = self._documents[uri]
-            draft = drafts.custom_draft(getattr(metaschema, "contents", metaschema))
+        if draft is None and isinstance(metaschema := self._documents.get(uri.rstrip("#")), dict):
+            draft = drafts.custom_draft(metaschema, schema)
         return draft or inherited
 
 

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Iterable, Mapping
+from os import PathLike
+from typing import Any
 
-from lmfe_heal.errors import SchemaError
+from pydantic import TypeAdapter
+from referencing import Resource
 
-if TYPE_CHECKING:
-    from pydantic import TypeAdapter
+from lmfe_heal.errors import SchemaError, UsageError
+from lmfe_heal.parsers.json_schema.reading.python_types import schema_of_type
 
 
 def document_of(schema: Any) -> tuple[Any, TypeAdapter[Any] | None]:
@@ -22,15 +24,44 @@ def document_of(schema: Any) -> tuple[Any, TypeAdapter[Any] | None]:
         return dict(schema), None
     if isinstance(schema, str | bytes):
         return _parse(schema), None
-    from lmfe_heal.parsers.json_schema.reading.python_types import (
-        schema_of_type,
-    )  # pydantic is slow to import.
-
+    if isinstance(schema, Resource):
+        return schema.contents, None
+    if isinstance(schema, PathLike):
+        raise SchemaError("no file is opened; pass the file's text, as in path.read_bytes()")
+    if isinstance(schema, list | tuple | set | int | float):
+        raise SchemaError(f"expected a dict, a bool, JSON text or a Python type, found {schema!r:.60}")
     return schema_of_type(schema)
+
+
+def documents_by_uri(registry: Any) -> dict[str, Any]:
+    """Taking a `Registry`'s contents leaves its `retrieve` hook behind, so nothing is ever fetched."""
+    if registry is None:
+        return {}
+    if isinstance(registry, Resource) or (
+        isinstance(registry, dict) and isinstance(registry.get("$id"), str)
+    ):
+        registry = [registry]
+    if isinstance(registry, str | bytes) or not isinstance(registry, Iterable):
+        raise UsageError(
+            "registry must be a referencing.Registry, a mapping from URI to schema, or a list of schemas "
+            f"that have an $id, not {type(registry).__name__}"
+        )
+    documents = {}
+    for entry in registry.items() if isinstance(registry, Mapping) else registry:
+        uri, schema = entry if isinstance(entry, tuple | list) and len(entry) == 2 else (None, entry)
+        document, _ = document_of(schema)
+        if uri is None and isinstance(document, dict):
+            uri = document.get("$id", document.get("id"))
+        if not isinstance(uri, str):
+            raise UsageError("a schema in the registry has no URI; give it an $id, or pass {uri: schema}")
+        documents[uri.rstrip("#")] = document
+    return documents
 
 
 def _parse(text: str | bytes) -> Any:
     try:
         return json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except ValueError as error:
-        raise SchemaError(f"the text is not JSON: {error}") from None
+        raise SchemaError(
+            f"the text is not JSON: {error}; pass the schema itself, not its path or URL"
+        ) from None

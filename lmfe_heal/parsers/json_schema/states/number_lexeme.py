@@ -9,18 +9,17 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lmfe_heal.parsers.json_schema.logic.number_shapes import (
-    MAX_EXPONENT_DIGITS,
     Mantissa,
     NumberShape,
     Spelling,
     decimal_of,
 )
 from lmfe_heal.parsers.json_schema.logic.numbers import Numbers
-from lmfe_heal.parsers.lexeme import Lexeme, byte_table
+from lmfe_heal.parsers.json_schema.states.exponent_lexeme import DELIMITERS, exponent_lexeme
+from lmfe_heal.parsers.lexeme import Lexeme
 
-_START, _MINUS, _WHOLE, _POINT, _FRACTION, _E, _SIGN, _EXPONENT = range(8)
+_START, _MINUS, _WHOLE, _POINT, _FRACTION, _E = range(6)
 
-_DELIMITERS = byte_table(b" \t\n\r,]}")
 _CHARS = "\x000123456789-+.e"
 _DIGITS = frozenset("0123456789")
 _STATES_KEPT = 2000
@@ -37,24 +36,15 @@ def _classes(singled_out: frozenset[str]) -> bytes:
 
 
 class _Read(NamedTuple):
-    """A number as far as it has been read."""
+    """A number as far as it has been read, up to the `e` of an exponent."""
 
     phase: int
     mantissa: Mantissa
-    exponent: str = ""
-    """With its sign."""
 
     def plus(self, char: str) -> _Read | None:
         """Goes by the grammar alone."""
         phase, (negative, value, whole, fraction) = self.phase, self.mantissa
         if char.isdigit():
-            if phase >= _E:
-                longer = (self.exponent or "+") + char
-                return (
-                    _Read(_EXPONENT, self.mantissa, longer)
-                    if len(longer) <= MAX_EXPONENT_DIGITS + 1
-                    else None
-                )
             if phase >= _POINT:
                 return _Read(_FRACTION, Mantissa(negative, 10 * value + int(char), whole, fraction + 1))
             if phase < _WHOLE or value:
@@ -63,35 +53,23 @@ class _Read(NamedTuple):
             return _Read(_POINT, self.mantissa)
         elif char == "e" and phase in (_WHOLE, _FRACTION):
             return _Read(_E, self.mantissa)
-        elif char in "+-" and phase == _E:
-            return _Read(_SIGN, self.mantissa, char)
         elif char == "-" and phase == _START:
             return _Read(_MINUS, Mantissa(True, 0, 0, 0))
         return None
 
     def can_become(self, shape: NumberShape, run: int) -> bool:
-        phase, mantissa = self.phase, self.mantissa
-        if phase == _MINUS:
+        if self.phase == _MINUS:
             return shape.can_start(True, run)
-        if phase < _E:
-            return shape.can_grow(mantissa, phase > _WHOLE, run)
-        if not shape.is_float:
-            return False
-        if phase == _E:
-            return shape.can_scale(mantissa)
-        digits = self.exponent[1:]
-        for more in range(MAX_EXPONENT_DIGITS - len(digits) + 1):
-            if digits or more:
-                low, high = int(digits + "0" * more), int(digits + "9" * more)
-                if shape.can_scale(mantissa, (-high, -low) if self.exponent[0] == "-" else (low, high)):
-                    return True
-        return False
+        if self.phase == _E:
+            return shape.is_float and shape.can_scale(self.mantissa)
+        if self.phase == _POINT and shape.keeps_precision:  # The digit that must follow may be one too many.
+            return any(read and read.can_become(shape, run) for read in map(self.plus, _DIGITS))
+        return shape.can_grow(self.mantissa, self.phase > _WHOLE, run)
 
     def is_in(self, shape: NumberShape) -> bool:
-        if self.phase not in (_WHOLE, _FRACTION, _EXPONENT) or shape.is_float == (self.phase == _WHOLE):
-            return False
-        exponent = int(self.exponent or 0)
-        return shape.can_scale(self.mantissa, (exponent, exponent))
+        return self.phase == (_FRACTION if shape.is_float else _WHOLE) and shape.can_scale(
+            self.mantissa, (0, 0)
+        )
 
 
 _Shapes = tuple[tuple[int, NumberShape], ...]
@@ -144,10 +122,10 @@ class _Machine:
         place = digits if nearest == core or nearest.startswith(digits) else index
         remainder = (int(core or 0) % self._modulus, len(core)) if self._modulus else None
         is_whole = self._has_whole_floats and len(digits) - len(core) >= fraction
-        return read.phase, negative, whole, fraction, len(digits), place, remainder, is_whole, read.exponent
+        return read.phase, negative, whole, fraction, len(digits), place, remainder, is_whole
 
 
-class _Targets(dict[int, "_Number | None"]):
+class _Targets(dict[int, Lexeme | None]):
     """Each move is worked out only if some token takes it."""
 
     __slots__ = ("_machine", "_read", "_shapes")
@@ -157,10 +135,15 @@ class _Targets(dict[int, "_Number | None"]):
         self._read = read
         self._shapes = shapes
 
-    def __missing__(self, byte_class: int) -> _Number | None:
-        read = self._read.plus(_CHARS[byte_class])
-        target = self[byte_class] = read and self._machine.state(read, self._shapes)
-        return target
+    def __missing__(self, byte_class: int) -> Lexeme | None:
+        char, mantissa = _CHARS[byte_class], self._read.mantissa
+        if self._read.phase != _E:
+            read = self._read.plus(char)
+            return self.setdefault(byte_class, read and self._machine.state(read, self._shapes))
+        if char not in "+-0123456789":
+            return self.setdefault(byte_class, None)
+        ranges = [(bit, *ends) for bit, shape in self._shapes for ends in shape.exponents(mantissa)]
+        return self.setdefault(byte_class, exponent_lexeme(ranges, char))
 
 
 class _Number(Lexeme):
@@ -170,7 +153,7 @@ class _Number(Lexeme):
         self.read = read
         self.known_row = (machine.classes(read), _Targets(machine, read, shapes))
         self.label = sum({bit for bit, shape in shapes if read.is_in(shape)}) or None
-        self.followers = _DELIMITERS if self.label else None
+        self.followers = DELIMITERS if self.label else None
 
 
 _machine = lru_cache(maxsize=128)(_Machine)

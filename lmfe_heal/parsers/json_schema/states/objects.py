@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 from functools import cached_property
-from typing import Any
+from itertools import chain
+from typing import Any, cast
 
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
-from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes
+from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes, rewritten
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, OBJECT, STRING, Value, Written
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.kept_text import MEMBER
 from lmfe_heal.parsers.json_schema.states.keys import Keys, open_keys, outside
 from lmfe_heal.parsers.json_schema.states.lexing import Follow, Lexing
-from lmfe_heal.parsers.json_schema.states.offers import Offer, Shaped, is_roomy, object_shapes
+from lmfe_heal.parsers.json_schema.states.offers import Offer, Shaped, object_shapes
 from lmfe_heal.parsers.json_schema.states.plain_objects import Menu, plain_object
 from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
 from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, split_words
@@ -61,7 +62,7 @@ def _object(threads: list[Thread], written: Written, outer: Slot) -> State | Non
 
 
 def _menu(formula: Formula, offer: Offer, style: Style, written: Written) -> Menu | None:
-    if not isinstance(formula, ObjectShape) or not is_roomy(formula):
+    if not isinstance(formula, ObjectShape) or not formula.is_roomy():
         return None
     key = (formula, style.undeclared_keys)
     if key not in offer.menus:
@@ -127,9 +128,13 @@ class _AnyObject(Follow):
         watched = frozenset() if self.watch is None else self.watch.strings
         allowed = []
         for region in regions(tuple(dict.fromkeys([p for shape in self._shapes for p in shape.patterns]))):
-            key = next(unused_keys(region, self._names, self.written), None)
+            keys = unused_keys(region, self._names, self.written)
+            key = next(keys, None)
             if key is not None and self._is_allowed(key):
-                allowed.append((region, None if watched is None or key in watched else key))
+                unwatched = (
+                    () if watched is None else (key for key in chain([key], keys) if key not in watched)
+                )
+                allowed.append((region, next(iter(unwatched), None)))
         listed = filter(self._is_allowed, outside([region for region, _ in allowed], self._names))
         return Keys(*split_words(listed, self.style.is_lenient), open_keys(allowed, self._blocked))
 
@@ -188,7 +193,15 @@ class _Member(Slot):
     def finish(self, outcome: int, value: Value) -> State:
         owner = self._object
         threads, written = self._cases.survivors(outcome), owner.written.plus(self._key, value)
+        if value is not None:
+            threads = [
+                thread._replace(formula=_without_passed_rivals(thread.formula, written)) for thread in threads
+            ]
         return (
             _object(threads, written, owner.outer)
             or _AnyObject(threads, written, owner.watch, owner.outer).start()
         )
+
+
+def _without_passed_rivals(formula: Formula, written: Written) -> Formula:
+    return rewritten(formula, lambda shape: cast(ObjectShape, shape).without_passed_rivals(written))

@@ -23,10 +23,6 @@ def object_shapes(formula: Formula) -> tuple[ObjectShape, ...]:
     return shapes_in(formula)  # type: ignore[return-value]
 
 
-def is_roomy(shape: Shape | Formula) -> bool:
-    return isinstance(shape, ObjectShape) and shape.is_roomy()
-
-
 class Offer:
     """What one alternative of a schema says about its keys, over all its conditions."""
 
@@ -63,9 +59,17 @@ class Shaped:
             without_invention = both((formula, offer.no_invention))
             solution = solve(without_invention, written)
             self.offered = formula if solution is None else without_invention
-        solution = solution or solve(formula, written)
-        self._roomy_solution = solution[0] if solution and is_roomy(solution[0]) else None
+        self._solution = solution
         self._base = parts_of(self.offered)[0]
+
+    @cached_property
+    def _roomy_solution(self) -> ObjectShape | None:
+        """One search answers for all the keys that its solution has room for."""
+        shape = self.offered
+        if not isinstance(shape, ObjectShape):
+            solution = self._solution or solve(self.offered, self._written)
+            shape = solution[0] if solution else False
+        return shape.roomy_part(self._written) if isinstance(shape, ObjectShape) else None
 
     def allows(self, key: str) -> bool:
         if key not in self._allows:
@@ -79,7 +83,7 @@ class Shaped:
         if self._in_order:
             if not self._base.required.isdisjoint(self._skipped_by(key)):
                 return False
-        elif isinstance(self._roomy_solution, ObjectShape) and self._roomy_solution.admits(key):
+        elif self._roomy_solution is not None and self._roomy_solution.admits(key):
             return True
         return solve(both((self.taking(key, self.offered), having(key))), self._written) is not None
 

@@ -1,0 +1,74 @@
+"""What pydantic checks in Python functions, of which its own schema says little or nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+from lmfe_heal.parsers.json_schema.reading.python_types.parts import (
+    BOUNDS,
+    WRAPPERS,
+    Core,
+    Unenforceable,
+    choices_of,
+    function_of,
+    is_built_in,
+)
+
+_LENGTHS = {"min_length", "max_length"}
+_CONSTRAINTS = {*BOUNDS, *_LENGTHS, "multiple_of", "max_digits", "decimal_places"}
+_ORDERED = {"int", "float", "decimal", "fraction", "date", "time", "datetime", "timedelta"}
+_SIZED = {"str", "bytes", "url", "multi-host-url", "list", "tuple", "set", "frozenset", "deque", "dict"}
+
+_BEYOND_A_GRAMMAR = {
+    "PathType": "whether a path exists can't be enforced; use Path",
+    "PaymentCardNumber": "a card's check digit can't be enforced; use a pattern",
+    "import_string": "ImportString would import whatever the model writes; use a Literal of the names",
+}
+
+
+def refuse_beyond_a_grammar(core: Core) -> None:
+    function = function_of(core)
+    if is_built_in(function):
+        reason = _BEYOND_A_GRAMMAR.get(getattr(function, "__qualname__", "").partition(".")[0])
+        if reason:
+            raise Unenforceable(f"{reason}, with a validator of your own")
+
+
+def late_constraint(core: Core) -> tuple[str, Any] | None:
+    """A `Field` constraint that follows a validator or a union, and so has a function of its own."""
+    function = function_of(core)
+    if isinstance(function, partial) and is_built_in(function.func):
+        return next((pair for pair in function.keywords.items() if pair[0] in _CONSTRAINTS), None)
+    return None
+
+
+def constrained(core: Core, name: str, limit: Any, resolve: Callable[[Core], Core]) -> Core:
+    """A copy of `core` with the constraint moved onto the types within it."""
+    core = {key: value for key, value in resolve(core).items() if key != "ref"}
+    kind, push = core["type"], partial(constrained, name=name, limit=limit, resolve=resolve)
+    if core.get("custom_error_type") == "byte_size":
+        return push(choices_of(core)[-1])
+    if kind == "union":
+        return {**core, "choices": [push(choice) for choice in choices_of(core)]}
+    if kind in (*WRAPPERS, "nullable"):
+        if name in _LENGTHS and hasattr(getattr(function_of(core), "__self__", None), "encoder"):
+            limit = 4 * (limit // 3 if name == "max_length" else (limit + 4) // 3)  # It counts decoded bytes.
+        return {**core, "schema": push(core["schema"], limit=limit)}
+    if kind in ("lax-or-strict", "json-or-python"):
+        parts = core.keys() & {"lax_schema", "strict_schema", "json_schema"}
+        return {**core, **{part: push(core[part]) for part in parts}}
+    if kind == "chain":
+        return {**core, "steps": [push(core["steps"][0]), *core["steps"][1:]]}
+    if kind == "none":
+        return core
+    if kind not in (_SIZED if name in _LENGTHS else _ORDERED):
+        raise Unenforceable(
+            f"{name} can't be enforced on this type; put it on a plain type, or in a validator"
+        )
+    if core.get(name) is not None and name == "multiple_of":
+        limit *= core[name]
+    elif core.get(name) is not None:
+        limit = (max if name in ("ge", "gt", "min_length") else min)(limit, core[name])
+    return {**core, name: limit, f"late_{name}": True}
