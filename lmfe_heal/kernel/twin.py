@@ -133,8 +133,8 @@ def walk(
 
     Gives the tokens that it reads to their end; as suffixes, those of them after which it may end;
     and the exits: (state, count, bytes read, suffixes left) wherever a follower of that state comes
-    next, except before a token's first byte. If `counted`, it also gives a list of states and, for each token read to its end, the pair
-    (index into that list, count).
+    next, except before a token's first byte. If `counted`, it also gives a list of states and, for each
+    token read to its end, the pair (index into that list, count).
     """
     fields, ids = _ints(nodes), _ints(tokens)
     inside, closers, ends = array("i"), bytearray(), array("i")

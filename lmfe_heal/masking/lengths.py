@@ -56,7 +56,8 @@ class Lengths:
         return min(least, self._reach + 1), tuple([_fits(*group, least, most) for group in self._rigid])
 
     def within(self, least: int, most: int | None) -> tuple[Tokens, bytes, list[Exit]]:
-        kept, dropped = [], []
+        kept: list[bytes] = []
+        dropped: list[bytes] = []
         for state, length, ids in self._groups:
             shortest = self._shortest[state]
             if shortest is None:

@@ -29,7 +29,7 @@ class Matcher:
             )
         if not isinstance(vocabulary, Vocabulary):
             raise UsageError(
-                f"expected a Vocabulary, such as Vocabulary.from_tokenizer(tokenizer), not {type(vocabulary).__name__}"
+                f"expected a Vocabulary, such as Vocabulary.load(source), not {type(vocabulary).__name__}"
             )
         self._begin(first_step(parser, vocabulary), vocabulary)
 
@@ -70,7 +70,8 @@ class Matcher:
         row = np.empty(self._words, np.int32)
         self.fill_bitmask(row)
         bits = np.unpackbits(row.astype("<i4", copy=False).view(np.uint8), bitorder="little")
-        return np.flatnonzero(bits.view(np.bool_)).tolist()
+        ids: list[int] = np.flatnonzero(bits.view(np.bool_)).tolist()
+        return ids
 
     def advance(self, token_id: SupportsIndex) -> None:
         """Takes a token. One that is not allowed raises `TokenError` and changes nothing."""

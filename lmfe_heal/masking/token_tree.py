@@ -128,7 +128,7 @@ class Split:
         self._answers: dict[Hashable, Any] = {}
 
     def add_whole_tree(self, lexeme: Lexeme, tree: TokenTree) -> None:
-        """For a lexeme that may end where it stands: every token is left over, and needs no tree of its own."""
+        """For a lexeme that may end where it stands: every token is left over, and needs no new tree."""
         self.exits += ((lexeme.label, tree),)
         self._unread = [(lexeme, b"", tree)]
 

@@ -9,7 +9,19 @@ BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_token_id
 
 def tangled_vocabulary(chance, size=1500):
     """Every byte, and tokens that run across keys, values and escapes as no real vocabulary's do."""
-    parts = [*'""""::,,,[]{}  abc012.-e\\', '":', '",', ',"', '"a"', '"b":', "null", "true", "\\u0061", "é", "\\n"]
+    parts = [
+        *'""""::,,,[]{}  abc012.-e\\',
+        '":',
+        '",',
+        ',"',
+        '"a"',
+        '"b":',
+        "null",
+        "true",
+        "\\u0061",
+        "é",
+        "\\n",
+    ]
     pieces = {"".join(chance.choices(parts, k=chance.randint(2, 7))).encode() for _ in range(size)}
     halves = [b"\xc3", b'\xa9"', b'\xa9":', b"a\xc3", b'"', b"a"]
     pieces = [*(bytes([byte]) for byte in range(256)), *sorted(pieces), *halves, None]
@@ -46,7 +58,9 @@ def walk(parser, vocabulary, chance, *, check_masks=False, prefill=None, steps=2
             assert allowed == expected, f"after {text!r} the mask is wrong for {wrong[:10]}"
         if matcher.can_end() and (len(allowed) == 1 or chance.random() < 0.5):
             return text
-        token = _choose([t for t in allowed if t not in vocabulary.eos_token_ids], pieces, chance, step / steps)
+        token = _choose(
+            [t for t in allowed if t not in vocabulary.eos_token_ids], pieces, chance, step / steps
+        )
         matcher.advance(token)
         text += pieces[token]
         for byte in pieces[token] if check_masks else ():

@@ -18,12 +18,14 @@ from lmfe_heal.parsers.protocol import Parser, State, nesting_error
 class JsonSchemaParser(Parser):
     """The JSON documents that a schema allows.
 
-    `schema` is a dict, a bool, JSON text, a pydantic model or any type that `TypeAdapter` takes. None is any JSON.
+    `schema` is a dict, a bool, JSON text, a pydantic model or any type that `TypeAdapter` takes.
+    None is any JSON.
 
     These shape what the model writes, and never reject text that the prompt already holds:
 
     - `key_order`: "any", or "declared" for the order of `properties`.
-    - `undeclared_keys`: whether an object that declares properties, and says nothing of others, may invent keys.
+    - `undeclared_keys`: whether an object that declares properties, and says nothing of others, is
+      offered invented keys.
     - `require_all_keys`: whether the optional keys must be filled too.
     - `max_whitespace`: the longest run of whitespace.
 

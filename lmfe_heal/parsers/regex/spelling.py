@@ -100,13 +100,13 @@ def _clip(runs: Runs, windows: Sequence[Range], base: int) -> Runs:
 
 
 def _follow(edges: Iterable[Edge], runs: Runs) -> tuple[tuple[bytes, Outcome], ...]:
-    outcomes = []
+    outcomes: list[tuple[bytes, Outcome]] = []
     low = high = target = 0  # The last run seen. Most edges lie wholly in it, and need no search.
     for spellings, windows, base, then in edges:
         start, stop = windows[0]
         if low <= start and stop <= high and len(windows) == 1:
             outcomes.append(
-                (spellings, (then and _template(then, ((start - base, stop - base, 0),)), (target,)))
+                (spellings, (_template(then, ((start - base, stop - base, 0),)) if then else None, (target,)))
             )
         elif clipped := _clip(runs, windows, base):
             low, high, target = runs[bisect_left(runs, (clipped[-1][1] + base,)) - 1]

@@ -58,7 +58,9 @@ def _schema(chance, depth, kind, inside):
             "dependentRequired": lambda: {key: some(KEYS) for key in some(KEYS)},
         },
     }[kind]
-    nested = {name: lambda: [same() for _ in range(chance.randint(2, 3))] for name in ("allOf", "anyOf", "oneOf")}
+    nested = {
+        name: lambda: [same() for _ in range(chance.randint(2, 3))] for name in ("allOf", "anyOf", "oneOf")
+    }
     nested |= {"not": same, "if": same}
     if kind == "array":
         nested |= dict.fromkeys(["items", "contains", "unevaluatedItems"], member)

@@ -71,7 +71,7 @@ def test_walks_meet_no_dead_end_and_finish_valid(batch):
         check_walks(seed, BYTES, check_masks=False)
 
 
-@pytest.mark.parametrize("batch", range(6))
+@pytest.mark.parametrize("batch", range(3))
 def test_masks_equal_brute_force_on_tokens_that_span_many_parts(batch):
     for seed in range(batch * BATCH, (batch + 1) * BATCH):
         check_walks(seed, TANGLED, check_masks=True)

@@ -54,7 +54,7 @@ def spread(formula: Formula, blank: Shape) -> list[Formula]:
             None,
         )
         if rich is not None:
-            rest = [shape, *[clause for clause in clauses if clause is not rich]]
+            rest: list[Formula] = [shape, *[clause for clause in clauses if clause is not rich]]
             pending += [both([*rest, option]) for option in reversed(rich.options)]
         elif not clauses or solve(Both(shape, clauses), NOTHING_WRITTEN):
             done.append(Both(shape, clauses) if clauses else shape)

@@ -34,6 +34,9 @@ Form = Any
 
 _serials = count()
 
+LONG_LIVED = 10**18
+"""Taken off the serial of a constraint that outlives a parser, so that it keeps none of that parser's."""
+
 
 def meet(kind: int, forms: Iterable[Form]) -> Form:
     if kind & CONTAINERS:
@@ -50,7 +53,7 @@ def meet(kind: int, forms: Iterable[Form]) -> Form:
 def join(kind: int, forms: Iterable[Form]) -> Form:
     if kind & CONTAINERS:
         return formulas.either(forms)
-    sets = {}
+    sets: dict[Form, None] = {}
     for form in forms:
         if form is True:
             return True
@@ -126,9 +129,10 @@ class Constraint:
         if shared & CONTAINERS:
             return False
         for kind in KINDS:
-            if kind & shared and (own := self.form(kind)) and (wanted := other.form(kind)) is not True:
-                if own is True or not wanted or not own.is_within(wanted):
-                    return False
+            own = self.form(kind) if kind & shared else False
+            wanted = not own or other.form(kind)
+            if wanted is not True and (own is True or not wanted or not own.is_within(wanted)):
+                return False
         return True
 
     def includes(self, other: Constraint) -> bool:
@@ -187,6 +191,7 @@ class _Kinds(Constraint):
         super().__init__()
         self.kinds = kinds
         self.satisfiable = bool(kinds)
+        self.serial -= 2 * LONG_LIVED
 
     def compile(self, kind: int, positive: bool) -> Form:
         return bool(kind & self.allowed_kinds()) == positive

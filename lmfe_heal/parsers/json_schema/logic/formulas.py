@@ -51,7 +51,7 @@ class Shape:
         raise NotImplementedError
 
     def free_member(self, position: Position, written: Written) -> Constraint | None:
-        """The constraint on a member, if any value that satisfies it keeps the shape as it is, and finishable."""
+        """A member's constraint, if each of its values leaves the shape unchanged and finishable."""
         raise NotImplementedError
 
     def implies(self, other: Any) -> bool:

@@ -203,10 +203,9 @@ class NumberShape:
             room = min(room, _SAFE_DIGITS - size)
             if room < 0:
                 return False
-        if self.step is not None and room < len(str(self._stubborn_factor)):
-            # No power of ten helps with this factor, so trying each scale would be in vain.
-            if -start.value * _power(room) % self._stubborn_factor >= _power(room):
-                return False
+        # No power of ten helps with this factor, so trying each scale would be in vain.
+        if self.step is not None and -start.value * _power(room) % self._stubborn_factor >= _power(room):
+            return False
         order = size - start.fraction_digits
         for first, last in side.orders:
             lowest, highest = max(first - order, exponents[0]), min(last - order, exponents[1])

@@ -116,7 +116,7 @@ def _united(shapes: list[NumberShape]) -> NumberShape:
 
 @lru_cache(maxsize=4096, typed=True)
 def _highest(bound: Number, strict: bool) -> tuple[Fraction, Fraction]:
-    """The highest integer literal and float literal that are below `bound`, or at it, however they are read."""
+    """The highest integer literal and float literal below `bound`, or at it, however they are read."""
     decimal = exact(bound)
     lower = min(decimal, Fraction(bound))
     integer = Fraction(math.ceil(lower) - 1 if strict else math.floor(lower))

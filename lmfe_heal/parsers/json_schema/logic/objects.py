@@ -160,7 +160,7 @@ class ObjectShape(Shape):
         return self if len(rivals) == len(self.excluded) else replace(self, excluded=rivals)
 
     def roomy_part(self, written: Written) -> ObjectShape | None:
-        """A roomy shape that can be finished and implies this one, if one is easily found. This must be finishable."""
+        """For a finishable shape: a finishable, roomy one that implies it, if one is easily found."""
         if self.most is not None or self.somes:
             return None
         if not self.excluded:
@@ -215,7 +215,7 @@ class ObjectShape(Shape):
         return found == wanted
 
     def _plan_some(self, written: Written) -> Plan | None:
-        """Gives the first of `somes` to a key. Of the keys without a name, one from each region is enough to try."""
+        """Gives the first of `somes` to a key. One unnamed key from each region is enough to try."""
         some, rest = self.somes[0], replace(self, somes=self.somes[1:])
         unnamed = (islice(unused_keys(region, self.names, written), 1) for region in regions(self.patterns))
         for key in chain(self.names, *unnamed):
@@ -236,7 +236,7 @@ class ObjectShape(Shape):
         return solution and solution[1]
 
     def _unlike_in_one_key(self, written: Written) -> Iterator[ObjectShape]:
-        """A key with a value that no excluded object has there settles them all, and nearly always there is one."""
+        """A key with a value that no excluded object has there settles them all."""
         free = replace(self, excluded=frozenset())
         for key in chain(sorted(self.required - written.keys), islice(free._spare_keys(written), 3)):
             taken = among([member for value in self.excluded for name, member in value if name == key])

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
+from typing import Any, TypeGuard
 
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.branches import spread
@@ -33,7 +33,7 @@ def open_array(slot: Slot) -> State:
     return _array(threads, NOTHING_WRITTEN, watch, slot)
 
 
-def _is_plain(formula: Formula) -> bool:
+def _is_plain(formula: Formula) -> TypeGuard[ArrayShape]:
     return isinstance(formula, ArrayShape) and not formula.counters and not formula.compares_values
 
 
@@ -46,7 +46,7 @@ def _treats_items_alike(formula: Formula) -> bool:
 
 def _array(threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> State:
     outcome, formula, _ = threads[0]
-    if len(threads) == 1 and outer.watch is None and isinstance(formula, ArrayShape) and _is_plain(formula):
+    if len(threads) == 1 and outer.watch is None and _is_plain(formula):
         return _PlainArray(formula, outcome, written.size, outer).start
     return _AnyArray(threads, written, watch, outer).start
 

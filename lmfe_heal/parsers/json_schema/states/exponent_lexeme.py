@@ -1,4 +1,4 @@
-"""The lexeme of a number after its `e`. It depends only on which exponents are allowed, so most are shared."""
+"""The lexeme of a number after its `e`. It depends only on the allowed exponents, so most are shared."""
 
 from __future__ import annotations
 

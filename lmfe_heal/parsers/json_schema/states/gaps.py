@@ -37,7 +37,7 @@ def gap(lead: str, kinds: int, closer: str, limit: int) -> Lexeme:
 
 
 class _Gap(Lexeme):
-    """`room` is how much more whitespace may come. In `classes`, 1 is whitespace and the rest lead `onward`."""
+    """`room` is how much more whitespace may come. Class 1 is whitespace, and the rest lead `onward`."""
 
     __slots__ = ("_classes", "_onward", "_room", "_spaced", "followers", "label")
 
@@ -53,7 +53,7 @@ class _Gap(Lexeme):
         self.followers = followers
 
     def row(self) -> Row:
-        """Not kept: a token of a hundred spaces reaches as many states, and the collector scans what they hold."""
+        """Not kept: a token of a hundred spaces reaches as many states, all for the collector to scan."""
         if self._room and self._spaced is None:
             self._spaced = _Gap(self._classes, self._onward, self._room - 1, self.label, self.followers)
         return self._classes, (None, self._spaced, *self._onward)

@@ -13,6 +13,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState
+from lmfe_heal.parsers.json_schema.states.runs import Runs, holds
 from lmfe_heal.parsers.json_schema.states.text import Body, Text
 from lmfe_heal.parsers.protocol import Memo, State
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
@@ -73,13 +74,11 @@ _PAST_OBJECT = re.compile(rb":.*\}", re.DOTALL).search
 
 class KeptText(JsonState):
     """The label of a `Body` in `parts` leads to what follows any of its texts but the `specials`, which are
-    sorted UTF-8. It is None where no such thing holds."""
+    UTF-8. It is None where no such thing holds."""
 
     __slots__ = ("parts", "place", "raw", "specials")
 
-    def __init__(
-        self, parts: list[Text], raw: bytes, specials: tuple[bytes, ...], place: Place, follow: Follow
-    ) -> None:
+    def __init__(self, parts: list[Text], raw: bytes, specials: Runs, place: Place, follow: Follow) -> None:
         self.parts = parts
         self.raw = raw
         self.specials = specials
@@ -126,16 +125,15 @@ class KeptText(JsonState):
         text = _unescaped(self.raw)
         if text is None:
             return every
-        specials = self.specials
-        first = bisect_left(specials, text)
-        past = bisect_left(specials, text + b"\xff", first)
-        if past - first <= len(by_text):
-            for special in specials[first:past]:
-                if special[len(text) :] in by_text:
-                    heads |= by_text[special[len(text) :]]
-        else:
-            for rest, spellings in by_text.items():
-                found = bisect_left(specials, text + rest, first, past)
-                if found < past and specials[found] == text + rest:
-                    heads |= spellings
+        for run in self.specials:
+            first = bisect_left(run, text)
+            if first == len(run) or not run[first].startswith(text):
+                continue
+            past = bisect_left(run, text + b"\xff", first)
+            if past - first <= len(by_text):
+                rests = [special[len(text) :] for special in run[first:past]]
+            else:
+                rests = [rest for rest in by_text if holds((run,), text + rest)]
+            for rest in by_text.keys() & rests:
+                heads |= by_text[rest]
         return heads

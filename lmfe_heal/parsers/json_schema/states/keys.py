@@ -8,6 +8,7 @@ from typing import NamedTuple
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.states.kept_text import KEY, KeptText
 from lmfe_heal.parsers.json_schema.states.lexing import Follow
+from lmfe_heal.parsers.json_schema.states.runs import Runs
 from lmfe_heal.parsers.json_schema.states.spelling import lexeme_avoiding
 from lmfe_heal.parsers.json_schema.states.text import Body, Text, Words
 from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
@@ -18,7 +19,7 @@ from lmfe_heal.parsers.regex.language import ANY, Language, one_of
 ANY_KEY = string_lexeme(ANY)
 
 OpenKeys = list[tuple[Lexeme, str | None]]
-"""For each region of keys that is allowed: its lexeme, and a key of it that is not special, if there is one."""
+"""For each allowed region of keys: its lexeme, and a key of it that is not special, if there is one."""
 
 
 class Keys(NamedTuple):
@@ -31,7 +32,7 @@ class Keys(NamedTuple):
     def any(self) -> bool:
         return bool(self.words or self.other_words or self.open)
 
-    def start(self, specials: tuple[bytes, ...], follow: Follow) -> State:
+    def start(self, specials: Runs, follow: Follow) -> State:
         parts: list[Text] = [
             Body(lexeme, 0, None, None if key is None else (key,), follow) for lexeme, key in self.open
         ]

@@ -29,7 +29,7 @@ class Follow(dict[Hashable, State]):
         raise NotImplementedError
 
     def stand_in(self, label: Hashable) -> State:
-        """A state that allows what `self[label]` does, as far as tokens go that stay in the present object."""
+        """Allows what `self[label]` does, of the tokens that stay in the present object."""
         return self[label]
 
     def restyled(self) -> State:
@@ -53,15 +53,14 @@ class Lexing(JsonState):
         self.follow = follow
 
     def feed(self, data: bytes) -> State | None:
-        lexeme, read = self.lexeme, 0
-        for byte in data:
+        lexeme = self.lexeme
+        for read, byte in enumerate(data):
             classes, targets = lexeme.known_row or lexeme.row()
             target = targets[classes[byte]]
             if target is None:
                 followers = lexeme.followers
                 return self.follow[lexeme.label].feed(data[read:]) if followers and followers[byte] else None
             lexeme = target
-            read += 1
         if lexeme is self.lexeme:
             return self
         return self.follow[lexeme.label] if lexeme.followers is ANY_BYTE else Lexing(lexeme, self.follow)

@@ -117,7 +117,7 @@ class _Machine:
         digits = str(value) if value else ""
         core = digits.rstrip("0")
         index = bisect_left(self._ends, core)
-        # Digits matter only while they agree with an end's. After that it is enough to know which ends they lie between.
+        # Digits matter while they agree with an end's. After that, only which ends they lie between.
         nearest = self._ends[index] if index < len(self._ends) else ""
         place = digits if nearest == core or nearest.startswith(digits) else index
         remainder = (int(core or 0) % self._modulus, len(core)) if self._modulus else None

@@ -58,7 +58,7 @@ def _object(threads: list[Thread], written: Written, outer: Slot) -> State | Non
         return None
     outcome, formula, offer = threads[0]
     menu = _menu(formula, offer, style, written)
-    return menu and plain_object(menu, outcome, written.keys, outer)
+    return None if menu is None else plain_object(menu, outcome, written.keys, outer)
 
 
 def _menu(formula: Formula, offer: Offer, style: Style, written: Written) -> Menu | None:
@@ -157,14 +157,14 @@ class _AnyObject(Follow):
             specials = (
                 sorted_utf8({*self._names, *self.written.keys, *watched}) if self._next_keys.open else ()
             )
-            return self._next_keys.start(specials, self)
+            return self._next_keys.start((specials,), self)
         key = label[0] if type(label) is tuple else label[:-1].decode()
         threads = [
             thread._replace(formula=shaped.taking(key, thread.formula))
             for thread, shaped in zip(self.threads, self._shaped, strict=True)
             if self._allows(shaped, key)
         ]
-        return _Member(self, key, Cases(threads, key, self.written, self.watch is not None)).start()
+        return _Member(self, key, Cases(threads, key, self.written, self.watch is not None)).after_key()
 
     def after_text(self, text: str) -> State | None:
         return self[text,] if self._is_allowed(text) else None
@@ -184,11 +184,8 @@ class _Member(Slot):
         self.style = owner.style.current()
         self.watch = owner.watch
 
-    def start(self) -> State:
-        return Lexing(gap(":", self.kinds(), "", self.style.max_whitespace), self)
-
     def restyled(self) -> State:
-        return _Member(self._object, self._key, self._cases).start()
+        return _Member(self._object, self._key, self._cases).after_key()
 
     def finish(self, outcome: int, value: Value) -> State:
         owner = self._object

@@ -6,6 +6,7 @@ alternatives share one stack, however deep they nest.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import cached_property
 from typing import Any
 
@@ -23,7 +24,7 @@ _ATOM_KINDS = {gaps.OPENERS[kind]: kind for kind in ATOMS}
 
 
 class Watch:
-    """Says that a value will be compared with others, and which strings those hold (None: it could be any)."""
+    """Says that a value will be compared with others, and which strings those hold. None is any."""
 
     def __init__(self, strings: frozenset[str] | None) -> None:
         self.strings = strings
@@ -60,6 +61,10 @@ class Slot(Follow):
             kinds |= constraint.kinds or constraint.allowed_kinds()
         return kinds
 
+    def after_key(self) -> State:
+        """Where the slot of an object's member starts."""
+        return Lexing(gaps.gap(":", self.kinds(), "", self.style.max_whitespace), self)
+
     def ended(self, outcome: int, value: Value) -> State:
         return self[outcome] if self.watch is None else self[outcome, value]
 
@@ -86,7 +91,7 @@ def _open_number(slot: Slot) -> State:
     return Lexing(lexeme, slot) if slot.watch is None else KeptNumber(lexeme, b"", slot)
 
 
-OPENERS: dict[str, Any] = {gaps.NUMBER: _open_number}
+OPENERS: dict[str, Callable[[Slot], State]] = {gaps.NUMBER: _open_number}
 """What starts a value after its opener. Strings, arrays and objects hold slots, so `document` adds theirs."""
 
 

@@ -65,11 +65,10 @@ def open_string(slot: Slot) -> State:
             parts.append(Body(lexeme, shape.least, shape.most, label, slot))
         excluded |= spelling.excluded
     if watch is not None:
-        unwatched = excluded - (watch.strings or frozenset())
-        specials = tuple(sorted(watch.specials + sorted_utf8(unwatched))) if unwatched else watch.specials
+        specials = (watch.specials, sorted_utf8(excluded - (watch.strings or frozenset())))
         return KeptText(parts, b"", specials, slot.place, slot)
     if excluded:
-        return KeptText(parts, b"", sorted_utf8(excluded), ALONE, slot)
+        return KeptText(parts, b"", (sorted_utf8(excluded),), ALONE, slot)
     return parts[0] if len(parts) == 1 else Overlap(parts, slot)
 
 

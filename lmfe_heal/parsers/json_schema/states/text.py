@@ -80,11 +80,10 @@ class Body(Text):
 
     def read(self, data: bytes) -> Text | Closed | None:
         lexeme, least, most = self.lexeme, self.least, self.most
-        read = length = 0
-        for byte in data:
+        length = 0
+        for read, byte in enumerate(data, 1):
             classes, targets = lexeme.known_row or lexeme.row()
             target = targets[classes[byte]]
-            read += 1
             if target is None:
                 return None
             if target is CLOSED:
@@ -117,7 +116,7 @@ class Body(Text):
 
 
 class Overlap(Text):
-    """In a string that has several ways to be right. Their labels are bits, and it ends with all that held."""
+    """In a string with several ways to be right. Their labels are bits, and it ends with all that held."""
 
     __slots__ = ("parts",)
 
