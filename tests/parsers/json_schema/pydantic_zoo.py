@@ -136,6 +136,10 @@ class Span(NamedTuple):
     end: date = date.max
 
 
+def repeat(word: bytes, twice: bool = False):
+    return word * (1 + twice)
+
+
 Tagged = Annotated[
     Annotated[Cat, p.Tag("cat")] | Annotated[Dog, p.Tag("dog")],
     p.Discriminator(
@@ -252,6 +256,8 @@ ZOO = {
     "stripped": (text(strip_whitespace=True, min_length=2, max_length=4), "a b"),
     "compiled pattern": (where(str, pattern=re.compile("^[^a-z]b$", re.IGNORECASE)), "1B"),
     "secret": (where(p.SecretStr, min_length=3),),
+    "secret bytes": (where(p.SecretBytes, max_length=3),),
+    "function": (repeat,),
     "path": (Path, Path("/etc/hosts")),
     "regular expression": (re.Pattern, re.compile("a+")),
     "Json": (p.Json,),
@@ -265,6 +271,8 @@ REFUSED = {
     "list of pairs": dict[tuple[int, int], int],
     "multiples of 3": dict[where(int, multiple_of=3), int],
     "whether a path exists": p.FilePath,
+    "pattern of bytes": re.Pattern[bytes],
+    "check digit": p.PaymentCardNumber,
     "would import": p.ImportString,
     "can't spell a class": type[int],
     "inside Json": p.Json[p.PositiveInt],

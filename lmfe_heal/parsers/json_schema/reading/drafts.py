@@ -1,5 +1,8 @@
 """Which keywords each draft of JSON Schema has."""
 
+# mypy does not see the constructors of `referencing`'s classes.
+# mypy: disable-error-code="call-arg"
+
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence

@@ -22,8 +22,9 @@ _ORDERED = {"int", "float", "decimal", "fraction", "date", "time", "datetime", "
 _SIZED = {"str", "bytes", "url", "multi-host-url", "list", "tuple", "set", "frozenset", "deque", "dict"}
 
 _BEYOND_A_GRAMMAR = {
-    "PathType": "whether a path exists can't be enforced; use Path",
-    "PaymentCardNumber": "a card's check digit can't be enforced; use a pattern",
+    "PathType": "whether a path exists can't be enforced; use Path, with a validator of your own",
+    "PaymentCardNumber": "a card's check digit can't be enforced; use a pattern, and a validator of your own",
+    "pattern_bytes_validator": "JSON can't spell a pattern of bytes; use re.Pattern[str]",
     "import_string": "ImportString would import whatever the model writes; use a Literal of the names",
 }
 
@@ -33,7 +34,7 @@ def refuse_beyond_a_grammar(core: Core) -> None:
     if is_built_in(function):
         reason = _BEYOND_A_GRAMMAR.get(getattr(function, "__qualname__", "").partition(".")[0])
         if reason:
-            raise Unenforceable(f"{reason}, with a validator of your own")
+            raise Unenforceable(reason)
 
 
 def late_constraint(core: Core) -> tuple[str, Any] | None:
@@ -58,7 +59,8 @@ def constrained(core: Core, name: str, limit: Any, resolve: Callable[[Core], Cor
         return {**core, "schema": push(core["schema"], limit=limit)}
     if kind in ("lax-or-strict", "json-or-python"):
         parts = core.keys() & {"lax_schema", "strict_schema", "json_schema"}
-        return {**core, **{part: push(core[part]) for part in parts}}
+        # A secret's metadata would put back the schema without the constraint.
+        return {**core, "metadata": {}, **{part: push(core[part]) for part in parts}}
     if kind == "chain":
         return {**core, "steps": [push(core["steps"][0]), *core["steps"][1:]]}
     if kind == "none":

@@ -250,7 +250,7 @@ def _readable(written: Json, core: Core, *, as_keys: bool = False) -> Json:
     values = written["enum"] if "enum" in written else [written["const"]]
     if as_keys:
         values = [value if isinstance(value, str) else json.dumps(value) for value in values]
-    validator = SchemaValidator({"type": "dict", "keys_schema": core} if as_keys else core)  # type: ignore[arg-type]
+    validator = SchemaValidator({"type": "dict", "keys_schema": core} if as_keys else core)
     readable = []
     for value in values:
         try:

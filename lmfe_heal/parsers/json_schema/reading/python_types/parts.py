@@ -48,7 +48,7 @@ def choices_of(union: Core) -> list[Core]:
 
 
 def function_of(core: Core) -> Any:
-    return core.get("function", {}).get("function")
+    return core["function"]["function"] if core["type"].startswith("function-") else None
 
 
 def is_built_in(function: Any) -> bool:
