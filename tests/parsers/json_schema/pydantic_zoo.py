@@ -235,6 +235,7 @@ ZOO = {
     ),
     "URL": (p.HttpUrl, p.HttpUrl("https://example.com/a?b=c")),
     "short URL": (where(p.HttpUrl, max_length=12), p.HttpUrl("http://a.bc/")),
+    "long URL": (where(p.HttpUrl, min_length=20), p.HttpUrl("https://example.com/a.html")),
     "any URL": (p.AnyUrl, p.AnyUrl("s3://bucket/key")),
     "DSN of several hosts": (p.PostgresDsn, p.PostgresDsn("postgresql://me:secret@db:5432/app")),
     "DSN": (p.RedisDsn | p.AmqpDsn,),

@@ -218,6 +218,7 @@ def test_a_metaschema_chooses_the_vocabularies():
         ({"$schema": "http://json-schema.org/draft-03/schema#"}, "/$schema", "$schema", "draft 4"),
         ({"type": "function", "function": {"parameters": {}}}, "/type", "type", "parameters"),
         ({"allOf": [{**INTEGER, "minimum": 2, "maximum": 1}]}, "/allOf/0", None, "no value"),
+        ({"name": "add", "input_schema": INTEGER}, "/input_schema", "input_schema", "tool"),
         (False, "", None, "no value"),
         ("schema.json", "", None, "not JSON"),
         (Path("schema.json"), "", None, "no file is opened"),

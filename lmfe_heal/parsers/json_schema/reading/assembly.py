@@ -6,7 +6,7 @@ from functools import lru_cache
 from typing import Any
 
 from lmfe_heal.parsers.json_schema.logic import numbers
-from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, Constraint, any_of, of_kinds
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, LONG_LIVED, Constraint, any_of, of_kinds
 from lmfe_heal.parsers.json_schema.logic.enums import Among
 from lmfe_heal.parsers.json_schema.logic.schemas import (
     Keywords,
@@ -64,7 +64,7 @@ def _lists_only_integers(keywords: Keywords) -> bool:
 def _shared(types: int, keywords: tuple[tuple[str, Any], ...]) -> Constraint:
     """The same few string and number schemas turn up everywhere, so they are worked out once."""
     schema = Schema(dict(keywords), types)
-    schema.serial = -1  # It outlives any one parser, so it must not be what keeps a conjunction.
+    schema.serial -= LONG_LIVED  # It outlives any one parser, so it must not keep their conjunctions.
     return schema
 
 

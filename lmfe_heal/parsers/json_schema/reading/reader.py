@@ -59,6 +59,7 @@ class _Reader:
         self._referring: list[tuple[Schema, dict[str, Any], Scope]] = []
 
     def read_document(self, document: Any) -> Constraint:
+        _refuse_tool_definition(document)
         library = self.library
         draft = drafts.PYDANTIC if self._for_pydantic else library.draft_of(document, drafts.DEFAULT)
         scope = library.scope(document, draft, None, (None,) * len(library.bound_names))
@@ -184,6 +185,16 @@ class _Reader:
             "no value that can be written satisfies this schema; look for keywords that contradict each other"
         )
         return Fault(reason, None, origins[path[-1]] if len(path) > 1 else document)
+
+
+def _refuse_tool_definition(document: Any) -> None:
+    """Read as a schema it has no keyword, so it would silently allow anything."""
+    if isinstance(document, dict) and isinstance(document.get("name"), str):
+        for key in ("parameters", "input_schema", "inputSchema", "schema"):
+            if isinstance(document.get(key), dict) and drafts.DEFAULT.keywords.isdisjoint(document):
+                raise Fault(
+                    f'this is a tool\'s definition; pass its "{key}", which is the schema', key, document
+                )
 
 
 def _applied_in_place(keywords: Keywords) -> list[Constraint]:

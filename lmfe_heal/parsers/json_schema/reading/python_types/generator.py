@@ -92,8 +92,10 @@ class TightSchema(FinerFormats):
     def url_schema(self, schema: Any) -> Json:
         written = super().url_schema(schema)
         if "late_max_length" in schema:
-            written["allOf"] = [strings.no_longer_once_normalised(schema["max_length"])]
-        return written
+            written = both(written, strings.no_longer_once_normalised(schema["max_length"]))
+        return both(
+            written, matching(strings.NO_SHORTER_ONCE_NORMALISED) if "late_min_length" in schema else {}
+        )
 
     def multi_host_url_schema(self, schema: Any) -> Json:
         one_host = matching("[^/]*//[^,/]*(?:/.*)?")  # A comma, even in a password, starts another.

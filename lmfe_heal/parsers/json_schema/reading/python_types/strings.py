@@ -65,6 +65,10 @@ def base64(least: int, most: int | None, digit: str = "[A-Za-z0-9_-]") -> Json:
     return {"anyOf": forms}
 
 
+NO_SHORTER_ONCE_NORMALISED = r"[^:]*://[^:@/\[]*(?:/+[^/.%][^/]*)*/*"
+"""For URLs: pydantic drops a default port, an empty password and dot segments, and shortens IPv6."""
+
+
 def no_longer_once_normalised(most: int) -> Json:
     """For URLs: pydantic adds a missing `/`, escapes `'` and spells out a lone zero of an IPv6 address."""
     with_path = matching("[^/]*//[^/?#]*/.*")
