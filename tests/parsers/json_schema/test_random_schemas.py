@@ -71,6 +71,14 @@ def test_walks_meet_no_dead_end_and_finish_valid(batch):
         check_walks(seed, BYTES, check_masks=False)
 
 
+@pytest.mark.parametrize("items", [{}, {"minLength": 1}, {"pattern": "^[ab]+$"}, {"pattern": "^[ab]{1,2}$"}])
+def test_masks_in_a_set_of_strings_equal_brute_force(items):
+    schema = {"type": "array", "items": {"type": "string", **items}, "uniqueItems": True, "minItems": 4}
+    parser, chance = JsonSchemaParser(schema, max_whitespace=1), random.Random(1)
+    texts = [walk(parser, TANGLED, chance, check_masks=True, steps=60) for _ in range(4)]
+    assert any(texts) and all(Oracle(schema).accepts(text) for text in filter(None, texts))
+
+
 @pytest.mark.parametrize("batch", range(3))
 def test_masks_equal_brute_force_on_tokens_that_span_many_parts(batch):
     for seed in range(batch * BATCH, (batch + 1) * BATCH):

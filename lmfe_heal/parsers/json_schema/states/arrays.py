@@ -11,6 +11,7 @@ from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, V
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.lexing import Lexing
 from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
+from lmfe_heal.parsers.json_schema.states.string_sets import string_set
 from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
 from lmfe_heal.parsers.protocol import State
 
@@ -23,8 +24,11 @@ def open_array(slot: Slot) -> State:
         alternatives = constraint.derived.get(open_array)
         if alternatives is None:
             alternatives = constraint.derived[open_array] = spread(constraint.form(ARRAY), _BLANK)
-        if len(slot.wanted) == len(alternatives) == 1 and slot.watch is None and _is_plain(alternatives[0]):
-            return _PlainArray(alternatives[0], 1, 0, slot).start
+        if len(slot.wanted) == len(alternatives) == 1 and slot.watch is None:
+            if _is_plain(alternatives[0]):
+                return _PlainArray(alternatives[0], 1, 0, slot).start
+            if state := string_set(alternatives[0], slot):
+                return state
         threads += [Thread(1 << index, formula) for formula in alternatives]
     threads = merged(threads)
     watch = watch_for(threads, slot.watch)

@@ -13,7 +13,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState
-from lmfe_heal.parsers.json_schema.states.runs import Runs, holds
+from lmfe_heal.parsers.json_schema.states.runs import Runs
 from lmfe_heal.parsers.json_schema.states.text import Body, Text
 from lmfe_heal.parsers.protocol import Memo, State
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
@@ -25,6 +25,7 @@ class _Heads(NamedTuple):
     """The ways in which tokens close the string."""
 
     by_text: dict[bytes, frozenset[bytes]]
+    texts: list[bytes]
     far_reaching: frozenset[bytes]
     all: frozenset[bytes]
     closes_object: bool
@@ -60,7 +61,7 @@ class Place:
             if any(map(self._far, rests)):
                 far_reaching.append(head)
             closes_object = closes_object or any(map(_PAST_OBJECT, rests))
-        return _Heads(by_text, frozenset(far_reaching), frozenset(every), closes_object)
+        return _Heads(by_text, sorted(by_text), frozenset(far_reaching), frozenset(every), closes_object)
 
 
 KEY = Place(rb':.*,.*".')
@@ -121,19 +122,19 @@ class KeptText(JsonState):
         return tokens
 
     def _special_heads(self, index: _Heads) -> frozenset[bytes]:
-        by_text, heads, every, _ = index
+        by_text, texts, heads, every, _ = index
         text = _unescaped(self.raw)
         if text is None:
             return every
+        # Both are sorted, and they seldom meet, so each is searched for the other's next.
         for run in self.specials:
-            first = bisect_left(run, text)
-            if first == len(run) or not run[first].startswith(text):
-                continue
-            past = bisect_left(run, text + b"\xff", first)
-            if past - first <= len(by_text):
-                rests = [special[len(text) :] for special in run[first:past]]
-            else:
-                rests = [rest for rest in by_text if holds((run,), text + rest)]
-            for rest in by_text.keys() & rests:
-                heads |= by_text[rest]
+            at = bisect_left(run, text)
+            while at < len(run) and run[at].startswith(text):
+                rest = run[at][len(text) :]
+                next_head = bisect_left(texts, rest)
+                if next_head == len(texts):
+                    break
+                if texts[next_head] == rest:
+                    heads |= by_text[rest]
+                at = bisect_left(run, text + texts[next_head], at + 1)
         return heads

@@ -43,7 +43,7 @@ def lexeme_avoiding(shape: TextShape, excluded: Callable[[], frozenset[str]]) ->
     and so the lexeme is usually the language's own, whose masks are shared. None if no word is left.
     """
     language = shape.language
-    if shape.most is None and _can_always_go_on(language):
+    if shape.most is None and can_always_go_on(language):
         return string_lexeme(language)
     shape = shape._replace(excluded=excluded())
     language &= ~one_of([word for word in shape.excluded if _ends_a_line(shape, word)])
@@ -60,7 +60,7 @@ def _ends_a_line(shape: TextShape, word: str) -> bool:
 
 
 @lru_cache(maxsize=1024)
-def _can_always_go_on(language: Language) -> bool:
+def can_always_go_on(language: Language) -> bool:
     """A quick test, which may miss, that every start of a word is the start of endlessly many."""
     pending, seen = [language], {language, ANY}
     while pending:
