@@ -11,7 +11,7 @@ from numpy import ndarray
 from lmfe_heal.errors import TokenError, UsageError
 from lmfe_heal.kernel import fill
 from lmfe_heal.masking.steps import Step, first_step, word_count
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.protocol import Parser, nesting_error
 from lmfe_heal.vocabulary import Vocabulary
 
 _History = tuple[Step, "_History"] | None
@@ -53,7 +53,10 @@ class Matcher:
         step = self._step
         tokens = step.tokens
         if tokens is None:
-            tokens = step.tokens = step.find_tokens(self._vocabulary)
+            try:
+                tokens = step.tokens = step.find_tokens(self._vocabulary)
+            except RecursionError:
+                raise nesting_error() from None
         try:
             if type(row) is ndarray or not hasattr(row, "is_cpu"):
                 fill(row, self._words, tokens)
@@ -76,11 +79,14 @@ class Matcher:
     def advance(self, token_id: SupportsIndex) -> None:
         """Takes a token. One that is not allowed raises `TokenError` and changes nothing."""
         if type(token_id) is not int:
-            token_id = operator.index(token_id)
+            token_id = _integer(token_id)
         step = self._step
         following = step.moves.get(token_id)
         if following is None:
-            following = step.find_move(token_id, self._vocabulary)
+            try:
+                following = step.find_move(token_id, self._vocabulary)
+            except RecursionError:
+                raise nesting_error() from None
             if following is None:
                 raise TokenError(token_id, piece=self._vocabulary._piece(token_id), expected=step.expected())
             step.moves[token_id] = following
@@ -99,9 +105,12 @@ class Matcher:
 
     __copy__ = copy
 
+    def __deepcopy__(self, memo: object) -> Matcher:
+        return self.copy()
+
     def rollback(self, count: int) -> None:
         """Takes back the last `count` tokens."""
-        if count < 0:
+        if _integer(count) < 0:
             raise UsageError(f"can't roll back {count} tokens")
         step, history = self._step, self._history
         for taken in range(count):
@@ -109,3 +118,10 @@ class Matcher:
                 raise UsageError(f"can't roll back {count} tokens: the matcher has taken {taken}")
             step, history = history
         self._step, self._history = step, history
+
+
+def _integer(number: SupportsIndex) -> int:
+    try:
+        return operator.index(number)
+    except TypeError:
+        raise UsageError(f"expected an integer, not {number!r:.60}") from None

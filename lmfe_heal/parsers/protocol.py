@@ -6,7 +6,7 @@ import sys
 from abc import ABC, abstractmethod
 from typing import Any, NoReturn
 
-from lmfe_heal.errors import LimitError, PrefillError
+from lmfe_heal.errors import LimitError, PrefillError, UsageError
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
 Memo = dict[tuple["State", TokenTree], Tokens]
@@ -59,6 +59,8 @@ class Parser(ABC):
 
     def matches(self, text: str) -> bool:
         """Whether `text` is a whole output that the masks would allow."""
+        if not isinstance(text, str):
+            raise UsageError(f"expected a str, not {type(text).__name__}")
         data = text.encode(errors="surrogatepass")
         state: State | None = self._start()
         try:
@@ -70,9 +72,10 @@ class Parser(ABC):
         return state is not None and state.can_end()
 
 
-def nesting_error() -> LimitError:
-    what = "the schema is nested too deeply"
-    return LimitError(what, limit="sys.getrecursionlimit()", value=sys.getrecursionlimit())
+def nesting_error(what: str = "the schema") -> LimitError:
+    return LimitError(
+        f"{what} is nested too deeply", limit="sys.getrecursionlimit()", value=sys.getrecursionlimit()
+    )
 
 
 def reject_prefill(state: State, prefill: bytes, read: int = 0) -> NoReturn:

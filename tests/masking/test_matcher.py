@@ -129,3 +129,15 @@ def test_a_vocabulary_without_braces_is_a_dead_end():
     with pytest.raises(DeadEndError) as caught:
         matcher.allowed_tokens()
     assert caught.value.expected == "'{'"
+
+
+def test_a_deep_copy_is_an_independent_matcher(matcher):
+    twin = copy.deepcopy(matcher)
+    twin.advance(A)
+    assert (matcher.allowed_tokens(), twin.allowed_tokens()) == (AT_START, [B])
+
+
+@pytest.mark.parametrize("method", ["advance", "rollback"])
+def test_a_number_that_is_no_integer_is_a_usage_error(matcher, method):
+    with pytest.raises(UsageError, match="expected an integer"):
+        getattr(matcher, method)(1.5)

@@ -29,7 +29,6 @@ _AFTER_SECONDS = rf"(?:\.[0-9]+)?(?:[Zz]|[+-]{_HOUR_MINUTE})"
 DATE = f"(?:{_YEAR}-{_MONTH_DAY}|(?:[0-9]{{2}}{_FOURTH}|{_FOURTH}00)-02-29)"
 LOOSE_DATE = f"(?:{DATE}|0000-(?:{_MONTH_DAY}|02-29))"
 TIME = f"{_HOUR_MINUTE}:[0-5][0-9]{_AFTER_SECONDS}"
-NAIVE_TIME = rf"{_HOUR_MINUTE}:[0-5][0-9](?:\.[0-9]+)?"
 LOOSE_TIME = rf"{_HOUR_MINUTE}:(?:[0-5][0-9]|60){_AFTER_SECONDS}\n?"
 
 

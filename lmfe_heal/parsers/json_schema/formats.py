@@ -8,7 +8,7 @@ from zoneinfo import available_timezones
 
 from lmfe_heal.parsers.json_schema import format_grammars as g
 from lmfe_heal.parsers.json_schema import pydantic_grammars as p
-from lmfe_heal.parsers.json_schema.pydantic_formats import NAIVE_DATE_TIME, URL_WITH_SCHEMES
+from lmfe_heal.parsers.json_schema.pydantic_formats import URL_WITH_SCHEMES
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.language import ANY, Language, one_of
 from lmfe_heal.parsers.regex.linking import whole_match
@@ -83,7 +83,6 @@ _STANDARD = {
 _PYDANTIC = {
     **_STANDARD,
     "duration": _Format(g.duration("[0-9]{1,6}"), g.LOOSE_DURATION),
-    NAIVE_DATE_TIME: _Format(f"{g.DATE}[Tt]{g.NAIVE_TIME}"),
     "email": _Format(p.EMAIL, g.LOOSE_EMAIL, most=254),
     "name-email": _Format(p.NAME_EMAIL, g.LOOSE_EMAIL, most=254),
     "uri": _Format(p.url("http", "https"), _STANDARD["uri"].loose),

@@ -89,4 +89,7 @@ class JsonSchemaParser(Parser):
         return "{" * bool(kinds & OBJECT) + "[" * bool(kinds & ARRAY)
 
     def _value(self, text: str) -> Any:
-        return json.loads(text) if self._adapter is None else self._adapter.validate_json(text)
+        try:
+            return json.loads(text) if self._adapter is None else self._adapter.validate_json(text)
+        except RecursionError:
+            raise nesting_error("the output") from None

@@ -8,17 +8,11 @@ from typing import Any
 from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
 from pydantic_core import core_schema
 
-NAIVE_DATE_TIME = "naive-date-time"
 URL_WITH_SCHEMES = "url:"
 """Is followed by the allowed schemes, with commas between. With none, any scheme will do."""
 
 
 class FinerFormats(GenerateJsonSchema):
-    def datetime_schema(self, schema: core_schema.DatetimeSchema) -> JsonSchemaValue:
-        written = super().datetime_schema(schema)
-        naive = schema.get("tz_constraint") == "naive" and "format" in written
-        return {**written, "format": NAIVE_DATE_TIME} if naive else written
-
     def url_schema(self, schema: core_schema.UrlSchema) -> JsonSchemaValue:
         return {**super().url_schema(schema), "format": _url_format(schema)}
 

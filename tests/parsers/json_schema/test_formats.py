@@ -126,7 +126,6 @@ def test_random_words_pass_pydantic(kind):
 @pytest.mark.parametrize(
     ("kind", "example"),
     [
-        (pydantic.NaiveDatetime, "2025-03-09T08:05:00"),
         (pydantic.AnyUrl, "s3://bucket/key"),
         (pydantic.HttpUrl, "https://example.com"),
         (pydantic.FileUrl, "file:///etc/hosts"),

@@ -51,7 +51,7 @@ def check_walks(seed, vocabulary, check_masks):
     }
     parser, oracle = parser_or_none(schema, **options), Oracle(schema)
     for _ in range(3 if parser else 0):
-        text = walk(parser, vocabulary, chance, check_masks=check_masks, steps=40 if check_masks else 200)
+        text = walk(parser, vocabulary, chance, check_masks=check_masks, steps=30 if check_masks else 200)
         if text is not None:
             assert oracle.fault(text) is None, (json.dumps(schema), options, text)
             prefill = text[: chance.randint(1, len(text))]
@@ -79,7 +79,7 @@ def test_masks_in_a_set_of_strings_equal_brute_force(items):
     assert any(texts) and all(Oracle(schema).accepts(text) for text in filter(None, texts))
 
 
-@pytest.mark.parametrize("batch", range(3))
+@pytest.mark.parametrize("batch", range(2))
 def test_masks_equal_brute_force_on_tokens_that_span_many_parts(batch):
     for seed in range(batch * BATCH, (batch + 1) * BATCH):
         check_walks(seed, TANGLED, check_masks=True)

@@ -46,7 +46,7 @@ def moment(core: Core) -> Json:
     if isinstance(zone, int):
         offset = _offset(timedelta(seconds=zone))
     else:
-        offset = {"naive": "", "aware": _OFFSET, None: f"{_OFFSET}?"}[zone]
+        offset = "" if zone == "naive" else _OFFSET  # The type's own JSON Schema needs one, by its format.
     form = (f"{DATE}T" if kind is datetime else "") + _CLOCK + offset
     return matching(form, *[_beside(*bound) for bound in _bounds(core, kind)])
 
