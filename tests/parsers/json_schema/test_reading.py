@@ -288,3 +288,13 @@ def test_a_damaged_schema_raises_nothing_but_schema_error():
         except SchemaError:
             refused += 1
     assert 1000 < refused < 3000
+
+
+def test_a_reference_from_an_older_subschema_keeps_its_draft():
+    older = {
+        "$schema": "http://json-schema.org/draft-04/schema#",
+        "definitions": {"size": {"type": "integer"}},
+        "items": {"$ref": "#/$defs/older/definitions/size"},
+    }
+    parser = JsonSchemaParser({"$defs": {"older": older}, "$ref": "#/$defs/older"})
+    assert parser.matches("[70]") and not parser.matches("[70.0]")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
-from itertools import chain, islice
+from itertools import chain, count, islice
 from typing import NamedTuple
 
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, among
@@ -171,13 +171,13 @@ class ObjectShape(Shape):
         open_ended = self.rules or self.excluded or self.most is not None
         return not open_ended and self.named.keys() <= written.keys and self.closes(written)
 
-    def plan(self, written: Written) -> Plan | None:
+    def plan(self, written: Written, steps: Iterator[int] | None = None) -> Plan | None:
         missing = self.required - written.keys
         room = None if self.most is None else self.most - written.size - len(missing)
         if (room is not None and room < 0) or not all(map(self.admits, missing)):
             return None
         if self.somes:
-            return self._plan_some(written)
+            return self._plan_some(written, steps or count())
         wanted = max(0, self.least - written.size - len(missing))
         if wanted and ((room is not None and wanted > room) or not self._has_spare_keys(written, wanted)):
             return None
@@ -214,18 +214,33 @@ class ObjectShape(Shape):
             raise search_too_long()
         return found == wanted
 
-    def _plan_some(self, written: Written) -> Plan | None:
-        """Gives the first of `somes` to a key. One unnamed key from each region is enough to try."""
-        some, rest = self.somes[0], replace(self, somes=self.somes[1:])
-        unnamed = (islice(unused_keys(region, self.names, written), 1) for region in regions(self.patterns))
-        for key in chain(self.names, *unnamed):
-            if key in written.keys or not some.surely_covers(key):
-                continue
-            if (self.value(key) & some.constraint).is_satisfiable():
-                plan = rest.merge(having(key, some.constraint)).plan(written)
-                if plan is not None:
-                    return plan
+    def _plan_some(self, written: Written, steps: Iterator[int]) -> Plan | None:
+        """Gives a key to the first of `somes` that no required key already serves, and goes on."""
+        if next(steps) > MAX_SEARCH:
+            raise search_too_long()
+        missing = self.required - written.keys
+        somes = [some for some in self.somes if not any(self._serves(key, some) for key in missing)]
+        rest = replace(self, somes=tuple(somes[1:]))
+        if not somes:
+            return rest.plan(written)
+        for tried, key in enumerate(self._keys_for(somes[0], written)):
+            # Before going back over every key, see whether one of the others has none at all.
+            if tried == 1 and any(next(self._keys_for(some, written), None) is None for some in somes[1:]):
+                break
+            if plan := rest.merge(having(key, somes[0].constraint)).plan(written, steps):
+                return plan
         return None
+
+    def _serves(self, key: str, some: Rule) -> bool:
+        return some.surely_covers(key) and self.value(key).is_within(some.constraint)
+
+    def _keys_for(self, some: Rule, written: Written) -> Iterator[str]:
+        """One unnamed key from each region is enough to try."""
+        unnamed = (islice(unused_keys(region, self.names, written), 1) for region in regions(self.patterns))
+        for key in chain(self.names, chain.from_iterable(unnamed)):
+            is_free = key not in written.keys and some.surely_covers(key)
+            if is_free and (self.value(key) & some.constraint).is_satisfiable():
+                yield key
 
     def _plan_avoiding(self, written: Written) -> Plan | None:
         for shape in self._unlike_in_one_key(written):

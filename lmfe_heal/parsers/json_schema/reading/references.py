@@ -112,10 +112,10 @@ class Library:
         self._documents = documents
         self.bound_names = bound_names
         self.dynamic_names: set[str] = set(bound_names)
-        self.scopes: dict[tuple[int, Hashable], Scope] = {}
+        self.scopes: dict[tuple[int, Draft, Hashable], Scope] = {}
 
     def scope(self, root: Any, draft: Draft, outer: Scope | None, bindings: Hashable) -> Scope:
-        key = (id(root), bindings)
+        key = (id(root), draft, bindings)
         return self.scopes.get(key) or self.scopes.setdefault(key, Scope(self, root, draft, outer, bindings))
 
     def registry(self, draft: Draft) -> Registry[Any]:

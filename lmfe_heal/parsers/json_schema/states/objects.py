@@ -84,7 +84,7 @@ class _AnyObject(Follow):
         self.watch = watch
         self.outer = outer
         self.style = style = outer.style.current()
-        self._shaped = [Shaped(thread.formula, thread.offer, written, style) for thread in threads]
+        self._shaped: list[Shaped] = [offer.shaped(formula, written, style) for _, formula, offer in threads]
         self._first_to_fill = self._keys_to_fill() if style.require_all_keys else {}
         self._outcome = 0
         for outcome, formula, offer in threads:

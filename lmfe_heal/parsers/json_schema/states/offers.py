@@ -18,6 +18,8 @@ from lmfe_heal.parsers.json_schema.states.slots import Slot
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.regex.language import ANY
 
+_KEYS_KEPT = 1000  # Invented keys are endless, and an object's first answers outlive it.
+
 
 def object_shapes(formula: Formula) -> tuple[ObjectShape, ...]:
     return shapes_in(formula)  # type: ignore[return-value]
@@ -28,7 +30,15 @@ class Offer:
 
     def __init__(self, formula: Formula) -> None:
         self._shapes = object_shapes(formula)
+        self._opened: dict[tuple[Formula, bool, bool], Shaped] = {}
         self.menus: dict[tuple[Formula, bool], Any] = {}
+
+    def shaped(self, formula: Formula, written: Written, style: Style) -> Shaped:
+        """Every object of this alternative opens alike, so that much is worked out once."""
+        if written.size:
+            return Shaped(formula, self, written, style)
+        key = (formula, style.undeclared_keys, style.declared_order)
+        return self._opened.get(key) or self._opened.setdefault(key, Shaped(formula, self, written, style))
 
     @cached_property
     def declared(self) -> tuple[str, ...]:
@@ -72,9 +82,12 @@ class Shaped:
         return shape.roomy_part(self._written) if isinstance(shape, ObjectShape) else None
 
     def allows(self, key: str) -> bool:
-        if key not in self._allows:
-            self._allows[key] = key not in self._written.keys and self._can_take(key)
-        return self._allows[key]
+        allows = self._allows.get(key)
+        if allows is None:
+            allows = key not in self._written.keys and self._can_take(key)
+            if len(self._allows) < _KEYS_KEPT:
+                self._allows[key] = allows
+        return allows
 
     def _can_take(self, key: str) -> bool:
         assert isinstance(self._base, ObjectShape)
