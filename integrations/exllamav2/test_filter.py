@@ -147,7 +147,7 @@ def test_the_base_generator_feeds_padding_for_its_stop_token(
 
 def test_running_jobs_cannot_share_a_filter(make_generator, constrain, tokenizer, smollm2):
     generator, prompts = make_generator("dynamic", Noisy(smollm2)), ["a b", "c d", "e f"]
-    own = [constrain(r"\d{4}") for _ in prompts]
+    own = [constrain("[0-9]{4}") for _ in prompts]
     assert all(
         re.fullmatch(r"\d{4}", t) for t in generator.generate(prompts, 9, filters=own, completion_only=True)
     )

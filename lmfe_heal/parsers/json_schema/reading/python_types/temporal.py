@@ -45,8 +45,10 @@ def moment(core: Core) -> Json:
     kind, zone = datetime if core["type"] == "datetime" else time, core.get("tz_constraint")
     if isinstance(zone, int):
         offset = _offset(timedelta(seconds=zone))
+    elif zone == "naive":
+        offset = ""
     else:
-        offset = "" if zone == "naive" else _OFFSET  # The type's own JSON Schema needs one, by its format.
+        offset = _OFFSET  # pydantic can do without, but the format in the type's own JSON Schema can't.
     form = (f"{DATE}T" if kind is datetime else "") + _CLOCK + offset
     return matching(form, *[_beside(*bound) for bound in _bounds(core, kind)])
 
