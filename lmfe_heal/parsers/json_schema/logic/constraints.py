@@ -129,7 +129,7 @@ class Constraint:
         if shared & CONTAINERS:
             return False
         for kind in KINDS:
-            own = self.form(kind) if kind & shared else False
+            own: Form = self.form(kind) if kind & shared else False
             wanted = not own or other.form(kind)
             if wanted is not True and (own is True or not wanted or not own.is_within(wanted)):
                 return False
