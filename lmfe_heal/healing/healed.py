@@ -98,6 +98,7 @@ def heal(
             'mode "exact" needs the model\'s probabilities: pass heal="exact" to the generate() of a wrapped '
             'engine, or use mode="cover", which needs no model'
         )
+    parser = parser and parser._bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
     source = Prompt.read(prompt, vocabulary, special_tokens)
     ids = source.ids
     count, branch = _roll_back(ids, vocabulary, name)

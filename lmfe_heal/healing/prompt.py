@@ -9,7 +9,8 @@ from typing import Any
 
 from lmfe_heal.errors import UsageError, VocabularyError
 from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
-from lmfe_heal.healing.rollback import last_bytes, spell
+from lmfe_heal.healing.reasoning import empty_reasoning, find_reasoning
+from lmfe_heal.healing.rollback import last_bytes, last_pieces, spell
 from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -65,15 +66,42 @@ class Prompt:
                 f'prefill is "auto", "" or the text that the prompt ends with, not {wanted!r:.80}'
             )
         if wanted == "auto":
+            if parser is not None and parser._reasoning_markers:
+                return find_reasoning(self._marked_text(LOOK_BACK, parser), parser)
             if parser is None or not parser._root_openers:
                 return ""
             return find_prefill(self._last_text(LOOK_BACK), parser)
+        if parser is not None and self._ends_with_markers(wanted, parser):
+            return wanted
         if wanted and not self._ends_with(wanted):
             raise UsageError(
                 f"the prefill must be the end of the prompt, but it ends in {wanted[-40:]!r} "
                 f"and the prompt in {self._last_text(40)[-40:]!r}"
             )
         return wanted
+
+    def prefill_in_chat(self, begun: str, parser: Parser | None) -> str:
+        """The same for "auto" in a chat, where only the template and `begun`, the assistant's, can hold it."""
+        if parser is None or not parser._reasoning_markers:
+            return find_prefill(begun, parser)
+        parser = parser._bound(self.vocabulary.special_tokens, self.vocabulary.eos_token_ids)
+        before = self._marked_text(len(begun.encode()) + LOOK_BACK, parser).removesuffix(begun)
+        return find_reasoning(empty_reasoning(before, parser) + begun, parser)
+
+    def _ends_with_markers(self, text: str, parser: Parser) -> bool:
+        return bool(parser._markers) and self._marked_text(len(_utf8(text, "prefill")), parser).endswith(text)
+
+    def _marked_text(self, size: int, parser: Parser) -> str:
+        """As `_last_text`, but it reaches past the parser's own special tokens, and shows their names."""
+        names = {token: name for name, token in parser._markers.items()}
+        text, end = self._last_text(size), len(self.ids)
+        while len(text) < size:
+            end -= 1 + sum(1 for _ in last_pieces(self.ids[:end], self.vocabulary))
+            if end < 0 or self.ids[end] not in names:
+                break
+            before = last_bytes(self.ids[:end], self.vocabulary, size).decode(errors="replace")
+            text = before + names[self.ids[end]] + text
+        return text
 
     def _ends_with(self, text: str) -> bool:
         if self._last_text(len(_utf8(text, "prefill"))).endswith(text):

@@ -72,6 +72,8 @@ class StateStep(Step):
         tokens = state.tokens(graph.tree, graph.memo)
         if state.can_end():
             tokens += _end_tokens(vocabulary)
+        if state.specials:
+            tokens += (array("i", [vocabulary.special_tokens[name] for name in state.specials]).tobytes(),)
         if not tokens:
             raise DeadEndError(expected=self.expected())
         return tokens
@@ -81,10 +83,16 @@ class StateStep(Step):
         if piece is None:
             if self.state is ANY_TEXT:
                 return self if 0 <= token_id < len(vocabulary) else None
-            return _Ended() if token_id in vocabulary.eos_token_ids and self.state.can_end() else None
-        state = self.state.feed(piece)
+            if token_id in vocabulary.eos_token_ids:
+                return _Ended() if self.state.can_end() else None
+            names = [name for name in self.state.specials if vocabulary.special_tokens[name] == token_id]
+            state = self.state.feed_special(names[0]) if names else None
+        else:
+            state = self.state.feed(piece)
         if state is None:
             return None
+        if state.counts_tokens:
+            state = state.after_token()
         graph = self.graph
         graph.moves += 1
         step = graph.steps.get(state)
@@ -156,5 +164,6 @@ def first_step(parser: Parser, vocabulary: Vocabulary) -> StateStep:
         steps = _first_steps.setdefault(vocabulary, WeakKeyDictionary())
     step = steps.get(parser)
     if step is None or step.graph.moves > MOVES_KEPT:
-        step = steps[parser] = step_for(parser._start(), vocabulary)
+        start = parser._bound(vocabulary.special_tokens, vocabulary.eos_token_ids)._start()
+        step = steps[parser] = step_for(start, vocabulary)
     return step

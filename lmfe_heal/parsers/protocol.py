@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from abc import ABC, abstractmethod
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any, NoReturn
 
 from lmfe_heal.errors import LimitError, PrefillError
@@ -17,12 +18,30 @@ class State:
 
     __slots__ = ()
 
+    specials: Collection[str] = ()
+    """The names of the special tokens that may come next."""
+
+    counts_tokens: bool = False
+    """Whether `after_token` has anything to do."""
+
     def feed(self, data: bytes) -> State | None:
         """The state after `data`, or None if it is rejected."""
         raise NotImplementedError
 
+    def feed_special(self, name: str) -> State | None:
+        """The state after a special token, or None if it is rejected."""
+        return None
+
+    def after_token(self) -> State:
+        """Tells the state that the bytes just fed were the end of a token."""
+        return self
+
     def can_end(self) -> bool:
         return False
+
+    def identity(self) -> Hashable:
+        """Equal only for states that allow the same. Where readings run side by side, such are merged."""
+        return self
 
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
         """Exactly the tokens of `tree` that `feed` accepts."""
@@ -56,6 +75,45 @@ class Parser(ABC):
     def _value(self, text: str) -> Any:
         """What a finished output stands for."""
         return text
+
+    def _bound(self, special_tokens: Mapping[str, int], end_ids: Collection[int]) -> Parser:
+        """The parser for a vocabulary, in which each of its markers is a special token or else is text."""
+        return self
+
+    @property
+    def _markers(self) -> Mapping[str, int]:
+        """The special tokens that a bound parser may write. In an output's text they stand as their names."""
+        return {}
+
+    def _is_whole(self, output: bytes) -> bool:
+        """Whether this is a whole output, of which the user may have written a part."""
+        try:
+            return self._resume(output).can_end()
+        except PrefillError:
+            return False
+
+    @property
+    def _reasoning_markers(self) -> tuple[str, str] | None:
+        """What opens and closes the reasoning, if the output starts with some."""
+        return None
+
+    def _reasoning(self, text: str) -> str | None:
+        """The reasoning in an output, which may be unfinished."""
+        return None
+
+    @property
+    def _answer_parser(self) -> Parser:
+        """The parser of what follows any reasoning."""
+        return self
+
+    def _answer(self, text: str) -> tuple[Parser, str] | None:
+        """That parser and its part of an output, or None if the reasoning goes on."""
+        return self, text
+
+    @property
+    def _tools(self) -> list[dict[str, Any]]:
+        """The definitions of the tools that an output may call, for a chat template."""
+        return []
 
     def matches(self, text: str) -> bool:
         """Whether `text` is a whole output that the masks would allow."""
@@ -104,5 +162,6 @@ def expected_at(state: State) -> str:
         "a non-ASCII character": any(byte >= 0xC0 for byte in allowed),
         "the end of the output": state.can_end(),
     }
+    names += [f"the special token {name}" for name in sorted(state.specials)]
     names += [name for name, present in others.items() if present]
     return " or ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "a byte that can't be shown"

@@ -1,0 +1,29 @@
+"""Finds the block of reasoning that a prompt has begun."""
+
+from __future__ import annotations
+
+import re
+
+from lmfe_heal.healing.prefill import find_prefill
+from lmfe_heal.parsers.protocol import Parser
+
+
+def find_reasoning(text: str, parser: Parser) -> str:
+    """The end of `text` from its last opening marker, if that begins an unfinished output, or ""."""
+    assert parser._reasoning_markers is not None
+    opener, closer = parser._reasoning_markers
+    before, found, block = text.rpartition(opener)
+    # In the middle of a line, a marker with text after it is more likely a mention, as in an instruction.
+    is_mentioned = block.strip() and before.rpartition("\n")[2].strip() and not before.endswith((">", "]"))
+    if not found or is_mentioned:
+        return ""
+    answer = block.partition(closer)[2].lstrip()
+    return opener + block if not answer or find_prefill(answer, parser._answer_parser) == answer else ""
+
+
+def empty_reasoning(text: str, parser: Parser) -> str:
+    """The open or closed block with nothing in it that a chat template ends `text` with, or ""."""
+    assert parser._reasoning_markers is not None
+    opener, closer = map(re.escape, parser._reasoning_markers)
+    block = re.search(rf"{opener}\s*(?:{closer}\s*)?\Z", text)
+    return block[0] if block else ""
