@@ -1,6 +1,7 @@
 """Make a language model write valid JSON or match a regex, even when the prompt stops mid-word."""
 
 from lmfe_heal.errors import (
+    BudgetError,
     CutOffError,
     DeadEndError,
     Error,
@@ -13,18 +14,31 @@ from lmfe_heal.errors import (
     UsageError,
     VocabularyError,
 )
-from lmfe_heal.generation import Result
+from lmfe_heal.generation import Result, TraceStep, Update
 from lmfe_heal.healing import Healed, heal
 from lmfe_heal.masking import Matcher
 from lmfe_heal.masking.logits import apply_bitmask, fill_bitmasks
+from lmfe_heal.parsers.combinators.parsers import (
+    FreeTextParser,
+    RepeatParser,
+    SequenceParser,
+    SpecialToken,
+    StringParser,
+    UnionParser,
+)
+from lmfe_heal.parsers.combinators.thinking import ThinkingParser
 from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.regex.parser import RegexParser
+from lmfe_heal.parsers.tools.calls import ToolCall, ToolReply
+from lmfe_heal.parsers.tools.parser import ToolCallParser
 from lmfe_heal.vocabulary import Vocabulary
 
 __all__ = [
+    "BudgetError",
     "CutOffError",
     "DeadEndError",
     "Error",
+    "FreeTextParser",
     "GenerationError",
     "Healed",
     "JsonSchemaParser",
@@ -33,9 +47,20 @@ __all__ = [
     "PatternError",
     "PrefillError",
     "RegexParser",
+    "RepeatParser",
     "Result",
     "SchemaError",
+    "SequenceParser",
+    "SpecialToken",
+    "StringParser",
+    "ThinkingParser",
     "TokenError",
+    "ToolCall",
+    "ToolCallParser",
+    "ToolReply",
+    "UnionParser",
+    "TraceStep",
+    "Update",
     "UsageError",
     "Vocabulary",
     "VocabularyError",

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 from array import array
+from collections.abc import Hashable
+from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
 from lmfe_heal.errors import DeadEndError
@@ -43,15 +45,24 @@ class Step:
         """What may come next, in words."""
         raise NotImplementedError
 
+    def unrestricted(self) -> StateStep | None:
+        """The step of the parser's own state here, or None once the output has ended."""
+        return None
+
+    def position(self) -> Hashable:
+        """Equal for steps that allow the same."""
+        return self
+
 
 class _Graph:
-    __slots__ = ("memo", "moves", "steps", "tree")
+    __slots__ = ("memo", "moves", "planner", "steps", "tree")
 
     def __init__(self, tree: TokenTree) -> None:
         self.tree = tree
         self.steps: dict[State, StateStep] = {}
         self.memo: Memo = {}
         self.moves = 0
+        self.planner: Any = None
 
 
 class StateStep(Step):
@@ -72,8 +83,10 @@ class StateStep(Step):
         tokens = state.tokens(graph.tree, graph.memo)
         if state.can_end():
             tokens += _end_tokens(vocabulary)
-        if state.specials:
-            tokens += (array("i", [vocabulary.special_tokens[name] for name in state.specials]).tobytes(),)
+        if state.special_names:
+            tokens += (
+                array("i", [vocabulary.special_tokens[name] for name in state.special_names]).tobytes(),
+            )
         if not tokens:
             raise DeadEndError(expected=self.expected())
         return tokens
@@ -85,7 +98,7 @@ class StateStep(Step):
                 return self if 0 <= token_id < len(vocabulary) else None
             if token_id in vocabulary.eos_token_ids:
                 return _Ended() if self.state.can_end() else None
-            names = [name for name in self.state.specials if vocabulary.special_tokens[name] == token_id]
+            names = [name for name in self.state.special_names if vocabulary.special_tokens[name] == token_id]
             state = self.state.feed_special(names[0]) if names else None
         else:
             state = self.state.feed(piece)
@@ -105,6 +118,9 @@ class StateStep(Step):
 
     def expected(self) -> str:
         return expected_at(self.state)
+
+    def unrestricted(self) -> StateStep:
+        return self
 
 
 class _Ended(Step):

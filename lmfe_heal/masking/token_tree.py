@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from array import array
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 from lmfe_heal import kernel
 from lmfe_heal.masking.lengths import Exit, Lengths
+from lmfe_heal.masking.overruns import Followed, Overruns
 from lmfe_heal.masking.store import Store
 from lmfe_heal.parsers import tokens as protocol
 from lmfe_heal.parsers.lexeme import Lexeme
@@ -22,14 +23,17 @@ _walk = metered(kernel.walk)  # One walk may reach exponentially many states of 
 class TokenTree:
     """See `parsers.tokens.TokenTree`."""
 
-    __slots__ = ("_arrays", "_below", "_lengths", "_splits", "_store")
+    __slots__ = ("_arrays", "_below", "_lengths", "_overruns", "_splits", "_store", "groups")
 
     def __init__(self, store: Store, arrays: Callable[[], tuple[kernel.Buffer, kernel.Buffer]]) -> None:
         self._store = store
         self._arrays = arrays
         self._splits: dict[Hashable, Split] = {}
         self._lengths: dict[Lexeme, Lengths] = {}
+        self._overruns: dict[Hashable, Overruns] = {}
         self._below: dict[int, TokenTree] = {}
+        self.groups: dict[Hashable, Tokens] = {}
+        """What `budget.groups` has found."""
 
     def everything(self) -> Tokens:
         return self._store.tokens(bytes(self._arrays()[1]))
@@ -55,6 +59,30 @@ class TokenTree:
             split = Split(self._store, *lengths.within(least, most))
             self._store.keep(self._splits, key, split, split.size())
         return split
+
+    def split_anywhere(
+        self, lexeme: Lexeme, least: int, most: int | None, followers: bytes
+    ) -> tuple[Tokens, TokenTree | None]:
+        split = self.split_within(lexeme, least, most) if least or most is not None else self.split(lexeme)
+        return split.inside, self.overrun(lexeme, least, most, followers, split)
+
+    def overrun(
+        self, lexeme: Lexeme, least: int, most: int | None, followers: bytes, settled: Split | None
+    ) -> TokenTree | None:
+        """The second half of `split_anywhere`, less the tokens inside `settled`."""
+        if 1 not in followers:
+            return None
+        overruns = self._overruns.get((lexeme, followers))
+        if overruns is None:
+            overruns = Overruns(_walk(*self._arrays(), Followed(lexeme, followers, {}), False)[2])
+            self._store.keep(self._overruns, (lexeme, followers), overruns, overruns.size)
+        key = (*overruns.clipped(least, most), settled)
+        rest = overruns.trees.get(key, False)
+        if rest is False:
+            suffixes = overruns.within(*key[:2], settled.inside if settled else (), self._store.words)
+            rest = _residual(self._store, suffixes) if suffixes else None
+            self._store.keep(overruns.trees, key, rest)
+        return cast("TokenTree | None", rest)
 
     def along(
         self, words: tuple[bytes, ...], start: int

@@ -18,7 +18,7 @@ class State:
 
     __slots__ = ()
 
-    specials: Collection[str] = ()
+    special_names: Collection[str] = ()
     """The names of the special tokens that may come next."""
 
     counts_tokens: bool = False
@@ -162,6 +162,6 @@ def expected_at(state: State) -> str:
         "a non-ASCII character": any(byte >= 0xC0 for byte in allowed),
         "the end of the output": state.can_end(),
     }
-    names += [f"the special token {name}" for name in sorted(state.specials)]
+    names += [f"the special token {name}" for name in sorted(state.special_names)]
     names += [name for name, present in others.items() if present]
     return " or ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "a byte that can't be shown"

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 from lmfe_heal.parsers.lexeme import Lexeme
 from lmfe_heal.parsers.protocol import Memo, State
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
@@ -27,6 +29,9 @@ class LexemeState(State):
     def can_end(self) -> bool:
         return self.lexeme.label is not None
 
+    def identity(self) -> Hashable:
+        return self.lexeme
+
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
         return tree.split(self.lexeme).inside
 
@@ -50,6 +55,9 @@ class PendingState(State):
 
     def can_end(self) -> bool:
         return not self.pending and self.then.can_end()
+
+    def identity(self) -> Hashable:
+        return self.pending, self.then
 
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
         if not self.pending:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from lmfe_heal.errors import PatternError, UsageError
@@ -113,6 +114,9 @@ class _CountedState(State):
 
     def can_end(self) -> bool:
         return self.least == 0 and self.lexeme.label is not None
+
+    def identity(self) -> Hashable:
+        return self.lexeme, self.least, self.most
 
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
         return tree.split_within(self.lexeme, self.least, self.most).inside

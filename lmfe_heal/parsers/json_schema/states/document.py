@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Callable
 
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.states import slots
@@ -23,7 +24,9 @@ def start(root: Constraint, style: Style) -> State:
     return RootSlot(root, style).start()
 
 
-def resume(root: Constraint, style: Style, prefill: bytes) -> State:
+def resume(
+    root: Constraint, style: Style, prefill: bytes, start: Callable[[Constraint, Style], State] = start
+) -> State:
     """Reads the prefill leniently, and leaves the rest of the document to `style`."""
     lenient = style.lenient()
     state = start(root, lenient)

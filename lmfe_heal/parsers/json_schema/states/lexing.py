@@ -69,6 +69,9 @@ class Lexing(JsonState):
     def can_end(self) -> bool:
         return self.follow.is_root and isinstance(self.lexeme.label, int)
 
+    def identity(self) -> Hashable:
+        return self.lexeme, id(self.follow)
+
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
         split = tree.split(self.lexeme)
         tokens = split.inside

@@ -103,6 +103,9 @@ class Body(Text):
             return None
         return Body(lexeme, least, most, self.label, self.follow)
 
+    def identity(self) -> Hashable:
+        return self.lexeme, self.least, self.most, self.label, id(self.follow)
+
     def split(self, tree: TokenTree) -> Split:
         if self.least or self.most is not None:
             return tree.split_within(self.lexeme, self.least, self.most)
@@ -138,6 +141,9 @@ class Overlap(Text):
         if len(parts) > 1:
             return self if parts == self.parts else Overlap(parts, self.follow)
         return parts[0] if parts else (read, bits) if read else None
+
+    def identity(self) -> Hashable:
+        return tuple([part.identity() for part in self.parts])
 
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
         tokens: Tokens = ()

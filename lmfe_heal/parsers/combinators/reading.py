@@ -1,0 +1,117 @@
+"""Finds which leaf wrote which part of a text, for values and for prefills.
+
+States keep no history, so that equal ones can share a mask. This does: it runs the readings side by side, in
+order of preference, and of two that meet it keeps the first. So each part takes as much as it can.
+"""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from lmfe_heal.errors import PrefillError, UsageError
+from lmfe_heal.parsers.combinators.choice import any_of
+from lmfe_heal.parsers.combinators.frontier import Frontier
+from lmfe_heal.parsers.combinators.leaves import Leaf
+from lmfe_heal.parsers.combinators.places import Closing, Entry, Finish, Opening, Place
+from lmfe_heal.parsers.protocol import State, expected_at
+
+
+class _Trail(NamedTuple):
+    """The places passed, the last first. Each lasts from its own offset to that of the next."""
+
+    place: Place
+    offset: int
+    earlier: _Trail | None
+
+
+class _Reading(NamedTuple):
+    state: State
+    entry: Entry
+    trail: _Trail
+
+
+class _Reader:
+    def __init__(self, first: Place, *, lenient: bool) -> None:
+        self._lenient = lenient
+        self._first_states: dict[Leaf, State] = {}
+        self.offset = 0
+        self.readings: list[_Reading] = []
+        self.finished: _Trail | None = None
+        self._enter(first, None, Frontier())
+
+    def read(self, data: bytes) -> bool:
+        """Stops before a byte that no reading takes, and says whether there was none."""
+        for offset in range(len(data)):
+            byte = data[offset : offset + 1]
+            moved = [(state, *rest) for old, *rest in self.readings if (state := old.feed(byte))]
+            if not moved:
+                return False
+            self.offset, self.readings, self.finished = offset + 1, [], None
+            frontier = Frontier()
+            for reading in map(_Reading._make, moved):
+                self._keep(reading, frontier)
+                if reading.state.can_end():
+                    self._enter(reading.entry.then, reading.trail, frontier)
+        return True
+
+    def _enter(self, first: Place, earlier: _Trail | None, frontier: Frontier) -> None:
+        pending = [_Trail(first, self.offset, earlier)]
+        while pending:
+            trail = pending.pop()
+            place = trail.place
+            if not frontier.admits(place.path, place.room):
+                continue
+            if isinstance(place, Entry):
+                if place.leaf not in self._first_states:
+                    self._first_states[place.leaf] = place.leaf.alone(lenient=self._lenient)
+                self._keep(_Reading(self._first_states[place.leaf], place, trail), frontier)
+            elif isinstance(place, Finish):
+                self.finished = trail
+            pending += [_Trail(onward, self.offset, trail) for onward in reversed(place.onward())]
+
+    def _keep(self, reading: _Reading, frontier: Frontier) -> None:
+        if frontier.admits((reading.entry.path, reading.state.identity()), reading.entry.room):
+            self.readings.append(reading)
+
+
+def resume(first: Place, prefill: bytes) -> State:
+    """The state after text that the user wrote. Raises `PrefillError`."""
+    reader = _Reader(first, lenient=True)
+    is_read = reader.read(prefill)
+    read = prefill[: reader.offset]
+    readings = [entry.leaf.start(entry.then, read[trail.offset :]) for _, entry, trail in reader.readings]
+    state = any_of([*readings, reader.finished and reader.finished.place])
+    if is_read and state:
+        return state
+    if state is None:  # It stops inside the name of a special token.
+        read = read[: reader.readings[0].trail.offset]
+        state = resume(first, read)
+    offset = len(read.decode(errors="ignore"))
+    raise PrefillError(prefill.decode(errors="replace"), offset=offset, expected=expected_at(state))
+
+
+def value_of(first: Place, text: str) -> Any:
+    data = text.encode()
+    # The strict reading comes first: leniently, a union's earlier part may take what a later part wrote.
+    for lenient in (False, True):
+        reader = _Reader(first, lenient=lenient)
+        if reader.read(data) and reader.finished:
+            return _evaluate(reader.finished, data)
+    raise UsageError(f"{text!r:.80} is not a whole output of this parser, so it has no value")
+
+
+def _evaluate(last: _Trail, data: bytes) -> Any:
+    passed = []
+    while last.earlier:
+        passed.append((last.earlier.place, last.earlier.offset, last.offset))
+        last = last.earlier
+    groups: list[list[Any]] = [[]]
+    for place, start, end in reversed(passed):
+        if isinstance(place, Opening):
+            groups.append([])
+        elif isinstance(place, Closing):
+            value = place.build(groups.pop())
+            groups[-1].append(value)
+        elif isinstance(place, Entry):
+            groups[-1].append(place.leaf.value(data[start:end].decode()))
+    return groups[0][0]
