@@ -80,6 +80,15 @@ class DeadEndError(Error):
         self.expected = expected
 
 
+class BudgetError(Error, ValueError):
+    """No output was found that fits in the token budget."""
+
+    def __init__(self, *, max_tokens: int, needed: int) -> None:
+        super().__init__(f"max_tokens={max_tokens} is too few to finish the output; {needed} are needed")
+        self.max_tokens = max_tokens
+        self.needed = needed
+
+
 class VocabularyError(Error, ValueError):
     """A tokenizer can't be read, or lacks something that the call needs."""
 
@@ -97,7 +106,10 @@ class CutOffError(Error):
 
     def __init__(self, text: str, *, limit: str, value: int) -> None:
         advice = "raise max_tokens" if limit == "max_tokens" else "shorten the prompt or enlarge the context"
-        super().__init__(f"the output was cut off (limit {limit} = {value}), so it has no value; {advice}")
+        super().__init__(
+            f"the output was cut off (limit {limit} = {value}), so it has no value; {advice}, "
+            'or pass on_limit="close" to finish it within the limit'
+        )
         self.text = text
         self.limit = limit
         self.value = value

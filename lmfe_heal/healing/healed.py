@@ -43,9 +43,12 @@ class Healed:
     _branch: Branch | None = field(repr=False)
     """The token sequences that the mode prefers for the pending bytes, or None for any."""
 
-    def matcher(self) -> Matcher:
-        """A new matcher for the pending bytes and then the parser."""
-        return Matcher._starting_at(self._first_step, self._vocabulary)
+    def matcher(self, *, max_tokens: int | None = None) -> Matcher:
+        """A new matcher for the pending bytes and then the parser. `max_tokens` counts the tokens of both."""
+        matcher = Matcher._starting_at(self._first_step, self._vocabulary)
+        if max_tokens is not None:
+            matcher._limit(max_tokens)
+        return matcher
 
     @property
     def _prefill_bytes(self) -> bytes:

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
+
 import numpy as np
 
 from lmfe_heal.healing.branches import Branch, Ids, as_ids
@@ -80,6 +82,13 @@ class BranchStep(Step):
         if vocabulary._piece(token_id) is None or token_id not in self.branch.leaves:
             return None
         return self.plain.find_move(token_id, vocabulary)
+
+    def unrestricted(self) -> StateStep:
+        return self.plain
+
+    def position(self) -> Hashable:
+        assert isinstance(self.plain.state, PendingState)
+        return self.branch, self.plain.state.then
 
     def can_end(self) -> bool:
         return False

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import operator
+from collections.abc import Iterable
 from typing import Any, SupportsIndex
 
 import numpy as np
@@ -10,7 +11,10 @@ from numpy import ndarray
 
 from lmfe_heal.errors import TokenError, UsageError
 from lmfe_heal.kernel import fill
+from lmfe_heal.masking.budget.steps import BudgetStep, free_steps
+from lmfe_heal.masking.forcing import forced_tokens
 from lmfe_heal.masking.steps import Step, first_step, word_count
+from lmfe_heal.parsers.places import place_of
 from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -18,11 +22,18 @@ _History = tuple[Step, "_History"] | None
 
 
 class Matcher:
-    """Follows one sequence through a parser. It is cheap: make one for each sequence."""
+    """Follows one sequence through a parser. It is cheap: make one for each sequence.
 
-    __slots__ = ("_history", "_step", "_vocabulary", "_words")
+    With `max_tokens`, it allows only tokens after which the output can still be finished in the tokens
+    left. The end token is not counted. A budget that is too small raises `BudgetError`.
+    """
 
-    def __init__(self, parser: Parser, vocabulary: Vocabulary) -> None:
+    __slots__ = ("_free", "_history", "_step", "_then_left", "_vocabulary", "_words")
+
+    _free: int
+    _then_left: int
+
+    def __init__(self, parser: Parser, vocabulary: Vocabulary, *, max_tokens: int | None = None) -> None:
         if not isinstance(parser, Parser):
             raise UsageError(
                 f"expected a parser, such as JsonSchemaParser(schema), not {type(parser).__name__}"
@@ -32,6 +43,8 @@ class Matcher:
                 f"expected a Vocabulary, such as Vocabulary.from_tokenizer(tokenizer), not {type(vocabulary).__name__}"
             )
         self._begin(first_step(parser, vocabulary), vocabulary)
+        if max_tokens is not None:
+            self._limit(max_tokens)
 
     @classmethod
     def _starting_at(cls, step: Step, vocabulary: Vocabulary) -> Matcher:
@@ -44,6 +57,18 @@ class Matcher:
         self._history: _History = None
         self._vocabulary = vocabulary
         self._words = word_count(vocabulary)
+
+    def _limit(self, max_tokens: int) -> None:
+        if isinstance(max_tokens, bool) or not isinstance(max_tokens, SupportsIndex) or int(max_tokens) < 0:
+            raise UsageError(f"max_tokens must be a whole number, zero or more, not {max_tokens!r}")
+        left = operator.index(max_tokens)
+        # A class of its own does the counting, so that a matcher with no budget pays nothing for it.
+        free = free_steps(self._step, left, self._vocabulary) if type(self) is Matcher else 0
+        if free:
+            self.__class__ = _CountingMatcher
+            self._free, self._then_left = free, left - free
+        else:
+            self._step = BudgetStep.first(self._step, left, self._vocabulary)
 
     def fill_bitmask(self, row: Any) -> None:
         """Writes the allowed tokens into an int32 NumPy or torch row: token t is bit t % 32 of word t // 32.
@@ -86,6 +111,50 @@ class Matcher:
         self._history = (step, self._history)
         self._step = following
 
+    def forced_tokens(self) -> list[int]:
+        """The tokens that must come next, as the tokenizer would split their text. It does not advance.
+
+        A last token that could still merge with what follows is held back, and so is the end token.
+        """
+        return forced_tokens(self._step, self._vocabulary)
+
+    def fill_draft_bitmasks(self, draft: Iterable[SupportsIndex], bitmask: Any) -> int:
+        """Fills row i with the mask after the first i draft tokens, and gives how many of them are allowed.
+
+        `bitmask` has a row more than there are tokens. The rows after a token that is not allowed repeat the
+        last true one, so that none is empty. It does not advance.
+        """
+        tokens = list(draft)
+        if getattr(bitmask, "ndim", None) != 2 or len(bitmask) != len(tokens) + 1:
+            found = tuple(bitmask.shape) if hasattr(bitmask, "shape") else type(bitmask).__name__
+            raise UsageError(
+                f"{len(tokens)} draft tokens need a bitmask of {len(tokens) + 1} rows, not {found}"
+            )
+        ahead = self.copy()
+        ahead.fill_bitmask(bitmask[0])
+        for count, token in enumerate(tokens):
+            try:
+                ahead.advance(token)
+            except TokenError:
+                for row in bitmask[count + 1 :]:
+                    ahead.fill_bitmask(row)
+                return count
+            ahead.fill_bitmask(bitmask[count + 1])
+        return len(tokens)
+
+    def _is_narrowed(self) -> bool:
+        """Whether a budget takes tokens out of the present mask."""
+        return isinstance(self._step, BudgetStep) and self._step.is_narrowed(self._vocabulary)
+
+    def _without_budget(self) -> Matcher:
+        step = self._step
+        return Matcher._starting_at(step.inner if isinstance(step, BudgetStep) else step, self._vocabulary)
+
+    def _place(self) -> str:
+        """Where in the schema the output stands, such as `$.people[*].name`."""
+        plain = self._step.unrestricted()
+        return "" if plain is None else place_of(plain.state)
+
     def can_end(self) -> bool:
         """Whether the output so far is whole, so that an end token is allowed."""
         return self._step.can_end()
@@ -108,3 +177,45 @@ class Matcher:
                 raise UsageError(f"can't roll back {count} tokens: the matcher has taken {taken}")
             step, history = history
         self._step, self._history = step, history
+
+
+class _CountingMatcher(Matcher):
+    """Takes `_free` plain steps, and then sees whether the budget that is `_then_left` is still ample."""
+
+    __slots__ = ()
+
+    def advance(self, token_id: SupportsIndex) -> None:
+        # The body of `Matcher.advance` is repeated, as a call to it would add a fifth to a step.
+        if type(token_id) is not int:
+            token_id = operator.index(token_id)
+        step = self._step
+        following = step.moves.get(token_id)
+        if following is None:
+            following = step.find_move(token_id, self._vocabulary)
+            if following is None:
+                raise TokenError(token_id, piece=self._vocabulary._piece(token_id), expected=step.expected())
+            step.moves[token_id] = following
+        if self._free > 1:
+            self._free -= 1
+        else:
+            following = self._review(following)
+        self._history = (step, self._history)
+        self._step = following
+
+    def _review(self, step: Step) -> Step:
+        left, free = self._then_left, 1
+        if not isinstance(step, BudgetStep) and not (free := free_steps(step, left, self._vocabulary)):
+            step, free = BudgetStep.first(step, left, self._vocabulary), 1
+        self._free, self._then_left = free, left - free
+        return step
+
+    def copy(self) -> Matcher:
+        twin = super().copy()
+        twin._free, twin._then_left = self._free, self._then_left
+        return twin
+
+    __copy__ = copy
+
+    def rollback(self, count: int) -> None:
+        super().rollback(count)
+        self._free, self._then_left = 1, self._then_left + self._free + count - 1

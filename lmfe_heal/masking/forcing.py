@@ -1,0 +1,116 @@
+"""The tokens that a constraint leaves no choice about."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from functools import cache
+from itertools import accumulate
+
+from lmfe_heal.errors import Error
+from lmfe_heal.masking.budget.groups import ids_in
+from lmfe_heal.masking.budget.spelling import traits_of
+from lmfe_heal.masking.steps import StateStep, Step, step_for, word_count
+from lmfe_heal.parsers.protocol import Memo, State
+from lmfe_heal.parsers.states import ANY_TEXT
+from lmfe_heal.vocabulary import Vocabulary
+
+MOST_FORCED = 1024
+"""The bytes, and the tokens, that one call looks ahead."""
+
+_LEADS = ("", "\n", "\n\n0")
+"""What is put before a text until the tokenizer starts a token at it, and adds no space of its own."""
+
+
+def forced_tokens(step: Step, vocabulary: Vocabulary) -> list[int]:
+    forced: list[int] = []
+    while len(forced) < MOST_FORCED:
+        before = len(forced)
+        for token in _proposals(step, vocabulary):
+            following = step.moves.get(token) or step.find_move(token, vocabulary)
+            if following is None:  # A budget or a healing mode forbids the usual split.
+                break
+            step.moves[token] = following
+            step = following
+            forced.append(token)
+        if len(forced) == before and (token_left := _only_token(step, vocabulary)):
+            forced.append(token_left[0])
+            step = token_left[1]
+        if len(forced) == before:
+            break
+    return forced
+
+
+def _only_token(step: Step, vocabulary: Vocabulary) -> tuple[int, Step] | None:
+    if step.can_end():
+        return None
+    if step.tokens is None:
+        step.tokens = step.find_tokens(vocabulary)
+    allowed = ids_in(step.tokens, word_count(vocabulary))
+    following = step.find_move(int(allowed[0]), vocabulary) if allowed.size == 1 else None
+    return following and (int(allowed[0]), following)
+
+
+def _proposals(step: Step, vocabulary: Vocabulary) -> list[int]:
+    plain = step.unrestricted()
+    if plain is None:
+        return []
+    text, state = _forced_text(plain.state)
+    if not text:
+        return []
+    settled = _settled(text, state, plain, vocabulary)
+    tokens = _split(text, vocabulary)
+    ends = accumulate([len(vocabulary._piece(token) or b"") for token in tokens])
+    return [token for token, end in zip(tokens, ends, strict=True) if end <= settled]
+
+
+@cache
+def _bytes() -> Vocabulary:
+    return Vocabulary([bytes((byte,)) for byte in range(256)], eos_token_ids=[])
+
+
+def _forced_text(state: State) -> tuple[bytes, State]:
+    """The bytes that must come next, and the state after them."""
+    tree, text = step_for(ANY_TEXT, _bytes()).graph.tree, bytearray()
+    memo: Memo = {}
+    while len(text) < MOST_FORCED and not state.can_end() and not state.special_names:
+        allowed = ids_in(state.tokens(tree, memo), 8)
+        following = state.feed(bytes(allowed.tolist())) if allowed.size == 1 else None
+        if following is None:
+            break
+        text.append(allowed[0])
+        state = following
+    return bytes(text), state
+
+
+def _settled(text: bytes, after: State, plain: StateStep, vocabulary: Vocabulary) -> int:
+    """The first offset from which an allowed token reaches past the text. What lies before it can't merge on."""
+    graph = plain.graph
+    for offset in range(max(0, len(text) - traits_of(vocabulary).longest_piece), len(text)):
+        for _, rest in graph.tree.along((text,), offset)[1]:
+            if after.tokens(rest, graph.memo):
+                return offset
+    return len(text)
+
+
+def _split(text: bytes, vocabulary: Vocabulary) -> list[int]:
+    """The tokenizer's own split of as much of the text as it can spell, or else the longest tokens first."""
+    whole = text.decode(errors="ignore")
+    if vocabulary._encoder is not None and whole and text.startswith(whole.encode()):
+        for lead in _LEADS:
+            try:
+                tokens = vocabulary._encoder.encode(lead + whole)
+            except Error:  # The tokenizer's library is not installed, and its pieces are all that is known.
+                break
+            pieces = [vocabulary._piece(token) or b"\xff" for token in tokens]
+            sizes = list(accumulate(map(len, reversed(pieces))))
+            if (size := len(whole.encode())) in sizes:
+                count = sizes.index(size) + 1
+                if b"".join(pieces[-count:]) == text[:size]:
+                    return tokens[-count:]
+    return list(_longest_first(text, vocabulary))
+
+
+def _longest_first(text: bytes, vocabulary: Vocabulary) -> Iterator[int]:
+    while text and (tokens := vocabulary._tree.prefixes_of(text)):
+        yield tokens[-1]
+        text = text[len(vocabulary._piece(tokens[-1]) or b"") :]

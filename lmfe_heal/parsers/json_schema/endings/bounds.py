@@ -1,0 +1,201 @@
+"""A bound on the bytes that finish a document from anywhere in it. While a budget is above it, no step is checked.
+
+One pass over the schema finds it. The pass goes by *stacks*: the constraints that may hold together at one
+position. Whichever of them do, a value needs no more members than all of them ask for.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Sequence
+from itertools import combinations
+from typing import Any, NamedTuple
+
+from lmfe_heal.errors import LimitError
+from lmfe_heal.parsers.endings import most_needed
+from lmfe_heal.parsers.json_schema.endings.places import slots_around
+from lmfe_heal.parsers.json_schema.endings.values import quoted, shortest
+from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint
+from lmfe_heal.parsers.json_schema.logic.formulas import Either, shapes_in
+from lmfe_heal.parsers.json_schema.logic.number_shapes import NumberShape
+from lmfe_heal.parsers.json_schema.logic.numbers import Numbers
+from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, unused_keys
+from lmfe_heal.parsers.json_schema.logic.strings import Strings
+from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, NUMBER, OBJECT, STRING
+from lmfe_heal.parsers.json_schema.states.lexing import JsonState, _End
+from lmfe_heal.parsers.regex.endings import UNFINISHED_CHAR, longest_ending
+from lmfe_heal.parsers.regex.language import ANY, all_of
+
+_STACKS_SURVEYED = 5000
+_PATTERNS_CROSSED = 4
+_TO_DIFFER = 8
+"""Bytes that a key or a scalar may need so as to equal no earlier one."""
+
+_ANY_SCALAR = UNFINISHED_CHAR + _TO_DIFFER + 2
+
+_Stack = frozenset[Constraint]
+
+
+class _Sizes(NamedTuple):
+    whole: float
+    """The most that is written for a value that has not been begun."""
+    rest: float
+    """The most that is written for one that has."""
+
+
+_ANY_VALUE = _Sizes(5, _ANY_SCALAR + 4)
+"""Its closing brackets are counted apart, by depth."""
+
+
+class _Survey:
+    def __init__(self, root: Constraint, fills_all: bool) -> None:
+        self._fills_all = fills_all
+        self._sizes: dict[_Stack, _Sizes | None] = {}
+        self._is_recursive = False
+        self._scalar = self._level = _ANY_VALUE.rest
+        try:
+            rest = self._measure(_stack([root])).rest
+        except (LimitError, RecursionError):
+            rest, self._is_recursive = math.inf, False
+        self.base = 2 * (self._scalar + self._level) if self._is_recursive else rest
+        self.per_level = self._level if self._is_recursive else 1
+
+    def _measure(self, stack: _Stack) -> _Sizes:
+        if not stack:
+            return _ANY_VALUE
+        if stack in self._sizes:
+            sizes = self._sizes[stack]
+            self._is_recursive |= sizes is None
+            return sizes or _Sizes(math.inf, 0)
+        if len(self._sizes) > _STACKS_SURVEYED:
+            raise LimitError("the schema is too large to survey", limit="stacks", value=_STACKS_SURVEYED)
+        self._sizes[stack] = None
+        scalar = max(5, _string_size(_forms(stack, STRING)), _number_size(_forms(stack, NUMBER)))
+        self._scalar = max(self._scalar, scalar + _ANY_SCALAR)
+        found = [_Sizes(scalar, scalar + _ANY_SCALAR), _ANY_VALUE]
+        found += map(self._array, _groups(_forms(stack, ARRAY)))
+        found += map(self._object, _groups(_forms(stack, OBJECT)))
+        sizes = self._sizes[stack] = _Sizes(*map(max, zip(*found, strict=True)))
+        return sizes
+
+    def _member(self, constraints: Iterable[Constraint], must_differ: bool) -> _Sizes:
+        listed = list(constraints)
+        stack = _stack(listed)
+        if not stack and ALWAYS not in listed:
+            return _Sizes(0, 0)
+        whole, rest = self._measure(stack)
+        if must_differ:
+            return _Sizes(whole + rest + _TO_DIFFER, 2 * rest)
+        if len(stack) == 1 and not self._fills_all:
+            (only,) = stack
+            whole = max(1, len(shortest(only))) if only.is_satisfiable() else _ANY_VALUE.whole
+        return _Sizes(whole, rest)
+
+    def _array(self, shapes: Sequence[ArrayShape]) -> _Sizes:
+        if any(shape.repeats for shape in shapes):
+            self._level = math.inf  # It may have to repeat an item of any length.
+            return _Sizes(math.inf, math.inf)
+        counters = [counter for shape in shapes for counter in shape.counters]
+        must_differ = any(shape.compares_values for shape in shapes)
+        items = [
+            self._member([*[s.item(index) for s in shapes], *[c.constraint for c in counters]], must_differ)
+            for index in range(max([shape.horizon() for shape in shapes]) + 1)
+        ]
+        count = max([shape.least for shape in shapes]) + sum([c.start + c.least for c in counters])
+        count += sum([len(rival) + 1 for shape in shapes for rival in shape.excluded])
+        largest = 1 + max([item.whole for item in items])
+        return self._container(count * largest if count else 0, [(0, item) for item in items])
+
+    def _object(self, shapes: Sequence[ObjectShape]) -> _Sizes:
+        names = {key: len(quoted(key)) + 2 for shape in shapes for key in shape.names if key.isprintable()}
+        names.update({k: 6 * len(k) + 4 for shape in shapes for k in shape.names if not k.isprintable()})
+        keys: dict[str, float] = dict(names)
+        for region in regions(tuple(dict.fromkeys([p for shape in shapes for p in shape.patterns]))):
+            for key in unused_keys(region, names, NOTHING_WRITTEN):
+                keys[key] = longest_ending(region) + _TO_DIFFER + 4
+                break
+        somes = [some.constraint for shape in shapes for some in shape.somes]
+        rivals = sum([len(shape.excluded) for shape in shapes])
+        members = {
+            key: (size, self._member([*[shape.value(key) for shape in shapes], *somes], rivals > 0))
+            for key, size in keys.items()
+        }
+        needed = {key for shape in shapes for key in shape.required}
+        if self._fills_all:
+            needed.update([key for shape in shapes for key in shape.declared or ()])
+        total = sum([members[key][0] + members[key][1].whole for key in needed])
+        if count := max([shape.least for shape in shapes]) + len(somes) + rivals:
+            total += count * max([size + value.whole for size, value in members.values()], default=0)
+        return self._container(total, list(members.values()))
+
+    def _container(self, needed: float, members: list[tuple[float, _Sizes]]) -> _Sizes:
+        """`members` are the sizes of each key and of its value."""
+        whole = 2 + needed
+        level = whole + UNFINISHED_CHAR + max([key for key, _ in members], default=0)
+        self._level = max(self._level, level)
+        return _Sizes(
+            whole, whole + max([key + UNFINISHED_CHAR + value.rest for key, value in members], default=0)
+        )
+
+
+def _stack(constraints: Iterable[Constraint]) -> _Stack:
+    return frozenset(constraints) - {ALWAYS, NEVER}
+
+
+def _forms(stack: _Stack, kind: int) -> list[Any]:
+    forms = [constraint.form(kind) for constraint in stack if kind & constraint.possible_kinds()]
+    return [form for form in forms if not isinstance(form, bool)]
+
+
+def _groups(forms: list[Any]) -> list[Any]:
+    """Shapes that may have to hold together. The options of one choice never do."""
+    if len(forms) == 1 and isinstance(forms[0], Either):
+        return [shapes_in(option) for option in forms[0].options]
+    return [[shape for form in forms for shape in shapes_in(form)]] if forms else []
+
+
+def _string_size(sets: list[Strings]) -> float:
+    words = [word for strings in sets for word in strings.words]
+    size: float = max(
+        [len(word) + 2 if word.isalnum() and word.isascii() else len(ascii(word)) * 2 for word in words],
+        default=0,
+    )
+    least = max([shape.least for strings in sets for shape in strings.shapes], default=0)
+    patterns = [found for strings in sets if (found := {s.language for s in strings.shapes} - {ANY})]
+    languages = set().union(*patterns)
+    if len(patterns) > 1 and len(languages) > 1:
+        if len(languages) > _PATTERNS_CROSSED:
+            return math.inf
+        sizes = range(2, len(languages) + 1)
+        languages |= {all_of(some) for count in sizes for some in combinations(languages, count)}
+    return max(size, 2 + max([least, *[longest_ending(language, least) for language in languages]]))
+
+
+def _number_size(sets: list[Numbers]) -> int:
+    return sum([max(map(_digits, numbers.shapes), default=0) for numbers in sets])
+
+
+def _digits(shape: NumberShape) -> int:
+    """Enough to reach an end and scale to it. A step can leave the search as many digits as there is room for."""
+    if any(step.numerator > 10 for step in (shape.step, *shape.non_steps) if step):
+        return 2 * shape.digits_needed + 8
+    orders = [] if shape.is_float else [order for _, order in shape.ends if order <= shape.digits_needed]
+    return 8 + max([0, *orders, *[len(digits) for digits, _ in shape.ends]])
+
+
+@most_needed.register
+def _(state: JsonState, openers: int) -> float:
+    slots = slots_around(state.follow)
+    root = slots[-1]
+    (constraint,), fills_all = root.wanted, root.style.current().require_all_keys
+    survey: _Survey | None = constraint.derived.get((_Survey, fills_all))
+    if survey is None:
+        survey = constraint.derived[_Survey, fills_all] = _Survey(constraint, fills_all)
+    after = root[1]
+    return survey.base + survey.per_level * (len(slots) + openers) + most_needed(after, openers)
+
+
+@most_needed.register
+def _(state: _End, openers: int) -> float:
+    return 0

@@ -1,0 +1,170 @@
+"""The next move towards the end of a document, between its values and inside its numbers.
+
+The logic only proposes. Each proposal is read by the real states, so an ending is always one that the
+masks allow, under any options.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Iterable
+from functools import lru_cache
+
+from lmfe_heal.parsers.endings import Way, ending_too_long, fed, ways_to_end
+from lmfe_heal.parsers.json_schema.endings.containers import (
+    OpenObject,
+    is_searching,
+    owner_of,
+    plans,
+    wanted_keys,
+)
+from lmfe_heal.parsers.json_schema.endings.texts import text_ways
+from lmfe_heal.parsers.json_schema.endings.values import (
+    TOO_LONG,
+    Members,
+    number_ending,
+    quoted,
+    shortest,
+    shortest_of_kind,
+    size_of,
+)
+from lmfe_heal.parsers.json_schema.logic.values import KINDS
+from lmfe_heal.parsers.json_schema.states import gaps
+from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState, KeptNumber, Lexing
+from lmfe_heal.parsers.json_schema.states.slots import Slot
+from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.regex.lexemes import TextLexeme
+
+_Exits = tuple[tuple[Hashable, bytes], ...]
+"""Each label that a gap can still end with, and the bytes to it."""
+
+
+class _InGap(State):
+    """Stands for all the states of a gap that differ only in their whitespace, so that they share one ending."""
+
+    __slots__ = ("exits", "follow")
+
+    def __init__(self, exits: _Exits, follow: Follow) -> None:
+        self.exits = exits
+        self.follow = follow
+
+    def __hash__(self) -> int:
+        return hash((self.exits, id(self.follow)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _InGap) and self.follow is other.follow and self.exits == other.exits
+
+
+@lru_cache(maxsize=4096)
+def _exits(gap: Lexeme) -> _Exits:
+    found: dict[Hashable, bytes] = {gap.label: b""} if gap.label else {}
+    classes, targets = gap.row()
+    for byte in b',:"[]{}aeflnrstu':
+        if (target := targets[classes[byte]]) is not None:
+            found.update({label: bytes((byte,)) + text for label, text in _exits(target)})
+    return tuple(found.items())
+
+
+@ways_to_end.register
+def _(state: Lexing) -> Iterable[Way]:
+    if isinstance(state.lexeme, TextLexeme):
+        return text_ways(state)
+    if isinstance(state.lexeme, gaps._Gap):
+        return [(b"", _InGap(_exits(state.lexeme), state.follow))]
+    return [_number_way(state)]
+
+
+@ways_to_end.register
+def _(state: KeptNumber) -> Iterable[Way]:
+    return [_number_way(state)]
+
+
+def _number_way(state: Lexing | KeptNumber) -> tuple[bytes, State]:
+    text, last = number_ending(state.lexeme)
+    return text, state._after(last, text) if isinstance(state, KeptNumber) else state.follow[last.label]
+
+
+@ways_to_end.register
+def _(state: _InGap) -> Iterable[Way]:
+    exits, follow = dict(state.exits), state.follow
+    for closer in "]}":
+        if closer in exits:
+            return [(exits[closer], follow[closer])]
+    if isinstance(follow, Slot):
+        return [_value_way(exits, follow)]
+    assert isinstance(follow, OpenObject)
+    for key in wanted_keys(follow):
+        if following := fed(follow['"'], quoted(key)[1:]):
+            return [(exits['"'] + quoted(key)[1:], following)]
+    return [(exits['"'], follow['"'])]
+
+
+def _value_way(exits: dict[Hashable, bytes], slot: Slot) -> Way:
+    """A whole value, since only all of it can show that it suits the case it was chosen for."""
+    if len(slot.wanted) == 1 and (way := _whole_value(shortest(slot.wanted[0]), exits, slot)):
+        return way
+    kinds = [kind for kind in KINDS if gaps.OPENERS[kind] in exits]
+    cases = [
+        sorted([shortest_of_kind(wanted, kind) for kind in kinds if kind & wanted.allowed_kinds()], key=len)
+        for wanted in slot.wanted
+    ]
+    ways: dict[bytes, State] = {}
+    refused = []
+    for texts in filter(None, cases):
+        if way := next(filter(None, (_whole_value(text, exits, slot) for text in texts)), None):
+            ways[way[0]] = way[1]
+        else:
+            refused.append(texts[0])
+    counts_first = is_searching(slot)
+    if ways:
+        best = min(ways.items(), key=lambda way: _rank(*way, counts_first))
+        if not (refused and counts_first and _stalls(slot, best[1])):
+            return best
+    return _start_of_value(min(refused, key=len), exits, slot)
+
+
+def _rest(following: State) -> Members:
+    found = plans(following.follow) if isinstance(following, JsonState) else []
+    return found[0] if found else []
+
+
+def _rank(text: bytes, following: State, counts_first: bool) -> tuple[int, int]:
+    rest = _rest(following)
+    return len(rest) if counts_first else 0, len(text) + size_of(rest)
+
+
+def _stalls(slot: Slot, following: State) -> bool:
+    """Whether the container needs as many members after this one as it did before."""
+    return len(_rest(following)) >= max(1, len(plans(owner_of(slot))[0]))
+
+
+def _opened(text: bytes) -> tuple[str, bytes]:
+    """The label of a value's opener, and the rest of the value."""
+    if text is TOO_LONG:
+        return "", b""
+    if text[:1] in b'"[{':
+        return text[:1].decode(), text[1:]
+    return (text.decode(), b"") if text.isalpha() else (gaps.NUMBER, text)
+
+
+def _whole_value(text: bytes, exits: dict[Hashable, bytes], slot: Slot) -> tuple[bytes, State] | None:
+    label, rest = _opened(text)
+    following = fed(slot[label], rest) if label in exits else None
+    if following is None:
+        return None
+    if label == gaps.NUMBER:
+        assert isinstance(following, Lexing | KeptNumber)
+        more, following = _number_way(following)
+        rest += more
+    return exits[label] + rest, following
+
+
+def _start_of_value(text: bytes, exits: dict[Hashable, bytes], slot: Slot) -> Way:
+    """As much of a value as the options allow. They may ask for more keys, or for another order."""
+    if text is TOO_LONG:
+        raise ending_too_long()
+    label, rest = _opened(text)
+    state, read = slot[label], 0
+    while read < len(rest) and (following := state.feed(rest[read : read + 1])):
+        state, read = following, read + 1
+    return exits[label] + rest[:read], state
