@@ -5,17 +5,17 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from time import monotonic
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 import typer
 
 from lmfe_heal.cli.timing.engines import ENGINES, OURS
-from perf import conformance, filters, logits, maskbench, report, scaling, startup, throughput, walks
+from perf import budget, conformance, filters, logits, maskbench, report, scaling, startup, throughput, walks
 from perf import options as o
 from perf.corpus import Sample
 from perf.corpus import read as read_corpus
 from perf.plans import PLANS, SHORT, STEPPING
-from perf.replay import PASS
+from perf.replay import PASS, REFUSED
 from perf.results import load, save
 from perf.tables import duration, failures_by_cause
 from perf.vocabularies import sources
@@ -198,6 +198,28 @@ def run_walks(
     run = load(results / "walks.jsonl")
     print(walks.report(run))
     _show_failures(run.records, examples)
+
+
+@app.command("budget")
+def run_budget(
+    part: Literal["start", "replay", "sample", "cost"],
+    corpus: o.Corpus,
+    vocabularies: o.Vocabularies,
+    ample: Annotated[int, typer.Option(help="For cost: the tokens given beyond the instance's own.")] = 4096,
+    every: o.Every = 1,
+    names: o.Names = None,
+    timeout: o.Timeout = 20,
+    examples: o.Examples = 5,
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Start, replay or sample under an instance's length plus 8, or time an ample budget beside none."""
+    entries = read_corpus(corpus, Sample(every, names=tuple(names or ())))
+    path = results / f"budget-{part}.jsonl"
+    records = budget.measure_all(entries, vocabularies, part=part, ample=ample, timeout=timeout)
+    save(path, {"part": part, "ample": ample}, records)
+    run = load(path)
+    print(budget.report(run))
+    _show_failures([record for record in run.records if record["outcome"] != REFUSED], examples)
 
 
 def _show_failures(records: list[dict[str, Any]], examples: int) -> None:
