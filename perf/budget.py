@@ -120,7 +120,7 @@ def report(run: Run) -> str:
     tables = [markdown(["schemas", *counts], [[len(records), *counts.values()]])]
     passed = [record for record in records if record["outcome"] == PASS]
     if times := [time for record in passed for time in record.get("steps", ())]:
-        spread = [duration(float(np.percentile(times, rank))) for rank in (50, 90, 99)]
+        spread = [duration(1e9 * float(np.percentile(times, rank))) for rank in (50, 90, 99)]
         tables.append(markdown(["step p50", "p90", "p99"], [spread]))
     if passed and run.settings["part"] == "cost":
         rows = []

@@ -53,12 +53,15 @@ class _Survey:
         self._fills_all = fills_all
         self._sizes: dict[_Stack, _Sizes | None] = {}
         self._is_recursive = False
-        self._scalar = self._level = _ANY_VALUE.rest
+        self._scalar = self._key = _ANY_VALUE.rest
+        self._level = 1.0
         try:
             rest = self._measure(_stack([root])).rest
         except (LimitError, RecursionError):
             rest, self._is_recursive = math.inf, False
-        self.base = 2 * (self._scalar + self._level) if self._is_recursive else rest
+        # Where there is no deepest value, each open container is counted as the dearest of all.
+        innermost = self._scalar + self._key + self._level
+        self.base = 2 * innermost if self._is_recursive else rest
         self.per_level = self._level if self._is_recursive else 1
 
     def _measure(self, stack: _Stack) -> _Sizes:
@@ -132,8 +135,8 @@ class _Survey:
     def _container(self, needed: float, members: list[tuple[float, _Sizes]]) -> _Sizes:
         """`members` are the sizes of each key and of its value."""
         whole = 2 + needed
-        level = whole + UNFINISHED_CHAR + max([key for key, _ in members], default=0)
-        self._level = max(self._level, level)
+        self._level = max(self._level, whole)
+        self._key = max([self._key, *[key + UNFINISHED_CHAR for key, _ in members]])
         return _Sizes(
             whole, whole + max([key + UNFINISHED_CHAR + value.rest for key, value in members], default=0)
         )

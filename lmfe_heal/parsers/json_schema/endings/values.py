@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable
 from functools import lru_cache
+from json.encoder import encode_basestring
 
 from lmfe_heal.parsers.endings import MAX_ENDING, paths
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
@@ -41,7 +42,7 @@ _Open = tuple[Formula, ...]
 
 
 def quoted(text: str) -> bytes:
-    return json.dumps(text, ensure_ascii=False).encode()
+    return encode_basestring(text).encode()
 
 
 @lru_cache(maxsize=4096)

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from functools import lru_cache
+from weakref import WeakKeyDictionary
 
 from lmfe_heal.parsers.endings import Way, ending_too_long, fed, ways_to_end
 from lmfe_heal.parsers.json_schema.endings.containers import (
@@ -30,7 +31,9 @@ from lmfe_heal.parsers.json_schema.endings.values import (
 from lmfe_heal.parsers.json_schema.logic.values import KINDS
 from lmfe_heal.parsers.json_schema.states import gaps
 from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState, KeptNumber, Lexing
-from lmfe_heal.parsers.json_schema.states.slots import Slot
+from lmfe_heal.parsers.json_schema.states.plain_objects import Menu, _PlainObject
+from lmfe_heal.parsers.json_schema.states.slots import RootSlot, Slot
+from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.lexeme import Lexeme
 from lmfe_heal.parsers.protocol import State
 from lmfe_heal.parsers.regex.lexemes import TextLexeme
@@ -93,10 +96,35 @@ def _(state: _InGap) -> Iterable[Way]:
     if isinstance(follow, Slot):
         return [_value_way(exits, follow)]
     assert isinstance(follow, OpenObject)
+    if isinstance(follow, _PlainObject) and (rest := _required_members(follow)):
+        return [(exits['"'] + rest[1:] + b"}", follow.outer[follow.outcome])]
     for key in wanted_keys(follow):
         if following := fed(follow['"'], quoted(key)[1:]):
             return [(exits['"'] + quoted(key)[1:], following)]
     return [(exits['"'], follow['"'])]
+
+
+def _required_members(follow: _PlainObject) -> bytes:
+    """All that a plain object needs, if that is its required keys. It saves making the states on the way."""
+    shape, style = follow.menu.shape, follow.outer.style.current()
+    if shape.least > len(shape.required):
+        return b""
+    texts = _member_texts(follow.menu, style)
+    return b",".join([text for key, text in texts.items() if key not in follow.keys_so_far])
+
+
+def _member_texts(menu: Menu, style: Style) -> dict[str, bytes]:
+    """Empty unless each value is allowed as it stands. In a plain object that does not depend on the others."""
+    texts = _texts_by_menu.get(menu)
+    if texts is None:
+        values = {key: menu.shape.value(key) for key in sorted(menu.shape.required)}
+        are_allowed = all(fed(RootSlot(value, style).start(), shortest(value)) for value in values.values())
+        texts = {key: b"%b:%b" % (quoted(key), shortest(value)) for key, value in values.items()}
+        texts = _texts_by_menu[menu] = texts if are_allowed else {}
+    return texts
+
+
+_texts_by_menu: WeakKeyDictionary[Menu, dict[str, bytes]] = WeakKeyDictionary()
 
 
 def _value_way(exits: dict[Hashable, bytes], slot: Slot) -> Way:
