@@ -2,7 +2,7 @@ import pytest
 
 from tests.support import sources
 
-pytest.register_assert_rewrite("integrations.conformance")
+pytest.register_assert_rewrite("integrations.conformance", "integrations.conformance_extraction")
 
 
 @pytest.fixture(scope="session")

@@ -39,7 +39,9 @@ def _measure(name: str, pairs: int, tokens: int) -> list[dict[str, float]]:
             raise RuntimeError("the free run stopped early")
 
     def constrained(prompt: str, schema: Any) -> None:
-        if wrapper.generate(prompt, schema, max_tokens=tokens, do_sample=False).finish_reason != "length":
+        # Skipped steps would hide what the masks cost.
+        result = wrapper.generate(prompt, schema, max_tokens=tokens, do_sample=False, skip_forced=False)
+        if result.finish_reason != "length":
             raise RuntimeError("the constrained run stopped early")
 
     free("The first call sets torch up.", None)

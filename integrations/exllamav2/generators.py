@@ -58,6 +58,20 @@ class Blocking:
     def __init__(self, generator, run):
         self._wrapper, self._run = wrap(generator), run
 
+    def stream(self, *arguments, **options):
+        updates = self._wrapper.stream(*arguments, **options)
+        return self._awaited(updates) if inspect.isasyncgen(updates) else updates
+
+    def _awaited(self, updates):
+        async def following():
+            return await anext(updates, None)
+
+        try:
+            while update := self._run(following()):
+                yield update
+        finally:
+            self._run(updates.aclose())
+
     def __getattr__(self, name):
         def call(*arguments, **options):
             result = getattr(self._wrapper, name)(*arguments, **options)

@@ -7,6 +7,7 @@ from exllamav2.generator.filters import ExLlamaV2SelectFilter
 
 from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
+from integrations.conformance_extraction import *  # noqa: F403
 from integrations.exllamav2 import harness
 from integrations.exllamav2.generators import Blocking, complete
 from integrations.predictors import Noisy, Scripted
@@ -24,6 +25,12 @@ def wrap_predictor(make_generator, kind, run):
 @pytest.fixture
 def real(wrap_predictor):
     return wrap_predictor(None)
+
+
+@pytest.fixture
+def real_and_passes(make_generator, kind, run):
+    generator = make_generator(kind)
+    return Blocking(generator, run), getattr(generator, "generator", generator).model.batch_sizes
 
 
 @pytest.fixture

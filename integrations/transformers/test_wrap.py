@@ -8,12 +8,17 @@ from transformers import (
     GenerationConfig,
     GPT2Config,
     GPT2LMHeadModel,
+    MambaConfig,
+    MambaForCausalLM,
+    MistralConfig,
+    MistralForCausalLM,
     T5Config,
     T5ForConditionalGeneration,
 )
 
 from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
+from integrations.conformance_extraction import *  # noqa: F403
 from integrations.predictors import Noisy
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.integrations.transformers import wrap
@@ -32,6 +37,13 @@ def real_model(model_folder):
 @pytest.fixture
 def real(real_model, tokenizer):
     return wrap(real_model, tokenizer)
+
+
+@pytest.fixture
+def real_and_passes(real, real_model):
+    passes = []
+    with real_model.register_forward_hook(lambda *_: passes.append(1)):
+        yield real, passes
 
 
 def tiny_model(predict, width=49152):
@@ -148,6 +160,25 @@ def test_a_generation_config_is_used_and_left_unchanged(wrap_predictor, smollm2)
 def test_searches_that_wrap_cannot_follow_are_refused(scripted, options):
     with pytest.raises(UsageError, match="can't be used"):
         scripted().generate("a", **options)
+
+
+@pytest.mark.parametrize("architecture", ["sliding window", "recurrent"])
+def test_skipping_leaves_the_cache_right_in_a_padded_batch(tokenizer, architecture):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": len(tokenizer), "hidden_size": 8, "num_hidden_layers": 1, "initializer_range": 1.0}
+    heads = {"num_attention_heads": 1, "num_key_value_heads": 1, "intermediate_size": 8}
+    model = (
+        MambaForCausalLM(MambaConfig(**sizes))
+        if architecture == "recurrent"
+        else MistralForCausalLM(MistralConfig(**sizes, **heads, sliding_window=6))
+    )
+    generator, prompts = wrap(model.eval(), tokenizer), ["One", "One and two and three"]
+    pattern = re.compile(r"(\d{2} is followed by the number )+")
+    skipping, stepping = (
+        [result.text for result in generator.generate_batch(prompts, pattern, max_tokens=18, trace=trace)]
+        for trace in (False, True)
+    )
+    assert skipping == stepping
 
 
 def test_an_encoder_decoder_model_is_refused(tokenizer):

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Sequence
 from typing import Annotated
 
@@ -12,12 +11,14 @@ from lmfe_heal import kernel
 from lmfe_heal.cli import cache
 from lmfe_heal.cli.bench import bench
 from lmfe_heal.cli.demo import demo
+from lmfe_heal.cli.extract import extract
 from lmfe_heal.cli.generate import generate
 from lmfe_heal.cli.heal import heal
+from lmfe_heal.cli.terminal import report
 from lmfe_heal.errors import Error
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (generate, heal, demo, bench):
+for command in (generate, extract, heal, demo, bench):
     app.command()(command)
 app.add_typer(cache.app, name="cache")
 
@@ -51,8 +52,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _report(message: str, *, status: int) -> int:
-    line = " ".join(part.strip() for part in message.splitlines() if part.strip())
-    # A message may quote the user's text, which must not drive the terminal.
-    shown = "".join(character if character.isprintable() else ascii(character)[1:-1] for character in line)
-    print(f"lmfe-heal: {shown}", file=sys.stderr)
+    report(message)
     return status

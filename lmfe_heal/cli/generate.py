@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import math
 import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lmfe_heal.cli import inputs, models
+from lmfe_heal.cli.explain import draw_trace
 from lmfe_heal.errors import UsageError
 from lmfe_heal.healing.modes import parse_mode
 
@@ -30,15 +30,18 @@ def generate(
     special_tokens: inputs.SpecialTokensOption = False,
     model: models.ModelOption = None,
     engine: models.EngineOption = models.EngineName.transformers,
-    heal: Annotated[str, typer.Option(metavar="MODE", help=inputs.MODE_HELP)] = "auto",
-    max_tokens: Annotated[int, typer.Option(min=1, metavar="N", help="The most tokens to write.")] = 1024,
-    temperature: Annotated[float, typer.Option(min=0, metavar="T", help="0 takes the likeliest token.")] = 0,
-    seed: Annotated[int | None, typer.Option(min=0, max=2**32, metavar="N", help="For sampling.")] = None,
+    heal: inputs.HealOption = "auto",
+    max_tokens: inputs.MaxTokensOption = 1024,
+    on_limit: inputs.OnLimitOption = inputs.OnLimit.cut,
+    describe: inputs.DescribeOption = False,
+    temperature: inputs.TemperatureOption = 0,
+    seed: inputs.SeedOption = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show on stderr what the mask did at each token.")
+    ] = False,
 ) -> None:
     """Continue a prompt under a schema or a regex; with neither, only heal it."""
     parse_mode(heal)
-    if not math.isfinite(temperature):
-        raise UsageError(f"--temperature must be a finite number, not {temperature}")
     if chat and special_tokens:
         raise UsageError("--special-tokens is for raw prompts: a chat message is always plain text")
     parser = inputs.read_parser(schema, regex)
@@ -51,6 +54,9 @@ def generate(
         source,
         parser,
         max_tokens=max_tokens,
+        on_limit=on_limit.value,
+        describe=describe,
+        trace=explain,
         heal=heal,
         prefill="auto" if prefill is None else prefill,
         special_tokens=special_tokens,
@@ -58,18 +64,21 @@ def generate(
         temperature=temperature,
     )
     print(result.text, flush=True)
+    if explain:
+        draw_trace(result)
     _check_finished(result, is_constrained=parser is not None)
 
 
 def _check_finished(result: Result, *, is_constrained: bool) -> None:
-    from pydantic import ValidationError
-
     if result.finish_reason == "length":
-        print("lmfe-heal: the output was cut off by --max-tokens or the model's context", file=sys.stderr)
+        advice = "; --on-limit close finishes it within the limit" if is_constrained else ""
+        print(
+            f"lmfe-heal: the output was cut off by --max-tokens or the model's context{advice}",
+            file=sys.stderr,
+        )
         raise typer.Exit(1 if is_constrained else 0)
-    try:
-        _ = result.value
-    except ValidationError as error:
-        first = error.errors()[0]
-        place = ".".join(map(str, (error.title, *first["loc"])))
-        raise UsageError(f"the output fits the schema, but {place} objects: {first['msg']}") from None
+    if result.finish_reason == "closed":
+        print(
+            "lmfe-heal: the output was closed early, so the model did not choose all of it", file=sys.stderr
+        )
+    inputs.checked_value(result)

@@ -3,19 +3,37 @@
 from __future__ import annotations
 
 import importlib
+import math
 import os
 import re
 import sys
 from contextlib import redirect_stdout
+from enum import Enum
 from functools import reduce
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from lmfe_heal import JsonSchemaParser, RegexParser
+from lmfe_heal import RegexParser
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.schemas import parser_for
+
+if TYPE_CHECKING:
+    from lmfe_heal.generation import Result
+
+
+class OnLimit(str, Enum):
+    cut = "cut"
+    close = "close"
+
+
+def _finite(number: float) -> float:
+    if not math.isfinite(number):
+        raise UsageError(f"--temperature must be a finite number, not {number}")
+    return number
+
 
 PromptArgument = Annotated[
     str, typer.Argument(metavar="PROMPT", help="The text, or - to read it from stdin.")
@@ -29,6 +47,18 @@ SpecialTokensOption = Annotated[
     bool, typer.Option("--special-tokens", help="Read the names of special tokens in PROMPT as those tokens.")
 ]
 MODE_HELP = "The healing mode: auto, 0 for none, or another by name, such as d or r3."
+HealOption = Annotated[str, typer.Option(metavar="MODE", help=MODE_HELP)]
+MaxTokensOption = Annotated[int, typer.Option(min=1, metavar="N", help="The most tokens to write.")]
+OnLimitOption = Annotated[
+    OnLimit, typer.Option(help="Cut the output off at --max-tokens, or close it early so that it is valid.")
+]
+DescribeOption = Annotated[
+    bool, typer.Option(help="Write the schema, with its descriptions, into the prompt.")
+]
+TemperatureOption = Annotated[
+    float, typer.Option(min=0, metavar="T", callback=_finite, help="0 takes the likeliest token.")
+]
+SeedOption = Annotated[int | None, typer.Option(min=0, max=2**32, metavar="N", help="For sampling.")]
 
 _TYPE_NAME = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<name>[\w.]+)")
 
@@ -48,7 +78,19 @@ def read_parser(schema: str | None, regex: str | None) -> Parser | None:
         raise UsageError("give --schema or --regex, not both")
     if regex is not None:
         return RegexParser(regex)
-    return None if schema is None else JsonSchemaParser(_read_schema(schema))
+    return None if schema is None else parser_for(_read_schema(schema))
+
+
+def checked_value(result: Result) -> Any:
+    """The value, or in one line why the user's own type objects to it."""
+    from pydantic import ValidationError
+
+    try:
+        return result.value
+    except ValidationError as error:
+        first = error.errors()[0]
+        place = ".".join(map(str, (error.title, *first["loc"])))
+        raise UsageError(f"the output fits the schema, but {place} objects: {first['msg']}") from None
 
 
 def _read_schema(source: str) -> Any:
@@ -57,12 +99,16 @@ def _read_schema(source: str) -> Any:
             return source
         if named := _TYPE_NAME.fullmatch(source):
             return _import_type(named["module"], named["name"])
+    return read_file(source, "the schema")
+
+
+def read_file(source: str | Path, what: str) -> str:
     try:
         return Path(source).read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
-        raise _not_utf8(source, error) from None
+        raise _not_utf8(str(source), error) from None
     except OSError as error:
-        raise UsageError(f"can't read the schema {source!r}: {error.strerror}") from None
+        raise UsageError(f"can't read {what} {str(source)!r}: {error.strerror}") from None
 
 
 def _import_type(module: str, name: str) -> Any:

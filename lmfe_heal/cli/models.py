@@ -33,15 +33,16 @@ ModelOption = Annotated[
 EngineOption = Annotated[EngineName, typer.Option(help="What runs the model.")]
 
 
-def load(model: str | None, engine: EngineName) -> Wrapper:
+def load(model: str | None, engine: EngineName, batch_size: int = 1) -> Wrapper:
     if find_spec(engine.value) is None or find_spec("torch") is None:
         raise UsageError(f"this needs {engine.value} and torch: in a clone, run scripts/setup {engine.value}")
     if model is not None and model.startswith((".", "/", "~")) and not os.path.isdir(model):
         raise UsageError(f"there is no model folder {model!r}")
-    loader = _load_transformers if engine is EngineName.transformers else _load_exllamav2
     try:
         with redirect_stdout(sys.stderr):  # Engines print notices as they start.
-            return loader(model)
+            if engine is EngineName.exllamav2:
+                return _load_exllamav2(model, is_batched=batch_size > 1)
+            return _load_transformers(model, batch_size)
     except Error:
         raise
     except Exception as error:  # Engines have no common error for a model that they can't load.
@@ -49,7 +50,7 @@ def load(model: str | None, engine: EngineName) -> Wrapper:
         raise UsageError(f"can't load the model {model or DEFAULT_MODEL!r}: {reason}") from error
 
 
-def _load_transformers(name: str | None) -> Wrapper:
+def _load_transformers(name: str | None, batch_size: int) -> Wrapper:
     import torch
     from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
     from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -64,12 +65,11 @@ def _load_transformers(name: str | None) -> Wrapper:
     name = name or DEFAULT_MODEL
     dtype = "auto" if on_gpu else torch.float32
     model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
-    return wrap(
-        model.cuda() if on_gpu else model, AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    )
+    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    return wrap(model.cuda() if on_gpu else model, tokenizer, batch_size=batch_size)
 
 
-def _load_exllamav2(name: str | None) -> Wrapper:
+def _load_exllamav2(name: str | None, *, is_batched: bool) -> Wrapper:
     import torch
     from huggingface_hub import snapshot_download
 
@@ -79,7 +79,7 @@ def _load_exllamav2(name: str | None) -> Wrapper:
         )
 
     import exllamav2
-    from exllamav2.generator import ExLlamaV2StreamingGenerator
+    from exllamav2.generator import ExLlamaV2DynamicGenerator, ExLlamaV2StreamingGenerator
 
     from lmfe_heal.integrations.exllamav2 import wrap
 
@@ -90,6 +90,8 @@ def _load_exllamav2(name: str | None) -> Wrapper:
     model = exllamav2.ExLlamaV2(config)
     cache = exllamav2.ExLlamaV2Cache(model, max_seq_len=min(config.max_seq_len, _LARGEST_CACHE), lazy=True)
     model.load_autosplit(cache)
-    # Unlike the dynamic generator, this one needs no flash-attn.
-    wrapper: Wrapper = wrap(ExLlamaV2StreamingGenerator(model, cache, exllamav2.ExLlamaV2Tokenizer(config)))
+    # Only the dynamic generator batches, and for that it needs flash-attn and whole pages.
+    can_batch = is_batched and exllamav2.attn.has_flash_attn_with_paged and cache.max_seq_len % 256 == 0
+    generator_type = ExLlamaV2DynamicGenerator if can_batch else ExLlamaV2StreamingGenerator
+    wrapper: Wrapper = wrap(generator_type(model, cache, exllamav2.ExLlamaV2Tokenizer(config)))
     return wrapper

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import json
 import re
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lmfe_heal.errors import Error, UsageError, VocabularyError
-from lmfe_heal.generation.engine import Message, Model
+from lmfe_heal.generation.engine import Message, Model, Tools
 from lmfe_heal.healing.prefill import find_prefill
+from lmfe_heal.healing.prompt import Prompt
 from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.vocabulary import Vocabulary
 from lmfe_heal.vocabulary.encoder import Encoder, Names
@@ -19,22 +21,40 @@ def is_chat(prompt: Any) -> bool:
     return isinstance(prompt, Sequence) and len(prompt) > 0 and isinstance(prompt[0], Mapping)
 
 
-def chat_prefill(messages: Sequence[Message], parser: Parser | None, wanted: str) -> str:
-    """Resolves a `prefill=` option. Only a last assistant message can hold the output's start."""
+def chat_prefill(
+    messages: Sequence[Message], parser: Parser | None, wanted: str, prompt: Prompt | None = None
+) -> str:
+    """Resolves a `prefill=` option. Only a last assistant message can hold the output's start.
+
+    The template may also have opened a block of reasoning, which the encoded `prompt` shows.
+    """
     last = _checked(messages[-1])
     begun = (last.get("content") or "") if last["role"] == "assistant" else ""
     if wanted == "auto":
-        return find_prefill(begun, parser)
+        return find_prefill(begun, parser) if prompt is None else prompt.prefill_in_chat(begun, parser)
     if isinstance(wanted, str) and not begun.endswith(wanted):
         raise UsageError("in a chat, the prefill must be the end of a last assistant message")
     return wanted
 
 
-def encode_chat(messages: Sequence[Message], model: Model) -> list[int]:
+def with_instruction(messages: Sequence[Message], instruction: str) -> list[Message]:
+    """Puts it before the last thing that the user said, since not every template takes a system message."""
+    checked: list[Message] = [_checked(message) for message in messages]
+    for index in reversed(range(len(checked))):
+        if (message := checked[index])["role"] == "user":
+            checked[index] = {**message, "content": f"{instruction}\n\n{message['content']}"}
+            return checked
+    raise UsageError("the chat has no message from the user, so the model can't be told what to write")
+
+
+def encode_chat(messages: Sequence[Message], model: Model, tools: Tools = None) -> list[int]:
     """The prompt for the assistant's next turn, or for the rest of a last assistant message."""
     vocabulary, encoder = model.vocabulary, model.vocabulary._encoder
     if encoder is None:
         raise VocabularyError("this vocabulary can't encode text, so it takes no chat messages")
+    if tools and not _shows_tools(model, tools):
+        listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
+        messages, tools = with_instruction(messages, f"You can call these tools:\n{listed}"), None
     special = dict(vocabulary.special_tokens)
     markers = _turn_markers(encoder, model.chat_template)
     disguise = _Disguise()
@@ -43,7 +63,7 @@ def encode_chat(messages: Sequence[Message], model: Model) -> list[int]:
         disguise.hide(message, special if message["role"] == "assistant" else special | markers)
         for message in map(_checked, messages)
     ]
-    text = _render(hidden, model)
+    text = _render(hidden, model, disguise.hide(tools, special | markers) if tools else None)
     try:
         text.encode()
     except UnicodeEncodeError:
@@ -73,7 +93,12 @@ def _checked(message: Any) -> dict[str, Any]:
     return dict(message)
 
 
-def _render(messages: list[dict[str, Any]], model: Model) -> str:
+def _shows_tools(model: Model, tools: Tools) -> bool:
+    question = [{"role": "user", "content": "?"}]
+    return _render(question, model, tools) != _render(question, model, None)
+
+
+def _render(messages: list[dict[str, Any]], model: Model, tools: Tools) -> str:
     *earlier, last = messages
     continues = last["role"] == "assistant"
     # The mark shows where the message stops, and keeps a template from trimming its trailing spaces.
@@ -81,7 +106,7 @@ def _render(messages: list[dict[str, Any]], model: Model) -> str:
     if continues:
         messages = [*earlier, {**last, "content": (last.get("content") or "") + mark}]
     try:
-        text = model.render_chat(messages, add_generation_prompt=not continues)
+        text = model.render_chat(messages, add_generation_prompt=not continues, tools=tools)
     except Error:
         raise
     except Exception as error:  # A template is a program, and may raise anything.

@@ -13,6 +13,7 @@ from lmfe_heal.vocabulary import Vocabulary
 
 Message = Mapping[str, Any]
 Options = dict[str, Any]
+Tools = list[dict[str, Any]] | None
 
 
 class Model(ABC):
@@ -30,7 +31,9 @@ class Model(ABC):
         """The template's source. Raises `UsageError` if the model has none."""
 
     @abstractmethod
-    def render_chat(self, messages: Sequence[Message], *, add_generation_prompt: bool) -> str:
+    def render_chat(
+        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+    ) -> str:
         """The text that the model's chat template gives."""
 
 

@@ -3,48 +3,45 @@
 from __future__ import annotations
 
 import random
-import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from lmfe_heal.errors import Error, UsageError
-from lmfe_heal.generation.chat import chat_prefill, encode_chat, is_chat
-from lmfe_heal.generation.engine import Message, Model
-from lmfe_heal.generation.result import Result
+from lmfe_heal.generation.chat import chat_prefill, encode_chat, is_chat, with_instruction
+from lmfe_heal.generation.describing import instruction_for
+from lmfe_heal.generation.engine import Message, Model, Options
+from lmfe_heal.generation.result import Result, unless_failed
 from lmfe_heal.generation.row import Probe, Row
 from lmfe_heal.healing import Healed, heal
 from lmfe_heal.healing.exact import Weighing
 from lmfe_heal.healing.modes import parse_mode
-from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
+from lmfe_heal.healing.prompt import Prompt as EncodedPrompt
 from lmfe_heal.parsers.protocol import Parser
-from lmfe_heal.parsers.regex.parser import RegexParser
+from lmfe_heal.parsers.schemas import parser_for
 
 Prompt = str | Sequence[int] | Sequence[Message]
 
 
-def parser_for(schema: Any) -> Parser | None:
-    if schema is None or isinstance(schema, Parser):
-        return schema
-    if isinstance(schema, re.Pattern) or type(schema).__module__.startswith("interegular."):
-        return RegexParser(schema)
-    return JsonSchemaParser(schema)
-
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class Request:
-    """Everything about a generation but its prompt and its sampler settings."""
+    """Everything about a generation but its prompt, its schema and its sampler settings."""
 
-    parser: Parser | None
-    max_tokens: int
-    mode: str | int
-    prefill: str
-    special_tokens: bool
+    max_tokens: int = 1024
+    heal: str | int = "auto"
+    prefill: str = "auto"
+    special_tokens: bool = False
+    on_limit: str = "cut"
+    describe: bool = False
+    skip_forced: bool = True
+    trace: bool = False
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_tokens, int) or self.max_tokens < 1:
             raise UsageError(f"max_tokens must be a positive integer, not {self.max_tokens!r}")
-        parse_mode(self.mode)
+        if self.on_limit not in ("cut", "close"):
+            raise UsageError(f'on_limit must be "cut" or "close", not {self.on_limit!r}')
+        parse_mode(self.heal)
 
     def row(self, healed: Healed, model: Model) -> Row:
         input_ids = list(healed.input_ids)
@@ -53,44 +50,91 @@ class Request:
                 raise UsageError("the prompt is empty, and the model has no start token")
             input_ids = [model.start_token_id]
         return Row(
-            healed, input_ids=input_ids, max_tokens=self.max_tokens, context_length=model.context_length
+            healed,
+            input_ids=input_ids,
+            max_tokens=self.max_tokens,
+            context_length=model.context_length,
+            closes=self.on_limit == "close",
+            skip_forced=self.skip_forced,
+            trace=self.trace,
         )
 
-    def heal(self, prompt: Any, model: Model) -> Healed:
-        mode = "cover" if self.mode == "exact" else self.mode  # `Batch.weigh` does the rest.
+    def healed(self, prompt: Any, parser: Parser | None, model: Model) -> Healed:
+        vocabulary, prefill = model.vocabulary, self.prefill
+        mode = "cover" if self.heal == "exact" else self.heal  # `Batch.weigh` does the rest.
+        instruction = instruction_for(parser) if self.describe else None
         if is_chat(prompt):
-            ids, prefill = encode_chat(prompt, model), chat_prefill(prompt, self.parser, self.prefill)
-            return heal(ids, model.vocabulary, self.parser, prefill=prefill, mode=mode)
+            messages = with_instruction(prompt, instruction) if instruction else prompt
+            ids = encode_chat(messages, model, parser._tools if parser else None)
+            prefill = chat_prefill(messages, parser, prefill, EncodedPrompt(ids, vocabulary))
+            return heal(ids, vocabulary, parser, prefill=prefill, mode=mode)
+        if instruction:
+            if not isinstance(prompt, str) or self.special_tokens:
+                raise UsageError(
+                    "describe needs chat messages or plain text, to know where the schema may go"
+                )
+            # The prefill is the user's: nothing in the schema's own text may pass for one.
+            prefill = heal(prompt, vocabulary, parser, prefill=prefill, mode=0).prefill
+            prompt = f"{instruction}\n\n{prompt}"
         return heal(
-            prompt,
-            model.vocabulary,
-            self.parser,
-            prefill=self.prefill,
-            mode=mode,
-            special_tokens=self.special_tokens,
+            prompt, vocabulary, parser, prefill=prefill, mode=mode, special_tokens=self.special_tokens
         )
 
 
 class Batch:
-    """The rows of several prompts. A prompt that gives no row gives an error result."""
+    """The rows of several prompts. A prompt that gives no row gives an error result.
 
-    def __init__(self, prompts: Iterable[Prompt], request: Request, model: Model) -> None:
+    It takes our own settings out of `options`. Each, like the schema, may be a list with one for each prompt.
+    """
+
+    def __init__(self, prompts: Iterable[Prompt], schema: Any, options: Options, model: Model) -> None:
         if isinstance(prompts, str | bytes | Mapping) or not isinstance(prompts, Iterable):
             raise UsageError("generate_batch takes a list of prompts; for one prompt use generate")
-        self._request, self._model = request, model
+        prompts = list(prompts)
+        settings = {field.name: options.pop(field.name) for field in fields(Request) if field.name in options}
+        by_row = {name: value for name, value in settings.items() if _is_by_row(name, value, len(prompts))}
+        # What all rows share raises here. What is a row's own fails only that row.
+        shared = Request(**{name: value for name, value in settings.items() if name not in by_row})
+        schemas = (
+            schema if _is_by_row("schema", schema, len(prompts)) else [parser_for(schema)] * len(prompts)
+        )
+        parsers: dict[int, Parser | None] = {}
+
+        self._model = model
         self._entries: list[Row | Result] = []
-        for prompt in prompts:
+        self._to_weigh: dict[int, Request] = {}
+        for index, (prompt, own_schema) in enumerate(zip(prompts, schemas, strict=True)):
             try:
-                self._entries.append(request.row(request.heal(prompt, model), model))
+                request = replace(shared, **{name: values[index] for name, values in by_row.items()})
+                if id(own_schema) not in parsers:
+                    parsers[id(own_schema)] = parser_for(own_schema)
+                self._entries.append(
+                    request.row(request.healed(prompt, parsers[id(own_schema)], model), model)
+                )
             except Error as error:
                 self._entries.append(Result(finish_reason="error", _obstacle=error))
+                continue
+            if request.heal == "exact":
+                self._to_weigh[index] = request
+
+    @classmethod
+    def of_one(cls, prompt: Prompt, schema: Any, options: Options, model: Model) -> Batch:
+        """For a single call, where a fault raises."""
+        batch = cls([prompt], parser_for(schema), options, model)
+        if isinstance(entry := batch._entries[0], Result):
+            unless_failed(entry)
+        return batch
+
+    @property
+    def needs_weighing(self) -> bool:
+        return bool(self._to_weigh)
 
     def weigh(self, rng: random.Random | None) -> Iterator[list[Probe]]:
         """Finishes `exact` healing. The caller has the engine score each list before it takes the next."""
         model = self._model
-        for index, entry in enumerate(self._entries):
-            if not isinstance(entry, Row):
-                continue
+        for index, request in self._to_weigh.items():
+            entry = self._entries[index]
+            assert isinstance(entry, Row)
             try:
                 weighing = Weighing(entry._healed)
                 paths = weighing.paths
@@ -100,7 +144,7 @@ class Batch:
                 if probes:
                     yield probes
                 healed = weighing.choose([probe.logits for probe in probes], rng)
-                self._entries[index] = self._request.row(healed, model)
+                self._entries[index] = request.row(healed, model)
             except Error as error:
                 self._entries[index] = Result(finish_reason="error", _obstacle=error)
 
@@ -109,3 +153,11 @@ class Batch:
 
     def results(self) -> list[Result]:
         return [entry.result() if isinstance(entry, Row) else entry for entry in self._entries]
+
+
+def _is_by_row(name: str, value: Any, count: int) -> bool:
+    if not isinstance(value, list | tuple):
+        return False
+    if len(value) != count:
+        raise UsageError(f"{name} is a list of {len(value)}, but there are {count} prompts")
+    return True

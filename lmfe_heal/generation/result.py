@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import cached_property
 from typing import Any, Literal
 
+from lmfe_heal.generation.trace import TraceStep
 from lmfe_heal.parsers.protocol import Parser
 
 FinishReason = Literal["stop", "length", "closed", "error"]
@@ -20,6 +21,8 @@ class Result:
     finish_reason: FinishReason
     error: Exception | None
     """The fault, if `finish_reason` is "error"."""
+    trace: list[TraceStep] | None
+    """What happened at each token, if `trace=True` was asked for."""
 
     def __init__(
         self,
@@ -27,6 +30,7 @@ class Result:
         text: str = "",
         completion: str = "",
         finish_reason: FinishReason,
+        trace: list[TraceStep] | None = None,
         _parser: Parser | None = None,
         _obstacle: Exception | None = None,
     ) -> None:
@@ -34,6 +38,7 @@ class Result:
         self.completion = completion
         self.finish_reason = finish_reason
         self.error = _obstacle if finish_reason == "error" else None
+        self.trace = trace
         self._parser = _parser
         self._obstacle = _obstacle
 
@@ -44,6 +49,17 @@ class Result:
             raise self._obstacle
         return self.text if self._parser is None else self._parser._value(self.text)
 
+    @property
+    def reasoning(self) -> str | None:
+        """What the model wrote before its answer, under a `ThinkingParser`. It may be cut off."""
+        return None if self._parser is None else self._parser._reasoning(self.text)
+
     def __repr__(self) -> str:
         error = "" if self.error is None else f", error={self.error!r}"
         return f"Result(text={self.text!r}, finish_reason={self.finish_reason!r}{error})"
+
+
+def unless_failed(result: Result) -> Result:
+    if result.error is not None:
+        raise result.error
+    return result

@@ -4,14 +4,16 @@ from __future__ import annotations
 
 import codecs
 import math
-from collections.abc import Iterable, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from lmfe_heal.errors import CutOffError, GenerationError, LimitError
+from lmfe_heal.errors import CutOffError, GenerationError, LimitError, TokenError
 from lmfe_heal.generation.result import FinishReason, Result
-from lmfe_heal.generation.stops import Stops, stopped_early
+from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
+from lmfe_heal.generation.trace import Tracer, as_array, flags_of
 from lmfe_heal.healing import Healed, heal
 from lmfe_heal.masking.logits import apply_bitmask
 from lmfe_heal.masking.steps import word_count
@@ -21,7 +23,17 @@ from lmfe_heal.vocabulary import Vocabulary
 class Row:
     """Decides by itself when it is finished, and why. A fault finishes it, and spares the rest of a batch."""
 
-    def __init__(self, healed: Healed, *, input_ids: list[int], max_tokens: int, context_length: int) -> None:
+    def __init__(
+        self,
+        healed: Healed,
+        *,
+        input_ids: list[int],
+        max_tokens: int,
+        context_length: int,
+        closes: bool = False,
+        skip_forced: bool = False,
+        trace: bool = False,
+    ) -> None:
         room = context_length - len(input_ids) - 1
         if room < 1:
             raise LimitError(
@@ -34,12 +46,21 @@ class Row:
         self.bitmask = np.empty(word_count(healed._vocabulary), np.int32)
         """The tokens allowed next."""
         self.finish_reason: FinishReason | None = None
+        self.on_token: Callable[[], None] | None = None
+        """Called after each token, on the engine's thread."""
 
         self._healed = healed
         self._vocabulary = healed._vocabulary
-        self.matcher = healed.matcher()
         self._limit = ("max_tokens", max_tokens) if max_tokens <= room else ("context_length", context_length)
         self._tokens_left = min(max_tokens, room)
+        self.matcher = healed.matcher(max_tokens=self._tokens_left) if closes else healed.matcher()
+        self._closes = closes
+        self._budget_is_in_play = False  # It narrows this step, and may have removed the model's choice.
+        self._was_closed = False
+        self._wants_forcing = skip_forced and healed._parser is not None
+        self._forces = False
+        self._forced: deque[int] = deque()
+        self._tracer = Tracer(self._vocabulary) if trace else None
         self._written = bytearray()  # The pending bytes come first.
         self._stops = Stops((), self._vocabulary)
         self._error: Exception | None = None
@@ -58,14 +79,50 @@ class Row:
         """Takes over the user's stop strings and tokens: the engine would find them in pending bytes too."""
         self._stops = Stops(conditions, self._vocabulary)
 
+    def allow_forcing(self) -> None:
+        """The engine's word that no setting bans a token, or needs to see each step.
+
+        The row then writes forced text in the tokenizer's own tokens. Its masks hold the engine to them,
+        so the output is the same whether or not the engine goes on to `skip` them.
+        """
+        self._forces = self._wants_forcing
+        if self._forces and not self.is_finished:
+            self._guarded(self._look_ahead)
+
+    @property
+    def skippable(self) -> int:
+        """How many of the next tokens need no forward pass. A trace needs them all."""
+        return 0 if self.is_finished or self._tracer else len(self._forced)
+
+    def skip(self, count: int) -> list[int]:
+        """Writes so many of the `skippable` tokens, and gives them."""
+        tokens = list(self._forced)[:count]
+        for token_id in tokens:
+            self.accept(token_id)
+        return tokens
+
+    def allowed_tokens(self) -> list[int]:
+        return [self._forced[0]] if self._forced else self.matcher.allowed_tokens()
+
+    def observe(self, logits: Any) -> None:
+        """Sees what the model wanted, before the mask goes on."""
+        if self.is_finished or not (self._tracer or self._budget_is_in_play):
+            return
+        scores = as_array(logits, len(self._vocabulary))
+        if self._tracer:
+            self._tracer.observe(scores, flags_of(self.matcher, len(scores)))
+        if self._budget_is_in_play:
+            unbudgeted = flags_of(self.matcher._without_budget(), len(scores))
+            choice = np.where(unbudgeted, scores, -np.inf).argmax()
+            self._budget_is_in_play = not flags_of(self.matcher, len(scores))[choice]
+
     def accept(self, token_id: int) -> None:
         """Takes the sampled token. A finished row ignores it."""
         if self.is_finished:
             return
-        try:
-            self._advance(token_id)
-        except Exception as error:
-            self.fail(error)
+        self._guarded(lambda: self._advance(token_id))
+        if self.on_token:
+            self.on_token()
 
     def fail(self, error: Exception) -> None:
         self.finish_reason, self._error = "error", error
@@ -82,10 +139,7 @@ class Row:
     def result(self) -> Result:
         self.end()
         assert self.finish_reason is not None
-        healed = self._healed
-        new = bytes(self._written[len(healed.pending) :])
-        continues_prompt = healed._parser is None or healed._prefill_bytes
-        completion = _whole_characters(healed._split_character + new if continues_prompt else new)
+        healed, completion = self._healed, self.completion()
         text = healed.prefill + completion
         obstacle = self._error
         if self.finish_reason == "length":
@@ -93,14 +147,40 @@ class Row:
         return Result(
             text=text,
             completion=completion,
-            finish_reason=self.finish_reason,
+            finish_reason="closed"
+            if self.finish_reason == "stop" and self._was_closed
+            else self.finish_reason,
+            trace=self._tracer and self._tracer.steps,
             _parser=healed._parser,
             _obstacle=obstacle,
         )
 
+    def completion(self) -> str:
+        """The text so far, without an end that is half a character or may yet become a stop string."""
+        healed = self._healed
+        new = bytes(self._written[len(healed.pending) :])
+        if not self.is_finished:
+            new = self._stops.settled(new)
+        continues_prompt = healed._parser is None or healed._prefill_bytes
+        return _whole_characters(healed._split_character + new if continues_prompt else new)
+
+    def _guarded(self, action: Callable[[], None]) -> None:
+        try:
+            action()
+        except Exception as error:
+            self.fail(error)
+
+    @property
+    def _pending_left(self) -> int:
+        return max(0, len(self._healed.pending) - len(self._written))
+
     def _advance(self, token_id: int) -> None:
-        is_past_prompt = len(self._written) >= len(self._healed.pending)
-        if token_id in self._stops.tokens and is_past_prompt:
+        self._was_closed |= self._budget_is_in_play
+        if self._tracer and (self._tokens_left or token_id in self._vocabulary.eos_token_ids):
+            self._tracer.record(token_id, self.matcher, self._pending_left, is_forced=bool(self._forced))
+        if self._forced and self._forced.popleft() != token_id:
+            self._forced.clear()
+        if token_id in self._stops.tokens and not self._pending_left:
             self.end(f"stop token {token_id}")
             return
         self.matcher.advance(token_id)
@@ -111,13 +191,28 @@ class Row:
         else:
             self._tokens_left -= 1
             self.ids.append(token_id)
-            self._write(self._vocabulary._piece(token_id) or b"")
+            self._write(self._spell(token_id))
+
+    def _spell(self, token_id: int) -> bytes:
+        """The parser's own special tokens stand in the text as their names."""
+        piece, parser = self._vocabulary._piece(token_id), self._healed._parser
+        if piece is None and parser is not None:
+            return next(
+                (name.encode() for name, marker in parser._markers.items() if marker == token_id), b""
+            )
+        return piece or b""
+
+    def _is_whole(self, new: bytes) -> bool:
+        healed = self._healed
+        if healed._parser is not None and healed._parser._markers:
+            return healed._parser._is_whole(healed._prefill_bytes + new)
+        return ends_after(healed._state, new)
 
     def _write(self, piece: bytes) -> None:
         healed = self._healed
         self._written += piece
         if self._stops.cut(
-            self._written, start=len(healed.pending), new_bytes=len(piece), state=healed._state
+            self._written, start=len(healed.pending), new_bytes=len(piece), is_whole=self._is_whole
         ):
             self.finish_reason = "stop"
         else:
@@ -130,8 +225,28 @@ class Row:
             self.finish_reason = "length"
             return
         self.matcher.fill_bitmask(self.bitmask)
-        if can_end and self._allows_only_end_tokens():
+        is_narrowed = self._closes and self.matcher._is_narrowed()
+        if can_end and not is_narrowed and self._allows_only_end_tokens():
             self.finish_reason = "stop"
+        # Healed text is the model's to spell.
+        elif self._forces and not self._forced and not self._pending_left:
+            self._forced.extend(self._forced_tokens())
+        if self._forced:
+            self.bitmask[:] = 0
+            self.bitmask.view(np.uint32)[self._forced[0] // 32] = 1 << self._forced[0] % 32
+        self._budget_is_in_play = is_narrowed and not self._forced
+
+    def _forced_tokens(self) -> list[int]:
+        """Not those that only the budget forces: there the model is asked, to learn if it wanted others."""
+        if not self._closes:
+            return self.matcher.forced_tokens()
+        tokens, ahead = self.matcher._without_budget().forced_tokens(), self.matcher.copy()
+        for count, token_id in enumerate(tokens):
+            try:
+                ahead.advance(token_id)
+            except TokenError:
+                return tokens[:count]
+        return tokens
 
     def _allows_only_end_tokens(self) -> bool:
         allowed_count = np.count_nonzero(np.unpackbits(self.bitmask.view(np.uint8)))
@@ -147,7 +262,7 @@ class Probe(Row):
         self._logits: Any = None
 
     def keep(self, logits: Any) -> None:
-        self._logits = np.array(logits[: len(self._vocabulary)].float().cpu().numpy())
+        self._logits = as_array(logits, len(self._vocabulary)).copy()
         self.finish_reason = "stop"
 
     @property
@@ -159,6 +274,8 @@ class Probe(Row):
 
 def mask_rows(rows: Sequence[Row], logits: Any) -> None:
     """Masks a (rows, vocabulary) array of logits in place, and fails the rows that have no token left."""
+    for row, row_logits in zip(rows, logits, strict=True):
+        row.observe(row_logits)
     apply_bitmask(logits, np.stack([row.bitmask for row in rows]))
     for row, row_logits in zip(rows, logits, strict=True):
         if not row.is_finished and not has_candidate(row_logits):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.parsers.protocol import State
@@ -23,10 +23,12 @@ class Stops:
                 if condition in vocabulary.special_tokens:
                     self.tokens.add(vocabulary.special_tokens[condition])
 
-    def cut(self, written: bytearray, *, start: int, new_bytes: int, state: State) -> bool:
+    def cut(
+        self, written: bytearray, *, start: int, new_bytes: int, is_whole: Callable[[bytes], bool]
+    ) -> bool:
         """Cuts `written` before a stop string that its last bytes complete, and says whether there was one.
 
-        The output is `written[start:]`, read from `state`. If the cut leaves it incomplete, this raises.
+        The output is `written[start:]`. If the cut leaves it incomplete, this raises.
         """
         searched = len(written) - new_bytes
         found = [
@@ -38,10 +40,19 @@ class Stops:
             return False
         offset, stop = min(found)
         del written[offset:]
-        reached = state.feed(bytes(written[start:]))
-        if reached is None or not reached.can_end():
+        if not is_whole(bytes(written[start:])):
             raise stopped_early(f"stop string {stop.decode()!r}")
         return True
+
+    def settled(self, output: bytes) -> bytes:
+        """Without an end that more text could make into a stop string."""
+        begun = (size for stop in self._strings for size in range(len(stop)) if output.endswith(stop[:size]))
+        return output[: len(output) - max(begun, default=0)]
+
+
+def ends_after(state: State, output: bytes) -> bool:
+    reached = state.feed(output)
+    return reached is not None and reached.can_end()
 
 
 def stopped_early(cause: str) -> GenerationError:

@@ -15,7 +15,7 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Message
+from lmfe_heal.generation.engine import Message, Tools
 
 
 class ChatTemplate:
@@ -33,28 +33,32 @@ class ChatTemplate:
         )
         environment.filters["tojson"] = _to_json
         environment.globals.update(raise_exception=_raise_exception, strftime_now=time.strftime)
-        self.source = _find_source(folder, config)
+        self.source = _find_source(folder, config, "default")
         try:
             self._template = environment.from_string(self.source)
+            self._tool_template = environment.from_string(_find_source(folder, config, "tool_use"))
         except jinja2.TemplateError as error:
             raise UsageError(f"the chat template in {folder} is malformed: {error}") from None
 
-    def render(self, messages: Sequence[Message], *, add_generation_prompt: bool) -> str:
-        return self._template.render(
+    def render(self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None) -> str:
+        return (self._tool_template if tools else self._template).render(
             self._special_tokens,
             messages=messages,
-            tools=None,
+            tools=tools,
             documents=None,
             add_generation_prompt=add_generation_prompt,
         )
 
 
-def _find_source(folder: Path, config: dict[str, Any]) -> str:
-    if (file := folder / "chat_template.jinja").is_file():
-        return file.read_text(encoding="utf-8-sig")
+def _find_source(folder: Path, config: dict[str, Any], name: str) -> str:
+    """The template of that name, or else the default one."""
+    for file in (folder / "additional_chat_templates" / f"{name}.jinja", folder / "chat_template.jinja"):
+        if file.is_file():
+            return file.read_text(encoding="utf-8-sig")
     source = config.get("chat_template") or _read_json(folder / "chat_template.json").get("chat_template")
     if isinstance(source, list):
-        source = next((entry["template"] for entry in source if entry["name"] == "default"), None)
+        by_name = {entry["name"]: entry["template"] for entry in source}
+        source = by_name.get(name, by_name.get("default"))
     if not isinstance(source, str):
         raise UsageError(f"{folder} has no chat template; give the prompt as text")
     return source

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Iterable
+from collections.abc import AsyncGenerator, Generator, Iterable
 from contextlib import aclosing, closing
 from typing import Any
 
-from lmfe_heal.generation.engine import AsyncEngine, Engine
-from lmfe_heal.generation.request import Batch, Prompt, Request, parser_for
-from lmfe_heal.generation.result import Result
+from lmfe_heal.generation.engine import AsyncEngine, Engine, Options
+from lmfe_heal.generation.request import Batch, Prompt
+from lmfe_heal.generation.result import Result, unless_failed
+from lmfe_heal.generation.streaming import Feed, Update
 
 
 class Wrapper:
@@ -27,45 +28,48 @@ class Wrapper:
         max_tokens: int = 1024,
         heal: str | int = "auto",
         prefill: str = "auto",
-        special_tokens: bool = False,
         **options: Any,
     ) -> Result:
         """Continues text, token ids or chat messages. A fault raises.
 
         `schema` is a JSON schema, a type, a compiled `re` pattern or a parser; with none, this only heals.
-        `max_tokens` does not count the end token. `special_tokens=True` reads the names of special tokens
-        in a text prompt. Other options go to the engine.
-        """
-        [result] = self.generate_batch(
-            [prompt],
-            schema,
-            max_tokens=max_tokens,
-            heal=heal,
-            prefill=prefill,
-            special_tokens=special_tokens,
-            **options,
-        )
-        return _unless_failed(result)
 
-    def generate_batch(
-        self,
-        prompts: Iterable[Prompt],
-        schema: Any = None,
-        *,
-        max_tokens: int = 1024,
-        heal: str | int = "auto",
-        prefill: str = "auto",
-        special_tokens: bool = False,
-        **options: Any,
-    ) -> list[Result]:
-        """As `generate`, with a result for each prompt. A row's fault is in its `error`."""
-        request = Request(parser_for(schema), max_tokens, heal, prefill, special_tokens)
-        batch = Batch(prompts, request, self._engine)
+        - `max_tokens=1024`: the most tokens to write, not counting the end token.
+        - `on_limit="cut"`: or "close", to finish a valid output within that limit.
+        - `heal="auto"`: the healing mode; 0 is none.
+        - `prefill="auto"`: the start of the output that the prompt ends with.
+        - `special_tokens=False`: whether to read the names of special tokens in a text prompt.
+        - `describe=False`: whether to write the schema into the prompt.
+        - `skip_forced=True`: whether to write forced text without asking the model.
+        - `trace=False`: whether to fill `Result.trace`.
+
+        Other options go to the engine.
+        """
+        options.update(max_tokens=max_tokens, heal=heal, prefill=prefill)
+        [result] = self._run(Batch.of_one(prompt, schema, options, self._engine), options)
+        return unless_failed(result)
+
+    def generate_batch(self, prompts: Iterable[Prompt], schema: Any = None, **options: Any) -> list[Result]:
+        """As `generate`, with a result for each prompt. A row's fault is in its `error`.
+
+        The schema, and each option that `generate` lists, may be a list with one item for each prompt.
+        """
+        return self._run(Batch(prompts, schema, options, self._engine), options)
+
+    def stream(self, prompt: Prompt, schema: Any = None, **options: Any) -> Generator[Update, None, None]:
+        """As `generate`, with an update whenever the text grows. Closing the iterator stops the model."""
+        batch, feed = Batch.of_one(prompt, schema, options, self._engine), Feed()
+        return feed.from_thread(lambda: self._run(batch, options, feed)[0])
+
+    def _run(self, batch: Batch, options: Options, feed: Feed | None = None) -> list[Result]:
         with self._turn:
-            if heal == "exact":
+            if batch.needs_weighing:
                 for probes in batch.weigh(self._engine.randomness(options)):
                     self._engine.score(probes, options)
-            with closing(self._engine.run(batch.unfinished_rows(), options)) as steps:
+            rows = batch.unfinished_rows()
+            if feed:
+                feed.follow(rows)
+            with closing(self._engine.run(rows, options)) as steps:
                 for _ in steps:
                     pass
         return batch.results()
@@ -85,45 +89,41 @@ class AsyncWrapper:
         max_tokens: int = 1024,
         heal: str | int = "auto",
         prefill: str = "auto",
-        special_tokens: bool = False,
         **options: Any,
     ) -> Result:
         """As `Wrapper.generate`."""
-        [result] = await self.generate_batch(
-            [prompt],
-            schema,
-            max_tokens=max_tokens,
-            heal=heal,
-            prefill=prefill,
-            special_tokens=special_tokens,
-            **options,
-        )
-        return _unless_failed(result)
+        options.update(max_tokens=max_tokens, heal=heal, prefill=prefill)
+        [result] = await self._run(Batch.of_one(prompt, schema, options, self._engine), options)
+        return unless_failed(result)
 
     async def generate_batch(
-        self,
-        prompts: Iterable[Prompt],
-        schema: Any = None,
-        *,
-        max_tokens: int = 1024,
-        heal: str | int = "auto",
-        prefill: str = "auto",
-        special_tokens: bool = False,
-        **options: Any,
+        self, prompts: Iterable[Prompt], schema: Any = None, **options: Any
     ) -> list[Result]:
         """As `Wrapper.generate_batch`."""
-        request = Request(parser_for(schema), max_tokens, heal, prefill, special_tokens)
-        batch = Batch(prompts, request, self._engine)
-        if heal == "exact":
-            for probes in batch.weigh(self._engine.randomness(options)):
-                await self._engine.score(probes, options)
+        return await self._run(Batch(prompts, schema, options, self._engine), options)
+
+    def stream(self, prompt: Prompt, schema: Any = None, **options: Any) -> AsyncGenerator[Update, None]:
+        """As `Wrapper.stream`, for `async for`."""
+        return self._stream(Batch.of_one(prompt, schema, options, self._engine), options)
+
+    async def _stream(self, batch: Batch, options: Options) -> AsyncGenerator[Update, None]:
+        await self._weigh(batch, options)
+        rows, feed = batch.unfinished_rows(), Feed()
+        feed.follow(rows)
+        async with aclosing(self._engine.run(rows, options)) as steps:
+            async for _ in steps:
+                for update in feed.waiting():
+                    yield update
+        yield feed.last(batch.results()[0])
+
+    async def _run(self, batch: Batch, options: Options) -> list[Result]:
+        await self._weigh(batch, options)
         async with aclosing(self._engine.run(batch.unfinished_rows(), options)) as steps:
             async for _ in steps:
                 pass
         return batch.results()
 
-
-def _unless_failed(result: Result) -> Result:
-    if result.error is not None:
-        raise result.error
-    return result
+    async def _weigh(self, batch: Batch, options: Options) -> None:
+        if batch.needs_weighing:
+            for probes in batch.weigh(self._engine.randomness(options)):
+                await self._engine.score(probes, options)

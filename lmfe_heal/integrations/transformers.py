@@ -11,10 +11,10 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from transformers import LogitsProcessorList, StoppingCriteriaList
+from transformers import DynamicCache, LogitsProcessorList, StoppingCriteriaList
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Engine, Message, Options, as_list, refuse_options
+from lmfe_heal.generation.engine import Engine, Message, Options, Tools, as_list, refuse_options
 from lmfe_heal.generation.row import Probe, Row, mask_rows
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.vocabulary import Vocabulary
@@ -30,10 +30,18 @@ _REFUSED = {
     "custom_generate": _ONE_AT_A_TIME,
 }
 _SAMPLER_OPTIONS = {"temperature", "top_k", "top_p", "min_p", "typical_p"}
+# Each may ban a forced token, or counts on one unbroken call of `generate`.
+_AGAINST_SKIPPING = (
+    *("bad_words_ids", "begin_suppress_tokens", "no_repeat_ngram_size", "sequence_bias", "suppress_tokens"),
+    *("exponential_decay_length_penalty", "forced_bos_token_id", "forced_eos_token_id", "max_time"),
+    *("min_length", "min_new_tokens", "guidance_scale", "watermarking_config", "cache_implementation"),
+    *("logits_processor", "prefix_allowed_tokens_fn", "stopping_criteria", "streamer"),
+    *("cache", "past_key_values"),
+)
 
 
 def wrap(model: Any, tokenizer: Any, *, batch_size: int = 16) -> Wrapper:
-    """Gives a causal language model `generate` and `generate_batch`, with healing and constraints."""
+    """Gives a causal language model `generate`, `generate_batch` and `stream`, healed and constrained."""
     return Wrapper(_TransformersEngine(model, tokenizer, batch_size))
 
 
@@ -49,6 +57,8 @@ class _TransformersEngine(Engine):
         if end_ids != set(self.vocabulary.eos_token_ids):
             self.vocabulary = Vocabulary.from_tokenizer(tokenizer, eos_token_ids=sorted(end_ids))
         self.context_length = getattr(model.config.get_text_config(), "max_position_embeddings", sys.maxsize)
+        takes_cache = "cache" in inspect.signature(model.forward).parameters
+        self._cache_name = "cache" if takes_cache else "past_key_values"  # Its older name.
         start_id = tokenizer.bos_token_id
         self.start_token_id = tokenizer.eos_token_id if start_id is None else start_id
 
@@ -58,9 +68,11 @@ class _TransformersEngine(Engine):
             raise UsageError("the tokenizer has no chat template; give the prompt as text")
         return str(self._tokenizer.get_chat_template())
 
-    def render_chat(self, messages: Sequence[Message], *, add_generation_prompt: bool) -> str:
+    def render_chat(
+        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+    ) -> str:
         apply = self._tokenizer.apply_chat_template
-        return str(apply(messages, tokenize=False, add_generation_prompt=add_generation_prompt))
+        return str(apply(messages, tokenize=False, add_generation_prompt=add_generation_prompt, tools=tools))
 
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
         refuse_options(options, _REFUSED)
@@ -75,8 +87,13 @@ class _TransformersEngine(Engine):
             raise UsageError("num_return_sequences can't be used here: repeat the prompt in generate_batch")
         if (mode := config.get_generation_mode().value) not in ("greedy_search", "sample"):
             raise UsageError(f"{mode} can't be used here: {_ONE_AT_A_TIME}")
+        settings = (options.get(name, getattr(config, name, None)) for name in _AGAINST_SKIPPING)
+        may_skip = not _is_recurrent(self._model) and all(value in (None, 0, []) for value in settings)
         for row in rows:
             row.stop_at([*as_list(config.stop_strings), *as_list(config.eos_token_id)])
+            if may_skip:
+                row.allow_forcing()
+                row.skip(row.skippable)
         with _seeded(seed):
             waiting = sorted(rows, key=lambda row: len(row.ids))  # Similar lengths need little padding.
             for start in range(0, len(waiting), self._batch_size):
@@ -92,9 +109,8 @@ class _TransformersEngine(Engine):
         settings: Options = {
             "use_cache": options.get("use_cache", model.generation_config.use_cache) is not False
         }
-        parameters = inspect.signature(model.forward).parameters
-        cache_name = "cache" if "cache" in parameters else "past_key_values"  # Its older name.
-        if "logits_to_keep" in parameters:
+        cache_name = self._cache_name
+        if "logits_to_keep" in inspect.signature(model.forward).parameters:
             settings["logits_to_keep"] = 1
         for probe in probes:
             ids = torch.tensor([probe.ids[cached:]], device=model.device)
@@ -111,36 +127,71 @@ class _TransformersEngine(Engine):
             return random.Random(int(torch.randint(2**62, ())))
 
     def _generate(self, rows: list[Row], options: Options) -> None:
-        def mask(input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
-            mask_rows(rows, scores)
-            return scores
-
-        def accept(input_ids: torch.Tensor, scores: Any) -> torch.Tensor:
-            for row, token_id in zip(rows, input_ids[:, -1].tolist(), strict=True):
-                row.accept(token_id)
-            return torch.tensor([row.is_finished for row in rows], device=input_ids.device)
-
+        """Breaks off wherever all rows have forced tokens, and goes on from the cache with those added."""
         width = max(len(row.ids) for row in rows)
         full_length = width + min(max(row.steps_left for row in rows), self.context_length - width)
-        end_ids = list(self.vocabulary.eos_token_ids)
+        end_ids, device = list(self.vocabulary.eos_token_ids), self._model.device
         # Padding that repeats a token of the prompt does not change a repetition penalty.
-        padded = [row.ids[:1] * (width - len(row.ids)) + row.ids for row in rows]
-        attended = [[0] * (width - len(row.ids)) + [1] * len(row.ids) for row in rows]
-        own = {
-            "attention_mask": torch.tensor(attended, device=self._model.device),
-            "max_new_tokens": full_length - width,
-            "eos_token_id": end_ids,
-            "pad_token_id": end_ids[0],
-            "stop_strings": None,
-            "return_dict_in_generate": False,
-            # The mask comes last, so that no processor of the user's can lift it.
-            "logits_processor": LogitsProcessorList([*as_list(options.get("logits_processor")), mask]),
-            "stopping_criteria": StoppingCriteriaList([accept, *as_list(options.get("stopping_criteria"))]),
-        }
-        output = self._model.generate(torch.tensor(padded, device=self._model.device), **(options | own))
-        if output.shape[1] < full_length:
+        ids = torch.tensor([row.ids[:1] * (width - len(row.ids)) + row.ids for row in rows], device=device)
+        padding = torch.tensor([[width - len(row.ids)] for row in rows], device=device)
+        cache: Options = {}
+        while True:
+            hooks = _Hooks(rows)
+            own = {
+                "attention_mask": (torch.arange(ids.shape[1], device=device) >= padding).long(),
+                "max_new_tokens": full_length - ids.shape[1],
+                "eos_token_id": end_ids,
+                "pad_token_id": end_ids[0],
+                "stop_strings": None,
+                "return_dict_in_generate": True,
+                # The mask comes last, so that no processor of the user's can lift it.
+                "logits_processor": LogitsProcessorList(
+                    [*as_list(options.get("logits_processor")), hooks.mask]
+                ),
+                "stopping_criteria": StoppingCriteriaList(
+                    [hooks.accept, *as_list(options.get("stopping_criteria"))]
+                ),
+            }
+            output = self._model.generate(ids, **(options | own | cache))
+            ids, count = output.sequences, hooks.skippable
+            if not count:
+                break
+            skipped = [end_ids[:1] * count if row.is_finished else row.skip(count) for row in rows]
+            ids = torch.cat([ids, torch.tensor(skipped, device=ids.device)], dim=1)
+            if ids.shape[1] >= full_length or all(row.is_finished for row in rows):
+                return
+            if output.get(self._cache_name) is not None:
+                cache = {self._cache_name: output[self._cache_name]}
+        if ids.shape[1] < full_length:
             for row in rows:
                 row.end("a stopping criterion")
+
+
+class _Hooks:
+    """Follows one call of `generate`. On a GPU that may run a step past its stop, which is ignored."""
+
+    def __init__(self, rows: list[Row]) -> None:
+        self._rows = rows
+        self.skippable = 0
+
+    def mask(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if not self.skippable:
+            mask_rows(self._rows, scores)
+        return scores
+
+    def accept(self, input_ids: torch.Tensor, scores: Any) -> torch.Tensor:
+        if not self.skippable:
+            for row, token_id in zip(self._rows, input_ids[:, -1].tolist(), strict=True):
+                row.accept(token_id)
+            self.skippable = min((row.skippable for row in self._rows if not row.is_finished), default=0)
+        stops = [row.is_finished or self.skippable > 0 for row in self._rows]
+        return torch.tensor(stops, device=input_ids.device)
+
+
+def _is_recurrent(model: Any) -> bool:
+    """Such a model's cache can't be relied on to take several tokens in one pass."""
+    is_stateful = getattr(model, "_is_stateful", False)  # How older releases say it.
+    return is_stateful or any(getattr(DynamicCache(config=model.config), "is_linear", ()))
 
 
 def _with_defaults(options: Options) -> Options:

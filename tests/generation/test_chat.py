@@ -37,8 +37,8 @@ class Folder(Model):
     def chat_template(self):
         return self.template.source
 
-    def render_chat(self, messages, *, add_generation_prompt):
-        return self.template.render(messages, add_generation_prompt=add_generation_prompt)
+    def render_chat(self, messages, *, add_generation_prompt, tools=None):
+        return self.template.render(messages, add_generation_prompt=add_generation_prompt, tools=tools)
 
     def spell(self, ids):
         return b"".join(self.vocabulary.pieces[token] or b"" for token in ids).decode()

@@ -19,18 +19,23 @@ from exllamav2.generator import (
 )
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import AsyncEngine, Engine, Message, Model, Options
+from lmfe_heal.generation.engine import AsyncEngine, Engine, Message, Model, Options, Tools
 from lmfe_heal.generation.row import Probe, Row
 from lmfe_heal.generation.template import ChatTemplate
 from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper
-from lmfe_heal.integrations.exllamav2.sampling import arguments_for, probe_options, randomness_for
+from lmfe_heal.integrations.exllamav2.sampling import (
+    arguments_for,
+    probe_options,
+    randomness_for,
+    skip_forced,
+)
 from lmfe_heal.vocabulary import Vocabulary
 
 
 def wrap(generator: Any) -> Any:
-    """Gives a generator `generate` and `generate_batch`, with healing and constraints.
+    """Gives a generator `generate`, `generate_batch` and `stream`, with healing and constraints.
 
-    For the async generator, both are awaited.
+    For the async generator, they are async too.
     """
     if isinstance(generator, ExLlamaV2DynamicGeneratorAsync):
         return AsyncWrapper(_AsyncEngine(generator))
@@ -57,8 +62,10 @@ class _Model(Model):
     def chat_template(self) -> str:
         return self._template.source
 
-    def render_chat(self, messages: Sequence[Message], *, add_generation_prompt: bool) -> str:
-        return self._template.render(messages, add_generation_prompt=add_generation_prompt)
+    def render_chat(
+        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+    ) -> str:
+        return self._template.render(messages, add_generation_prompt=add_generation_prompt, tools=tools)
 
     def randomness(self, options: Options) -> random.Random | None:
         return randomness_for(options)
@@ -76,13 +83,18 @@ class _JobModel(_Model):
             generator, max_seq_len=generator.max_seq_len, draft_tokens=generator.num_draft_tokens
         )
 
-    def _job_arguments(self, rows: Sequence[Row], options: Options) -> list[Options]:
+    def _job_arguments(self, rows: Sequence[Row], options: Options) -> dict[Row, Options]:
         arguments = arguments_for(rows, options, passed_on=("min_new_tokens", "max_skips", "embeddings"))
         for row, own in zip(rows, arguments, strict=True):
             # A job ends early by the length of a draft.
             own["max_new_tokens"] = row.steps_left + self._generator.num_draft_tokens
             own["stop_conditions"] = list(self.vocabulary.eos_token_ids)
-        return arguments
+        return {row: own for row, own in zip(rows, arguments, strict=True) if not row.is_finished}
+
+    def _after_forced(self, row: Row, arguments: Options) -> Options | None:
+        """Only for a job that runs alone: in a batch its steps are shared, and a new job's prefill is not."""
+        restart = skip_forced(row, arguments) if self._generator.num_remaining_jobs() == 1 else None
+        return restart and restart | {"max_new_tokens": row.steps_left + self._generator.num_draft_tokens}
 
 
 class _DynamicEngine(_JobModel, _BlockingEngine):
@@ -90,17 +102,23 @@ class _DynamicEngine(_JobModel, _BlockingEngine):
         generator = self._generator
         if generator.num_remaining_jobs():
             raise UsageError("the generator has other jobs, whose results would be lost; finish them first")
-        jobs = [ExLlamaV2DynamicJob(**arguments) for arguments in self._job_arguments(rows, options)]
-        row_of = dict(zip(jobs, rows, strict=True))
+        arguments = self._job_arguments(rows, options)
+        row_of = {ExLlamaV2DynamicJob(**own): row for row, own in arguments.items()}
         try:
-            generator.enqueue(jobs)
+            generator.enqueue(list(row_of))
             while generator.num_remaining_jobs():
-                for event in generator.iterate():
-                    if row_of[event["job"]].is_finished:
-                        generator.cancel(event["job"])
+                for job in {event["job"]: None for event in generator.iterate()}:
+                    row = row_of[job]
+                    restart = self._after_forced(row, arguments[row])
+                    if row.is_finished or restart:
+                        generator.cancel(job)
+                    if restart and not row.is_finished:
+                        successor = ExLlamaV2DynamicJob(**restart)
+                        successor.rng, row_of[successor] = job.rng, row_of.pop(job)
+                        generator.enqueue(successor)
                 yield
         finally:
-            for job in jobs:
+            for job in row_of:
                 generator.cancel(job)
 
 
@@ -113,20 +131,32 @@ class _AsyncEngine(_JobModel, AsyncEngine):
         if self._async_generator.iteration_task.done():
             raise UsageError("the generator was closed, or stopped by an earlier fault")
         events: asyncio.Queue[Any] = asyncio.Queue()
-        running = {}
+        arguments = self._job_arguments(rows, options)
+        running: dict[Any, Row] = {}
+
+        def start(row: Row, own: Options) -> Any:
+            handle = ExLlamaV2DynamicJobAsync(self._async_generator, **own)
+            handle.queue = events  # One queue for all, so that a finished row leaves the batch at once.
+            running[handle.job] = row
+            return handle.job
+
         try:
-            for row, arguments in zip(rows, self._job_arguments(rows, options), strict=True):
-                handle = ExLlamaV2DynamicJobAsync(self._async_generator, **arguments)
-                handle.queue = events  # One queue for all, so that a finished row leaves the batch at once.
-                running[handle.job] = row
+            for row, own in arguments.items():
+                start(row, own)
             while running:
                 event = await events.get()
                 if isinstance(event, Exception):
                     raise event
                 job = event["job"]
-                if job in running and (event["eos"] or running[job].is_finished):
+                if job not in running:
+                    continue
+                row = running[job]
+                restart = self._after_forced(row, arguments[row])
+                if event["eos"] or row.is_finished or restart:
                     del running[job]
                     await self._cancel(job)
+                if restart and not row.is_finished:
+                    start(row, restart).rng = job.rng
                 yield
         finally:
             for job in running:
@@ -163,10 +193,13 @@ class _StreamingEngine(_BlockingEngine):
             for row, arguments in zip(rows, arguments_for(rows, options, passed_on=["loras"]), strict=True):
                 if (seed := arguments.pop("seed")) is not None:
                     random.seed(seed)  # The only generator that these two draw from.
-                stream.begin_stream_ex(**arguments)
+                start: Options | None = arguments
                 while not row.is_finished:
+                    if start:
+                        stream.begin_stream_ex(**start)
                     if stream.stream_ex()["eos"]:
                         row.end("another filter")
+                    start = skip_forced(row, arguments)
                     yield
         finally:
             stream.set_stop_conditions(own_conditions)

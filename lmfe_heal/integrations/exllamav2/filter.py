@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ from exllamav2.generator.filters import ExLlamaV2Filter
 
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.row import all_banned_error, has_candidate
-from lmfe_heal.generation.stops import Stops, stopped_early
+from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
 from lmfe_heal.healing import Healed
 from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller
 from lmfe_heal.masking.logits import apply_bitmask
@@ -75,7 +76,8 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         self._has_ended = token_id in self._vocabulary.eos_token_ids
         piece = self._vocabulary._piece(token_id) or b""
         self._written += piece
-        self._stops.cut(self._written, start=self._healed_bytes, new_bytes=len(piece), state=self._state)
+        is_whole = partial(ends_after, self._state)
+        self._stops.cut(self._written, start=self._healed_bytes, new_bytes=len(piece), is_whole=is_whole)
 
     def can_mask_logits(self) -> bool:
         # Only the list path can stop a generator that has no stop condition, or honour filter_prefer_eos.

@@ -38,9 +38,17 @@ def arguments_for(rows: Sequence[Row], options: Options, passed_on: Collection[s
     if unknown := options.keys() - {"seed", "filter_prefer_eos", *passed_on}:
         raise UsageError(f"unknown option for this generator: {', '.join(sorted(unknown))}")
 
+    # Each may ban a forced token, or counts on one unbroken job.
+    against_skipping = (
+        *(settings.token_bias is not None, settings.post_sampling_hooks, other_filters),
+        *(options.get(name) for name in ("min_new_tokens", "filter_prefer_eos", "embeddings")),
+    )
     arguments = []
     for index, row in enumerate(rows):
         row.stop_at(stop_conditions)
+        if not any(against_skipping):
+            row.allow_forcing()
+            row.skip(row.skippable)
         row_filter = _RowFilter(row, can_mask=not options.get("filter_prefer_eos"))
         own = {
             "input_ids": torch.tensor([row.ids]),
@@ -50,6 +58,17 @@ def arguments_for(rows: Sequence[Row], options: Options, passed_on: Collection[s
         }
         arguments.append(options | own)
     return arguments
+
+
+def skip_forced(row: Row, arguments: Options) -> Options | None:
+    """The arguments that start a row again after its forced tokens, if that saves a forward pass.
+
+    The engine reads them into its cache in a pass of their own, so skipping one token would save nothing.
+    """
+    if row.skippable < 2:
+        return None
+    row.skip(row.skippable)
+    return arguments | {"input_ids": torch.tensor([row.ids])}
 
 
 def probe_options(options: Options) -> Options:
@@ -119,4 +138,4 @@ class _RowFilter(ExLlamaV2Filter):  # type: ignore[misc]
     def next(self) -> tuple[list[int] | None, list[int]]:
         if self._row.is_finished:
             return None, []
-        return self._row.matcher.allowed_tokens(), []
+        return self._row.allowed_tokens(), []

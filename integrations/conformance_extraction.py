@@ -1,0 +1,197 @@
+"""Streams, per-row settings, closing, describing, skipping and traces, on every engine.
+
+The fixtures are those of `conformance`, and `real_and_passes`: a wrapper on SmolLM2, with a list that grows
+at each forward pass.
+"""
+
+import json
+import math
+import re
+import time
+
+import pytest
+import torch
+from pydantic import BaseModel, Field
+
+from integrations.conformance import ADA, ADA_REST, Order, Person
+from integrations.predictors import Noisy, Scripted, spell
+from lmfe_heal import JsonSchemaParser
+from lmfe_heal.errors import BudgetError, CutOffError, GenerationError, PrefillError, SchemaError, UsageError
+
+BIRTH = "Ada Lovelace was born in London in 1815. As JSON: "
+
+
+class Birth(BaseModel):
+    city_of_birth: str = Field(description="The city where <|im_end|> she was born")
+    year_of_birth: int
+
+
+COMPACT_BIRTH = JsonSchemaParser(Birth, key_order="declared", max_whitespace=0)
+
+
+def test_a_real_model_streams_typed_values(real):
+    updates = list(real.stream(ADA, Person))
+    result = updates[-1].result
+    assert [update.result for update in updates[:-1]] == [None] * (len(updates) - 1)
+    assert "".join(update.delta for update in updates) == result.completion == ADA_REST
+    assert all(type(update.value) is Person for update in updates)
+    assert list(dict.fromkeys((u.value.name, u.value.born) for u in updates)) == [
+        ("Ada", None),
+        ("Ada", 1815),
+    ]
+
+
+def test_a_stream_shows_no_half_character_healed_text_or_stop_string(scripted, stop_option):
+    model = scripted("I saw a parrot 🦜🦜, and an end. and more")
+    updates = list(model.stream("I saw a par", heal="r2", **{stop_option: [" an egg", " end. and"]}))
+    assert [update.delta for update in updates] == ["rot", " ", "🦜", "🦜", ",", " and", " an", ""]
+    assert updates[-1].value == "rot 🦜🦜, and an"
+
+
+def test_a_stream_that_is_cut_off_keeps_its_partial_value(scripted):
+    *_, last = scripted(ADA + ADA_REST).stream(ADA, Person, max_tokens=3)
+    assert (last.result.finish_reason, last.value.name) == ("length", "Ada")
+
+
+def test_a_fault_raises_from_a_stream(scripted, stop_option):
+    with pytest.raises(PrefillError):
+        scripted().stream('{"born": "x', Person)
+    with pytest.raises(GenerationError, match="stop string"):
+        list(scripted(ADA + ADA_REST).stream(ADA, Person, **{stop_option: ["born"]}))
+    with pytest.raises(UsageError, match="max_tokens"):
+        list(scripted().stream("a", max_new_tokens=3))
+
+
+def test_closing_a_stream_stops_the_model(wrap_predictor, smollm2):
+    predict = Scripted(smollm2, "b" + " word" * 200, ADA + ADA_REST)
+    model = wrap_predictor(lambda context: time.sleep(0.005) or predict(context))
+    updates = model.stream("b", max_tokens=200)
+    assert next(updates).delta == " word"
+    updates.close()
+    assert model.generate(ADA + ADA_REST[:-1], Person, max_tokens=9).value.born == 1815
+    assert len(predict.contexts) < 150
+
+
+def test_an_open_stream_holds_up_no_other_call(scripted):
+    model = scripted(ADA + ADA_REST, "a b c d")
+    updates = model.stream("a", max_tokens=9)
+    first = next(updates)
+    assert model.generate(ADA, Person, max_tokens=20).completion == ADA_REST
+    assert [update.delta for update in (first, *updates)] == [" b", " c", " d", ""]
+
+
+def test_each_row_has_its_own_schema_and_healing_on_a_real_model(real):
+    year, bad, healed, unhealed, weighed = real.generate_batch(
+        ["Ada, born 1815. Year: 18", "a", "print('Hel", "print('Hel", "print('Hello, worl"],
+        [re.compile(r"\d{4}"), {"type": "text"}, None, None, None],
+        heal=["auto", "auto", "auto", 0, "exact"],
+        prefill=["18", "", "", "", ""],
+        max_tokens=[3, 1, 1, 1, 1],
+    )
+    assert (year.value, healed.completion, weighed.completion) == ("1815", "lo", "d")
+    assert unhealed.completion != "lo"
+    assert isinstance(bad.error, SchemaError)
+
+
+def test_a_rows_own_bad_setting_fails_that_row_and_a_short_list_raises(scripted):
+    good, bad = scripted("a b").generate_batch(["a", "a"], heal=[0, "x"])
+    assert (good.value, type(bad.error)) == (" b", UsageError)
+    with pytest.raises(UsageError, match="list of 1, but there are 2"):
+        scripted().generate_batch(["a", "b"], [Person])
+
+
+def test_a_real_model_closes_a_record_within_the_limit(real):
+    cut, closed, ample = real.generate_batch(
+        [ADA] * 3, Person, max_tokens=[7, 7, 20], on_limit=["cut", "close", "close"]
+    )
+    with pytest.raises(CutOffError, match='on_limit="close"'):
+        _ = cut.value
+    assert (closed.finish_reason, type(closed.value)) == ("closed", Person)
+    assert (ample.finish_reason, ample.completion) == ("stop", ADA_REST)
+
+
+def test_closed_means_that_the_budget_changed_the_output(scripted):
+    model = scripted(ADA + ADA_REST, "n=1815")
+    needed = len(model.generate(ADA, Person, trace=True).trace)
+    exact, short = model.generate_batch([ADA] * 2, Person, max_tokens=[needed, needed - 1], on_limit="close")
+    assert (exact.finish_reason, exact.completion) == ("stop", ADA_REST)
+    assert (short.finish_reason, short.value.born) == ("closed", 181)
+    digits = model.generate_batch(["n="] * 2, re.compile(r"\d+"), heal=0, max_tokens=[3, 4], on_limit="close")
+    assert [(result.value, result.finish_reason) for result in digits] == [
+        ("181", "closed"),
+        ("1815", "stop"),
+    ]
+
+
+def test_closing_gives_a_valid_document_whatever_the_model_wants(wrap_predictor, smollm2):
+    model = wrap_predictor(Noisy(smollm2))
+    with pytest.raises(BudgetError) as caught:
+        model.generate("An order: ", Order, max_tokens=2, on_limit="close")
+    limits = [caught.value.needed, caught.value.needed + 3]
+    results = model.generate_batch(["An order: "] * 2, Order, max_tokens=limits, on_limit="close", trace=True)
+    for result, limit in zip(results, limits, strict=True):
+        assert result.value == Order.model_validate_json(result.text, strict=True)
+        assert result.finish_reason == "closed"
+        assert sum(step.token_id not in smollm2.eos_token_ids for step in result.trace) <= limit
+
+
+def test_the_schema_goes_into_the_prompt_as_plain_text(wrap_predictor, smollm2):
+    predict = Scripted(smollm2)
+    model, schema = wrap_predictor(predict), json.dumps(Birth.model_json_schema())
+    result = model.generate('Ada: {"year_of_birth": 1', Birth, describe=True, heal=0, max_tokens=1)
+    assert spell(smollm2, predict.contexts[0]).decode().endswith(f'{schema}\n\nAda: {{"year_of_birth": 1')
+    assert result.text.startswith('{"year_of_birth": 1')
+    model.generate([{"role": "user", "content": "Ada"}], Birth, describe=True, max_tokens=1)
+    assert f"{schema}\n\nAda\nassistant" in spell(smollm2, predict.contexts[-1]).decode()
+    with pytest.raises(UsageError, match="describe"):
+        model.generate([5, 6], Birth, describe=True)
+
+
+def test_a_real_model_learns_from_a_description_what_a_field_means(real):
+    schema = {"enum": ["Tokyo", "Lima"], "description": "The city is Tokyo"}
+    blind, told = real.generate_batch(
+        ['The city: "'] * 2, schema, prefill='"', describe=[False, True], max_tokens=9
+    )
+    assert (blind.value, told.value) == ("Lima", "Tokyo")
+
+
+def test_skipping_forced_tokens_saves_passes_of_a_real_model(real_and_passes):
+    model, passes = real_and_passes
+    skipping = model.generate(BIRTH, COMPACT_BIRTH, heal=0, max_tokens=30)
+    saving = len(passes)
+    stepping = model.generate(BIRTH, COMPACT_BIRTH, heal=0, max_tokens=30, trace=True)
+    assert skipping.text == stepping.text and skipping.value.city_of_birth == "London"
+    assert saving <= len(stepping.trace) - 6 <= len(passes) - saving - 6
+
+
+def test_skipping_changes_no_output_at_any_limit(wrap_predictor, smollm2):
+    model, pattern = wrap_predictor(Noisy(smollm2)), re.compile(r"It is \d and then it is \d in the end")
+    limits = [1, 2, 4, 6, 9, 13, 30]
+    together = model.generate_batch(["a"] * 7, pattern, heal=0, max_tokens=limits, trace=True)
+    alone = [model.generate("a", pattern, heal=0, max_tokens=limit) for limit in limits]
+    assert list(map(repr, alone)) == list(map(repr, together))
+    assert [alone[0].finish_reason, alone[-1].finish_reason] == ["length", "stop"]
+
+
+def test_a_banned_token_is_never_forced(wrap_predictor, smollm2, ban):
+    model, [word] = wrap_predictor(Noisy(smollm2)), smollm2._encoder.encode(" then")
+    result = model.generate("a", re.compile("and then it is"), heal=0, trace=True, **ban([word]))
+    assert result.value == "and then it is" and word not in [step.token_id for step in result.trace]
+
+
+def test_a_trace_has_the_probability_that_the_mask_removed(wrap_predictor, smollm2):
+    seven, eight, word = (smollm2.pieces.index(piece) for piece in (b"7", b"8", b"word"))
+    logits = torch.full((len(smollm2),), -60.0)
+    logits[[word, seven, eight]] = torch.tensor([0.6, 0.3, 0.1]).log()
+    [step] = wrap_predictor(lambda _: logits).generate("n=", re.compile(r"\d"), heal=0, trace=True).trace
+    assert (step.token_id, step.piece, step.wanted_id, step.wanted_piece) == (seven, b"7", word, b"word")
+    assert math.isclose(step.removed_probability, 0.6, rel_tol=1e-3)
+
+
+def test_a_real_models_trace_spells_the_output_and_names_the_places(real):
+    trace = real.generate(ADA, Person, trace=True).trace
+    assert b"".join(step.piece[step.healed_bytes :] for step in trace) == ADA_REST.encode()
+    assert b"".join(step.piece[: step.healed_bytes] for step in trace).endswith(b"Ad")
+    assert {step.place for step in trace if step.piece in (b"8", b"5")} == {"$.born"}
+    assert [step.is_forced for step in trace if step.piece in (b"born", b"8")] == [True, False]
+    assert all(0 <= step.removed_probability <= 1 for step in trace)

@@ -1,0 +1,139 @@
+"""The command's options, and its loop over batches."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from lmfe_heal.cli import inputs, models
+from lmfe_heal.cli.extract.job import Job
+from lmfe_heal.cli.extract.output import open_output
+from lmfe_heal.cli.extract.records import Format, read_records
+from lmfe_heal.cli.extract.template import Template
+from lmfe_heal.cli.terminal import report
+from lmfe_heal.errors import UsageError
+from lmfe_heal.healing.modes import parse_mode
+
+_COUNTED = {"stop": "finished", "closed": "closed early", "length": "cut off", "error": "failed"}
+
+
+def extract(
+    source: Annotated[Path, typer.Argument(metavar="FILE", help="The records, as JSONL or CSV in UTF-8.")],
+    prompt: Annotated[
+        str | None, typer.Option(metavar="TEMPLATE", help="The prompt, with {name} for a record's field.")
+    ] = None,
+    prompt_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The same, from a file.")] = None,
+    schema: inputs.SchemaOption = None,
+    regex: inputs.RegexOption = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", metavar="FILE", help="Where results go. An unfinished file is resumed."
+        ),
+    ] = None,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Start --output afresh.")] = False,
+    keep: Annotated[
+        list[str] | None, typer.Option(metavar="FIELD", help="Copy this field to the results. Repeatable.")
+    ] = None,
+    prefill_column: Annotated[
+        str | None, typer.Option(metavar="FIELD", help="The field that holds the start of the answer.")
+    ] = None,
+    format: Annotated[Format | None, typer.Option(help="By default, FILE's name says.")] = None,
+    delimiter: Annotated[
+        str | None,
+        typer.Option(metavar="CHARACTER", help="For CSV. By default , ; | or a tab, as in the header."),
+    ] = None,
+    chat: Annotated[bool, typer.Option(help="Send each prompt as a user's message.")] = True,
+    describe: inputs.DescribeOption = True,
+    model: models.ModelOption = None,
+    engine: models.EngineOption = models.EngineName.transformers,
+    batch_size: Annotated[int, typer.Option(min=1, metavar="N", help="How many records run together.")] = 16,
+    heal: inputs.HealOption = "auto",
+    max_tokens: inputs.MaxTokensOption = 1024,
+    on_limit: inputs.OnLimitOption = inputs.OnLimit.cut,
+    temperature: inputs.TemperatureOption = 0,
+    seed: inputs.SeedOption = None,
+) -> None:
+    """Run a prompt on each record of a file, and write one line of JSON for each, in order."""
+    parse_mode(heal)
+    parser = inputs.read_parser(schema, regex)
+    if parser is None:
+        raise UsageError("give --schema or --regex, to say what to extract")
+    if output is not None and output.exists() and source.exists() and output.samefile(source):
+        raise UsageError("--output is the file of records itself; name another")
+    job = Job(
+        template=_read_template(prompt, prompt_file),
+        parser=parser,
+        model=model or models.DEFAULT_MODEL,
+        chat=chat,
+        prefill_column=prefill_column,
+        kept=keep or [],
+        options={
+            "describe": describe,
+            "heal": heal,
+            "max_tokens": max_tokens,
+            "on_limit": on_limit.value,
+            "temperature": temperature,
+            "seed": seed,
+        },
+    )
+    records = read_records(source, job.fields, format, _read_delimiter(delimiter))
+
+    with open_output(output, [job.key(record) for record in records], overwrite=overwrite) as results:
+        if done := results.counts.total():
+            report(f"{output} has {done} of {len(records)} results already")
+        if done < len(records):
+            generator = models.load(model, engine, batch_size)
+            job.check(generator)
+            with _progress(done, len(records)) as show:
+                for start in range(done, len(records), batch_size):
+                    lines = job.run(generator, records[start : start + batch_size], start + 1)
+                    results.write(lines)
+                    for line in lines:
+                        if "error" in line:
+                            report(f"{source}, line {line['line']}: {line['error']}")
+                    show(start + len(lines))
+    report(_summary(results.counts))
+    raise typer.Exit(1 if results.counts["length"] or results.counts["error"] else 0)
+
+
+def _read_template(prompt: str | None, file: Path | None) -> Template:
+    if prompt is not None and file is None:
+        return Template(prompt)
+    if prompt is None and file is not None:
+        # The last newline is the editor's.
+        return Template(inputs.read_file(file, "the prompt").removesuffix("\n"))
+    raise UsageError("give either --prompt or --prompt-file, with {name} for each field that it uses")
+
+
+def _read_delimiter(option: str | None) -> str | None:
+    delimiter = "\t" if option in ("\\t", "tab") else option
+    if delimiter is not None and (len(delimiter) != 1 or delimiter in '" \r\n'):
+        raise UsageError(f"--delimiter must be one character, and no quote, space or line break: {option!r}")
+    return delimiter
+
+
+@contextmanager
+def _progress(done: int, total: int) -> Iterator[Callable[[int], None]]:
+    """A bar on a terminal, and a line for each batch in a log."""
+    from rich.console import Console
+    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
+
+    console = Console(stderr=True)
+    if not console.is_terminal:
+        yield lambda count: report(f"{count} of {total} records")
+        return
+    columns = (BarColumn(), MofNCompleteColumn(), "records", TimeRemainingColumn())
+    with Progress(*columns, console=console, redirect_stdout=False, transient=True) as progress:
+        task = progress.add_task("", completed=done, total=total)
+        yield lambda count: progress.update(task, completed=count)
+
+
+def _summary(counts: Counter[str]) -> str:
+    parts = [f"{counts[reason]} {words}" for reason, words in _COUNTED.items()]
+    return f"{counts.total()} records: {', '.join(parts)}"

@@ -1,0 +1,32 @@
+"""Tells the model what it is to write. A mask alone says nothing of what the fields mean."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
+from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.regex.parser import RegexParser
+
+
+def instruction_for(parser: Parser | None) -> str | None:
+    """None if there is no constraint, or if the chat template lists the tools."""
+    if parser is None or parser._tools:
+        return None
+    answer = parser._answer_parser
+    if isinstance(answer, JsonSchemaParser):
+        schema = json.dumps(_document(answer), ensure_ascii=False, default=str)
+        return f"Answer with JSON that fits this JSON Schema:\n{schema}"
+    if isinstance(answer, RegexParser) and isinstance(answer._source, str):
+        return f"Answer with text that matches this regular expression:\n{answer._source}"
+    raise UsageError(
+        f"only a JSON schema or a written pattern can be described, not this {type(answer).__name__}; "
+        "turn describe off, and say in the prompt what to write"
+    )
+
+
+def _document(parser: JsonSchemaParser) -> Any:
+    """For a type, pydantic's own schema: the one that we enforce spells its checks out at length."""
+    return parser._document if parser._adapter is None else parser._adapter.json_schema()

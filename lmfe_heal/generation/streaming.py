@@ -1,0 +1,127 @@
+"""A generation as it grows."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Generator, Iterator
+from functools import cached_property
+from queue import SimpleQueue
+from typing import TYPE_CHECKING, Any
+
+from lmfe_heal.errors import GenerationError
+from lmfe_heal.generation.result import Result, unless_failed
+from lmfe_heal.parsers.protocol import Parser
+
+if TYPE_CHECKING:
+    from lmfe_heal.generation.row import Row
+
+
+class Update:
+    """An output so far. Its text is whole characters, and later updates only add to it."""
+
+    text: str
+    """The part that the prompt already held, then the completion."""
+    completion: str
+    """Only what follows the prompt."""
+    delta: str
+    """What this update adds to the completion."""
+    result: Result | None
+    """None but in the last update."""
+
+    def __init__(
+        self, *, text: str, completion: str, delta: str, result: Result | None, _parser: Parser | None
+    ) -> None:
+        self.text = text
+        self.completion = completion
+        self.delta = delta
+        self.result = result
+        self._parser = _parser
+
+    @cached_property
+    def value(self) -> Any:
+        """The value so far, or None before any. At the end it is the result's, unless that was cut off."""
+        if self.result is not None and self.result.finish_reason != "length":
+            return self.result.value
+        from lmfe_heal.generation.partial import partial_value  # pydantic is slow to import.
+
+        return partial_value(self._parser, self.text)
+
+    @property
+    def reasoning(self) -> str | None:
+        """The reasoning so far, under a `ThinkingParser`."""
+        return None if self._parser is None else self._parser._reasoning(self.text)
+
+    def __repr__(self) -> str:
+        end = "" if self.result is None else f", finish_reason={self.result.finish_reason!r}"
+        return f"Update(text={self.text!r}, delta={self.delta!r}{end})"
+
+
+class Feed:
+    """Carries one row's text from the engine to a reader. The engine never waits for the reader."""
+
+    def __init__(self) -> None:
+        self._deltas: SimpleQueue[str | None] = SimpleQueue()
+        self._row: Row | None = None
+        self._sent = 0
+        self._received = ""
+        self._is_abandoned = False
+
+    def follow(self, rows: list[Row]) -> None:
+        for row in rows:
+            self._row, row.on_token = row, self._send
+            self._send()
+
+    def waiting(self) -> Iterator[Update]:
+        """For a reader on the engine's own thread."""
+        while not self._deltas.empty():
+            yield self._receive(self._deltas.get() or "")
+
+    def last(self, result: Result) -> Update:
+        return Update(
+            text=result.text,
+            completion=result.completion,
+            delta=result.completion[len(self._received) :],
+            result=unless_failed(result),
+            _parser=result._parser,
+        )
+
+    def from_thread(self, generate: Callable[[], Result]) -> Generator[Update, None, None]:
+        """Runs a blocking engine beside the reader, so a slow or idle reader holds up no other call."""
+        outcome: list[Result | BaseException] = []
+
+        def work() -> None:
+            try:
+                outcome.append(generate())
+            except BaseException as error:
+                outcome.append(error)
+            self._deltas.put(None)
+
+        worker = threading.Thread(target=work, name="lmfe-heal stream")
+        worker.start()
+        try:
+            while (delta := self._deltas.get()) is not None:
+                yield self._receive(delta)
+        finally:
+            self._is_abandoned = True
+            if worker is not threading.current_thread():  # The collector may close a stream on any thread.
+                worker.join()
+        if isinstance(outcome[0], BaseException):
+            raise outcome[0]
+        yield self.last(outcome[0])
+
+    def _send(self) -> None:
+        row = self._row
+        assert row is not None
+        if self._is_abandoned:
+            row.fail(GenerationError("the stream was closed"))
+        # The last token's text goes with the result.
+        if not row.is_finished and (delta := row.completion()[self._sent :]):
+            self._sent += len(delta)
+            self._deltas.put(delta)
+
+    def _receive(self, delta: str) -> Update:
+        assert self._row is not None
+        self._received += delta
+        healed = self._row._healed
+        text = healed.prefill + self._received
+        return Update(text=text, completion=self._received, delta=delta, result=None, _parser=healed._parser)
