@@ -59,6 +59,7 @@ class _Survey:
             rest = self._measure(_stack([root])).rest
         except (LimitError, RecursionError):
             rest, self._is_recursive = math.inf, False
+        self._sizes.clear()
         # Where there is no deepest value, each open container is counted as the dearest of all.
         innermost = self._scalar + self._key + self._level
         self.base = 2 * innermost if self._is_recursive else rest

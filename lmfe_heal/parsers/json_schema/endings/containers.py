@@ -15,9 +15,13 @@ from lmfe_heal.parsers.json_schema.states.plain_objects import _PlainMember, _Pl
 OpenObject = _PlainObject | _AnyObject
 
 
+def keys_so_far(follow: _PlainObject) -> frozenset[str]:
+    return frozenset([key.decode() for run in follow.progress.used for key in run])
+
+
 def _alternatives(follow: Follow) -> Iterator[tuple[Formula, Written]]:
     if isinstance(follow, _PlainObject):
-        yield follow.menu.shape, Written(len(follow.keys_so_far), follow.keys_so_far, ())
+        yield follow.menu.shape, Written(follow.progress.size, keys_so_far(follow), ())
     elif isinstance(follow, _AnyObject):
         yield from ((shaped.offered, follow.written) for shaped in follow._shaped)
     elif isinstance(follow, _PlainArray):
@@ -44,8 +48,8 @@ def is_searching(follow: Follow) -> bool:
 
 def wanted_keys(follow: OpenObject) -> Iterator[str]:
     """The keys that bring the end nearer, the best first. The options may forbid some of them here."""
-    if isinstance(follow, _PlainObject) and (missing := follow.menu.shape.required - follow.keys_so_far):
-        yield from sorted(missing)
+    if isinstance(follow, _PlainObject) and follow.progress.missing:
+        yield from sorted(follow.menu.shape.required - keys_so_far(follow))
         return
     for plan in plans(follow):
         yield from (key for key, _ in plan)

@@ -13,6 +13,7 @@ from lmfe_heal.parsers.json_schema.endings.values import quoted, shortest
 from lmfe_heal.parsers.json_schema.states.kept_text import KeptText
 from lmfe_heal.parsers.json_schema.states.lexing import JsonState, Lexing
 from lmfe_heal.parsers.json_schema.states.plain_objects import _PlainObject
+from lmfe_heal.parsers.json_schema.states.runs import holds
 from lmfe_heal.parsers.json_schema.states.slots import Slot
 from lmfe_heal.parsers.json_schema.states.text import Body, Overlap, Text, Words
 from lmfe_heal.parsers.protocol import State
@@ -84,19 +85,17 @@ def _body_ways(state: JsonState, part: Body) -> Iterator[_Closing]:
             yield from _accepted(state, islice(closings, 1))
             continue
         # A special text may be refused, or be dear to go on from. Any other is as good as the next.
-        ways = _accepted(state, islice(closings, len(state.specials) + _TRIED))
+        ways = _accepted(state, islice(closings, sum(map(len, state.specials)) + _TRIED))
         for closing, following in islice(ways, _TRIED):
             yield closing, following
             text = state.raw + closing[:-1]
-            if part.label is not None and b"\\" not in text and text not in _specials_from(state, text)[:1]:
+            if part.label is not None and b"\\" not in text and not holds(state.specials, text):
                 break
-
-
-def _specials_from(state: KeptText, start: bytes) -> tuple[bytes, ...]:
-    first = bisect_left(state.specials, start)
-    return state.specials[first : bisect_left(state.specials, start + b"\xff", first)]
 
 
 @landmarks.register
 def _(state: KeptText) -> tuple[bytes, ...]:
-    return tuple([special[len(state.raw) :] for special in _specials_from(state, state.raw)])
+    raw, found = state.raw, set()
+    for run in state.specials:
+        found.update(run[bisect_left(run, raw) : bisect_left(run, raw + b"\xff")])
+    return tuple(sorted([special[len(raw) :] for special in found]))

@@ -14,6 +14,7 @@ from lmfe_heal.parsers.endings import Way, ending_too_long, fed, ways_to_end
 from lmfe_heal.parsers.json_schema.endings.containers import (
     OpenObject,
     is_searching,
+    keys_so_far,
     owner_of,
     plans,
     wanted_keys,
@@ -109,8 +110,8 @@ def _required_members(follow: _PlainObject) -> bytes:
     shape, style = follow.menu.shape, follow.outer.style.current()
     if shape.least > len(shape.required):
         return b""
-    texts = _member_texts(follow.menu, style)
-    return b",".join([text for key, text in texts.items() if key not in follow.keys_so_far])
+    texts, written = _member_texts(follow.menu, style), keys_so_far(follow)
+    return b",".join([text for key, text in texts.items() if key not in written])
 
 
 def _member_texts(menu: Menu, style: Style) -> dict[str, bytes]:
@@ -175,9 +176,14 @@ def _opened(text: bytes) -> tuple[str, bytes]:
     return (text.decode(), b"") if text.isalpha() else (gaps.NUMBER, text)
 
 
+def _after_opener(label: str, slot: Slot) -> State:
+    """A root that other parsers follow has a number run beside them. A way is through the number alone."""
+    return Slot.after(slot, label) if isinstance(slot, RootSlot) and label == gaps.NUMBER else slot[label]
+
+
 def _whole_value(text: bytes, exits: dict[Hashable, bytes], slot: Slot) -> tuple[bytes, State] | None:
     label, rest = _opened(text)
-    following = fed(slot[label], rest) if label in exits else None
+    following = fed(_after_opener(label, slot), rest) if label in exits else None
     if following is None:
         return None
     if label == gaps.NUMBER:
@@ -192,7 +198,7 @@ def _start_of_value(text: bytes, exits: dict[Hashable, bytes], slot: Slot) -> Wa
     if text is TOO_LONG:
         raise ending_too_long()
     label, rest = _opened(text)
-    state, read = slot[label], 0
+    state, read = _after_opener(label, slot), 0
     while read < len(rest) and (following := state.feed(rest[read : read + 1])):
         state, read = following, read + 1
     return exits[label] + rest[:read], state
