@@ -81,7 +81,7 @@ class Prompt:
         return wanted
 
     def prefill_in_chat(self, begun: str, parser: Parser | None) -> str:
-        """The same for "auto" in a chat, where only the template and `begun`, the assistant's, can hold it."""
+        """The same for "auto" in a chat, where only the template and the assistant's `begun` hold any."""
         if parser is None or not parser._reasoning_markers:
             return find_prefill(begun, parser)
         parser = parser._bound(self.vocabulary.special_tokens, self.vocabulary.eos_token_ids)

@@ -30,8 +30,8 @@ class TokenTree(Protocol):
     def split_anywhere(
         self, lexeme: Lexeme, least: int, most: int | None, followers: bytes
     ) -> tuple[Tokens, TokenTree | None]:
-        """For a lexeme that may end at any label, before one of these `followers`: the tokens that it reads to
-        their end, and what is left of the others wherever it may end in them, after a byte or more."""
+        """For a lexeme that may end at any label, before one of these `followers`: the tokens that it reads
+        to their end, and what is left of the others wherever it may end in them, after a byte or more."""
 
     def along(self, words: tuple[bytes, ...], start: int) -> tuple[Tokens, list[tuple[int, TokenTree]]]:
         """For sorted words, read from byte `start`: the tokens that are a prefix of one, and

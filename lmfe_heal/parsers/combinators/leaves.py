@@ -97,7 +97,7 @@ class StateLexeme(Lexeme):
 
     def __getitem__(self, byte: int) -> Lexeme | None:
         state = self.state.feed(bytes((byte,)))
-        return state and _lexeme_of(state)
+        return None if state is None else _lexeme_of(state)
 
 
 _lexemes: WeakValueDictionary[Any, Lexeme] = WeakValueDictionary()

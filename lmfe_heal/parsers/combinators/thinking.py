@@ -18,8 +18,9 @@ class ThinkingParser(Combined):
     """Free reasoning up to `end_marker`, then an answer. Its value is the answer's.
 
     `schema` is what `generate` takes: a JSON schema, a type, a compiled pattern, a parser, or None for any
-    text. Each marker is a special token where the vocabulary has one, and text elsewhere. The output may leave
-    out `start_marker`, as a chat template may have written it. After `max_reasoning_tokens`, `end_marker` is forced.
+    text. Each marker is a special token where the vocabulary has one, and text elsewhere. The output may
+    leave out `start_marker`, as a chat template may have written it. After `max_reasoning_tokens`,
+    `end_marker` is forced.
     """
 
     def __init__(

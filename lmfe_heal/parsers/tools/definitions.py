@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from lmfe_heal.errors import SchemaError, UsageError
@@ -11,39 +12,45 @@ from lmfe_heal.parsers.combinators.combined import checked_text
 from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
-_PROSE = ("title", "description")
+_NOTHING_SAID = {**_NO_PARAMETERS, "required": []}
+_PROSE = ("$schema", "title", "description")
 
 
 class Tool(NamedTuple):
-    name: str
-    definition: dict[str, Any]
-    """In the form that chat templates take."""
+    function: dict[str, Any]
+    """Its name, description and parameters, as a chat template shows them."""
     parser: JsonSchemaParser
     arguments: Callable[[Any], dict[str, Any]]
     """Makes the arguments of the parser's value."""
+
+    @property
+    def name(self) -> str:
+        return str(self.function["name"])
 
 
 def read_tool(tool: Any, options: Mapping[str, Any]) -> Tool:
     """`options` are those of `JsonSchemaParser`."""
     if isinstance(tool, Mapping):
         function = _function_in(tool)
-        name, arguments = function["name"], dict
-    elif callable(tool):
-        from lmfe_heal.parsers.tools import functions  # pydantic is slow to import.
-
-        name, arguments = functions.name_of(tool), functions.arguments_of
-    else:
+        with _faults_of(function["name"]):
+            return Tool(function, JsonSchemaParser(_object_schema(function["parameters"]), **options), dict)
+    if not callable(tool):
         raise UsageError(f"a tool is an OpenAI-style definition or a function, not {tool!r:.80}")
+    from lmfe_heal.parsers.tools import functions  # pydantic is slow to import.
+
+    with _faults_of(functions.name_of(tool)):
+        model = functions.parameters_of(tool)
+        parser = JsonSchemaParser(model, **options)
+    return Tool(functions.describe(tool, model), parser, functions.arguments_of)
+
+
+@contextmanager
+def _faults_of(name: str) -> Iterator[None]:
     try:
-        if isinstance(tool, Mapping):
-            parser = JsonSchemaParser(_object_schema(function["parameters"]), **options)
-        else:
-            parser = JsonSchemaParser(functions.parameters_of(tool), **options)
-            function = functions.describe(tool, parser._document)
+        yield
     except SchemaError as error:
         reason = f"in the parameters of the tool {name!r}, {error.reason}"
         raise SchemaError(reason, pointer=error.pointer, keyword=error.keyword) from None
-    return Tool(name, {"type": "function", "function": function}, parser, arguments)
 
 
 def _function_in(tool: Mapping[str, Any]) -> dict[str, Any]:
@@ -66,10 +73,6 @@ def _object_schema(parameters: Any) -> dict[str, Any]:
     if "object" not in (kinds if isinstance(kinds, list) else [kinds]):
         raise SchemaError(f'the type must be "object", not {kinds!r:.80}', keyword="type")
     schema = {**parameters, "type": "object"}
-    said = {key for key, value in schema.items() if key not in _PROSE and value not in ({}, [])}
     # By custom this is a tool with no arguments, although as a schema it allows any.
-    return (
-        {**schema, "additionalProperties": False}
-        if said == {"type"} and "additionalProperties" not in schema
-        else schema
-    )
+    is_bare = all(key in _PROSE or schema[key] == _NOTHING_SAID.get(key, ...) for key in schema)
+    return {**schema, "additionalProperties": False} if is_bare else schema

@@ -55,7 +55,8 @@ def arguments_of(model: Any) -> dict[str, Any]:
     return {key.partition("_")[2]: value for key, value in model if key in given or key.startswith("filled_")}
 
 
-def describe(function: Callable[..., Any], schema: dict[str, Any]) -> dict[str, Any]:
+def describe(function: Callable[..., Any], model: type[BaseModel]) -> dict[str, Any]:
+    schema = model.model_json_schema()
     text = inspect.getdoc(_unwrapped(function)) or ""
     summary = _SECTION.split(text)[0]
     properties = {}

@@ -52,7 +52,7 @@ class ToolCallParser(Combined):
             raise UsageError(f"{uses} tools are named {name!r}")
         arguments = {"tools": tools, "format": format, "tool_choice": tool_choice, "parallel": parallel}
         super().__init__(_reply(known, FORMATS[format], tool_choice, parallel), arguments | options)
-        self._definitions = [tool.definition for tool in known]
+        self._definitions = [{"type": "function", "function": tool.function} for tool in known]
 
     @property
     def tools(self) -> list[dict[str, Any]]:

@@ -4,6 +4,7 @@ import itertools
 import json
 import random
 import re
+from functools import partial
 
 import jsonschema
 import pytest
@@ -19,6 +20,7 @@ from lmfe_heal import (
     UnionParser,
     Vocabulary,
 )
+from tests.support.budgets import needed, spend
 from tests.support.walking import brute_force, tangled_vocabulary, walk
 
 PATTERNS = [
@@ -147,3 +149,13 @@ def test_masks_on_a_real_vocabulary(mistral):
         matcher.advance(token)
         state = state.feed(mistral.pieces[token])
     assert matcher.allowed_tokens() == list(mistral.eos_token_ids)
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_a_token_budget_always_ends_in_a_whole_output(seed, tangled, short_words):
+    chance, with_json = random.Random(seed), seed % 2 == 0
+    vocabulary = tangled if with_json else short_words
+    parser, pattern = combination(chance, 2, with_json)
+    budget = needed(partial(Matcher, parser, vocabulary)) + chance.randint(0, 4)
+    text = spend(Matcher(parser, vocabulary, max_tokens=budget), vocabulary, chance, budget).decode()
+    assert parser.matches(text) if with_json else re.fullmatch(pattern, text)

@@ -1,0 +1,97 @@
+"""Text around the structure, on every engine. The fixtures are those of `conformance`."""
+
+from typing import Literal
+
+import pytest
+import torch
+from pydantic import BaseModel
+
+from integrations.predictors import Scripted
+from lmfe_heal import (
+    FreeTextParser,
+    JsonSchemaParser,
+    RegexParser,
+    SequenceParser,
+    StringParser,
+    ThinkingParser,
+    ToolCall,
+    ToolCallParser,
+    ToolReply,
+)
+
+
+class Capital(BaseModel):
+    city: Literal["Oslo", "Paris", "Rome"]
+
+
+def get_weather(city: Literal["Oslo", "Paris", "Rome"]):
+    """Tells the weather in a city."""
+    raise AssertionError("a tool is never run")
+
+
+def test_a_real_model_writes_a_sequence_from_mid_word(real):
+    parts = [RegexParser("[A-Z][a-z]+"), StringParser(", in "), JsonSchemaParser(int), StringParser(".")]
+    result = real.generate(
+        "Ada Lovelace was born in Lond", SequenceParser(parts), prefill="Lond", max_tokens=12
+    )
+    assert result.value[0] == "London"
+    assert result.text == f"London, in {result.value[2]}."
+
+
+def test_a_real_model_thinks_within_its_budget_and_then_answers(real, smollm2):
+    messages = [
+        {"role": "user", "content": "What is the capital of France?"},
+        {"role": "assistant", "content": "<think>\n"},
+    ]
+    parser = ThinkingParser(JsonSchemaParser(Capital, max_whitespace=1), max_reasoning_tokens=8)
+    result = real.generate(messages, parser, max_tokens=32)
+    assert result.value == Capital(city="Paris")
+    assert 0 < len(smollm2._encoder.encode(result.reasoning)) <= 8
+    assert result.text == "<think>\n" + result.completion
+
+
+def test_a_real_model_calls_a_tool(real):
+    parser = ToolCallParser([get_weather], format="hermes", tool_choice="get_weather")
+    result = real.generate("Weather in Rome?\n", parser, max_tokens=40, on_limit="close")
+    assert result.value == ToolReply(
+        content="", calls=[ToolCall(name="get_weather", arguments={"city": "Rome"})]
+    )
+
+
+def test_special_tokens_as_markers_show_in_the_text(wrap_predictor, smollm2):
+    opener, closer = "<issue_start>", "<issue_closed>"
+    encode, special = smollm2._encoder.encode, smollm2.special_tokens
+    prompt = [*encode("Q\n"), special[opener]]
+    wanted = [*prompt, *encode("Hm"), special[closer], *encode('{"city": "Oslo"}'), smollm2.eos_token_ids[0]]
+
+    def predict(context):
+        logits = torch.zeros(len(smollm2))
+        logits[wanted[min(len(context), len(wanted) - 1)]] = 60
+        return logits
+
+    parser = ThinkingParser(Capital, start_marker=opener, end_marker=closer)
+    result = wrap_predictor(predict).generate(prompt, parser)
+    assert result.text == f'{opener}Hm{closer}{{"city": "Oslo"}}'
+    assert (result.reasoning, result.value) == ("Hm", Capital(city="Oslo"))
+
+
+@pytest.mark.parametrize(
+    ("reply", "cities"),
+    [
+        ("Sunny.", []),
+        ('Sunny.[TOOL_CALLS][{"name": "get_weather", "arguments": {"city": "Oslo"}}]', ["Oslo"]),
+    ],
+)
+def test_with_auto_the_model_chooses_whether_to_call(wrap_predictor, smollm2, reply, cities):
+    parser = ToolCallParser([get_weather], format="mistral")
+    value = wrap_predictor(Scripted(smollm2, "Q: " + reply)).generate("Q: ", parser).value
+    assert (value.content, [call.arguments["city"] for call in value.calls]) == ("Sunny.", cities)
+
+
+def test_free_text_that_never_ends_is_closed_on_request(wrap_predictor, smollm2):
+    parser = SequenceParser([FreeTextParser("Answer: "), JsonSchemaParser(Capital)])
+    generator = wrap_predictor(Scripted(smollm2, "Q:" + " well" * 50))
+    result = generator.generate("Q:", parser, max_tokens=16, on_limit="close")
+    assert result.finish_reason == "closed"
+    assert result.value[0].startswith(" well well")
+    assert isinstance(result.value[1], Capital)
