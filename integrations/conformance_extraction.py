@@ -173,6 +173,16 @@ def test_skipping_changes_no_output_at_any_limit(wrap_predictor, smollm2):
     assert [alone[0].finish_reason, alone[-1].finish_reason] == ["length", "stop"]
 
 
+def test_skipping_keeps_the_context_across_a_page_of_the_cache(wrap_predictor, smollm2):
+    model, pattern = wrap_predictor(Noisy(smollm2)), re.compile(r"(\d\d and then it is )+")
+    for length in (248, 249, 250, 251):
+        prompt = smollm2._encoder.encode(" word") * length
+        skipping, stepping = (
+            model.generate(prompt, pattern, heal=0, max_tokens=16, trace=on) for on in (False, True)
+        )
+        assert skipping.text == stepping.text
+
+
 def test_a_banned_token_is_never_forced(wrap_predictor, smollm2, ban):
     model, [word] = wrap_predictor(Noisy(smollm2)), smollm2._encoder.encode(" then")
     result = model.generate("a", re.compile("and then it is"), heal=0, trace=True, **ban([word]))

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import json
 import re
 import secrets
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from lmfe_heal.errors import Error, UsageError, VocabularyError
+from lmfe_heal.generation.describing import instruction_for_tools
 from lmfe_heal.generation.engine import Message, Model, Tools
 from lmfe_heal.healing.prefill import find_prefill
 from lmfe_heal.healing.prompt import Prompt
@@ -53,8 +53,7 @@ def encode_chat(messages: Sequence[Message], model: Model, tools: Tools = None) 
     if encoder is None:
         raise VocabularyError("this vocabulary can't encode text, so it takes no chat messages")
     if tools and not _shows_tools(model, tools):
-        listed = "\n".join(json.dumps(tool, ensure_ascii=False) for tool in tools)
-        messages, tools = with_instruction(messages, f"You can call these tools:\n{listed}"), None
+        messages, tools = with_instruction(messages, instruction_for_tools(tools)), None
     special = dict(vocabulary.special_tokens)
     markers = _turn_markers(encoder, model.chat_template)
     disguise = _Disguise()

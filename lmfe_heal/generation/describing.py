@@ -12,9 +12,10 @@ from lmfe_heal.parsers.regex.parser import RegexParser
 
 
 def instruction_for(parser: Parser | None) -> str | None:
-    """None if there is no constraint, or if the chat template lists the tools."""
-    if parser is None or parser._tools:
+    if parser is None:
         return None
+    if parser._tools:
+        return instruction_for_tools(parser._tools)
     answer = parser._answer_parser
     if isinstance(answer, JsonSchemaParser):
         schema = json.dumps(_document(answer), ensure_ascii=False, default=str)
@@ -25,6 +26,10 @@ def instruction_for(parser: Parser | None) -> str | None:
         f"only a JSON schema or a written pattern can be described, not this {type(answer).__name__}; "
         "turn describe off, and say in the prompt what to write"
     )
+
+
+def instruction_for_tools(tools: list[dict[str, Any]]) -> str:
+    return "\n".join(["You can call these tools:", *(json.dumps(tool, ensure_ascii=False) for tool in tools)])
 
 
 def _document(parser: JsonSchemaParser) -> Any:

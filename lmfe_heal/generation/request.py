@@ -64,8 +64,9 @@ class Request:
         mode = "cover" if self.heal == "exact" else self.heal  # `Batch.weigh` does the rest.
         instruction = instruction_for(parser) if self.describe else None
         if is_chat(prompt):
-            messages = with_instruction(prompt, instruction) if instruction else prompt
-            ids = encode_chat(messages, model, parser._tools if parser else None)
+            tools = parser._tools if parser else None  # A chat is always told of these.
+            messages = with_instruction(prompt, instruction) if instruction and not tools else prompt
+            ids = encode_chat(messages, model, tools)
             prefill = chat_prefill(messages, parser, prefill, EncodedPrompt(ids, vocabulary))
             return heal(ids, vocabulary, parser, prefill=prefill, mode=mode)
         if instruction:

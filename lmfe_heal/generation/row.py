@@ -64,7 +64,7 @@ class Row:
         self._written = bytearray()  # The pending bytes come first.
         self._stops = Stops((), self._vocabulary)
         self._error: Exception | None = None
-        self._look_ahead()
+        self._guarded(self._look_ahead)
 
     @property
     def is_finished(self) -> bool:
@@ -283,7 +283,9 @@ def mask_rows(rows: Sequence[Row], logits: Any) -> None:
         if isinstance(row, Probe) and not row.is_finished:
             row.keep(row_logits)
         if row.is_finished:
-            row_logits[:] = 0  # The engine may sample once more, and needs something to choose from.
+            # The engine may sample once more. An end token frees it even if nobody is there to cancel it.
+            row_logits[:] = 0
+            row_logits[list(row._vocabulary.eos_token_ids)] = 100
 
 
 def has_candidate(logits: Any) -> bool:

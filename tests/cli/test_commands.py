@@ -79,6 +79,21 @@ def test_a_cut_off_output_says_so_and_fails_only_under_a_constraint(cli):
     assert status == 1 and "cut off" in err
 
 
+def test_closing_and_explaining(cli):
+    options = ["--schema", json.dumps(SCHEMA), "--max-tokens", "8", "--on-limit", "close", "--explain"]
+    status, out, err = cli("generate", ADA, *options)
+    assert (status, json.loads(out).keys()) == (0, {"name", "born"}) and "closed early" in err
+    assert re.search(r"healed 'Ad'.*% +\$\.name", err) and re.search(r"^'born' +forced", err, re.M)
+
+
+def test_extract_on_a_real_model(cli, tmp_path):
+    (tmp_path / "a.csv").write_text("text\nAda was born in 1815.\nGrace was born in 1906.\n")
+    status, out, _ = cli(
+        "extract", "a.csv", "--prompt", "{text}", "--schema", "people:Person", "--max-tokens", "30"
+    )
+    assert (status, [json.loads(line)["value"]["born"] for line in out.splitlines()]) == (0, [1815, 1906])
+
+
 def test_the_demo(cli):
     status, out, _ = cli("demo")
     assert status == 0

@@ -82,7 +82,7 @@ class Job:
     @cached_property
     def _settings_key(self) -> str:
         try:
-            constraint = instruction_for(self.parser) or self.parser._tools
+            constraint = instruction_for(self.parser)
         except Error:
             constraint = type(self.parser).__name__
         settings = json.dumps([constraint, self.model, self.options["describe"]], default=str)
