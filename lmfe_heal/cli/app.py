@@ -10,6 +10,7 @@ import typer
 from lmfe_heal import kernel
 from lmfe_heal.cli import cache
 from lmfe_heal.cli.bench import bench
+from lmfe_heal.cli.check import check
 from lmfe_heal.cli.demo import demo
 from lmfe_heal.cli.extract import extract
 from lmfe_heal.cli.generate import generate
@@ -18,7 +19,7 @@ from lmfe_heal.cli.terminal import report
 from lmfe_heal.errors import Error
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (generate, extract, heal, demo, bench):
+for command in (generate, extract, heal, check, demo, bench):
     app.command()(command)
 app.add_typer(cache.app, name="cache")
 

@@ -64,13 +64,14 @@ def _proposals(step: Step, vocabulary: Vocabulary) -> list[int]:
 
 
 @cache
-def _bytes() -> Vocabulary:
+def byte_vocabulary() -> Vocabulary:
+    """Each byte is the token of that number."""
     return Vocabulary([bytes((byte,)) for byte in range(256)], eos_token_ids=[])
 
 
 def _forced_text(state: State) -> tuple[bytes, State]:
     """The bytes that must come next, and the state after them."""
-    tree, text = step_for(ANY_TEXT, _bytes()).graph.tree, bytearray()
+    tree, text = step_for(ANY_TEXT, byte_vocabulary()).graph.tree, bytearray()
     memo: Memo = {}
     while len(text) < MOST_FORCED and not state.can_end() and not state.special_names:
         allowed = ids_in(state.tokens(tree, memo), 8)
@@ -83,7 +84,7 @@ def _forced_text(state: State) -> tuple[bytes, State]:
 
 
 def _settled(text: bytes, after: State, plain: StateStep, vocabulary: Vocabulary) -> int:
-    """The first offset from which an allowed token reaches past the text. What lies before it can't merge on."""
+    """The first offset from which an allowed token reaches past the text."""
     graph = plain.graph
     for offset in range(max(0, len(text) - traits_of(vocabulary).longest_piece), len(text)):
         for _, rest in graph.tree.along((text,), offset)[1]:

@@ -15,7 +15,7 @@ def needed(make):
 
 
 def spend(matcher, vocabulary, chance, budget, *, lean=0.0):
-    """Samples uniformly, and ends only when it must. With `lean`, it often prefers tokens with punctuation."""
+    """Samples uniformly, and ends only when it must. With `lean`, it often prefers punctuation."""
     pieces, text = vocabulary.pieces, b""
     for _ in range(budget + 1):
         allowed = [token for token in matcher.allowed_tokens() if token not in vocabulary.eos_token_ids]

@@ -6,13 +6,12 @@ import math
 from collections.abc import Hashable
 from heapq import heappop, heappush
 from itertools import count
-from typing import Any
 
 import numpy as np
 
 from lmfe_heal.errors import DeadEndError, LimitError
 from lmfe_heal.masking.budget.groups import Grouping, Ids, ids_in
-from lmfe_heal.masking.budget.spelling import NOTHING, TOO_LONG, UNSPELLABLE, Ending, Witness
+from lmfe_heal.masking.budget.spelling import FINISHED, NOTHING, TOO_LONG, UNSPELLABLE, Ending, Witness
 from lmfe_heal.masking.steps import StateStep, Step, word_count
 from lmfe_heal.parsers.endings import MAX_ENDING, Way, ways_to_end
 from lmfe_heal.parsers.protocol import State
@@ -20,12 +19,12 @@ from lmfe_heal.parsers.tokens import Tokens
 from lmfe_heal.vocabulary import Vocabulary
 
 TEXT_MARGIN = 3
-"""Tokens kept in hand where a text must differ from others, and so may need a character more than its like."""
+"""Tokens kept in hand where a text must differ from others, and so may need a character more."""
 
 _SAMPLES = 3
 _CHUNK = 32
 _ENDINGS_KEPT = 20_000
-_OUTLOOKS_KEPT = 500
+_OUTLOOKS_KEPT = 256
 _SEARCH_STEPS = 200
 
 Outlook = list[tuple[float, Tokens]]
@@ -51,7 +50,7 @@ class Planner:
         """Few tokens that finish the output from a step."""
         plain = step.unrestricted()
         if plain is None:
-            return NOTHING.witnesses[0]
+            return FINISHED
         if plain is step:
             return self._from_state(plain.state, plain, vocabulary)
         # Its rule is about tokens, which no text can show. So the best of its own tokens comes first.
@@ -98,7 +97,7 @@ class Planner:
         return self._search(step, vocabulary)
 
     def _search(self, start: StateStep, vocabulary: Vocabulary) -> Witness:
-        """For a vocabulary that can't spell the ending: tries its tokens, first those that leave least text."""
+        """For a vocabulary that can't spell the ending: tries first the tokens that leave least text."""
         order = count()
         queue: list[tuple[float, int, Step, tuple[int, ...]]] = [(0, next(order), start, ())]
         while queue and len(queue[0][3]) < _SEARCH_STEPS and next(order) < 10 * _SEARCH_STEPS:
@@ -119,7 +118,7 @@ class Planner:
         return UNSPELLABLE
 
     def ending(self, start: State, vocabulary: Vocabulary) -> Ending:
-        """The cheapest of the state's ways to end. The search keeps its own stack, as a document may be long."""
+        """The cheapest of the state's ways to end. It keeps its own stack, as a document may be long."""
         if len(self._endings) + len(self._joined) > _ENDINGS_KEPT:
             self._endings, self._joined = {}, {}
         endings = self._endings
@@ -174,12 +173,12 @@ def _grouping(step: Step, vocabulary: Vocabulary) -> Grouping:
 
 
 def _peek(step: Step, token: int, vocabulary: Vocabulary) -> Step:
-    """The step after an allowed token. Where it can be, it is kept out of the graph, as few are ever taken."""
-    following: Any
+    """The step after an allowed token. Few are ever taken, so it is kept out of the graph if it can be."""
+    following: Step | None
     if type(step) is StateStep and (piece := vocabulary._piece(token)):
         state = step.state.feed(piece)
-        following = state and StateStep(state, step.graph)
+        following = None if state is None else StateStep(state, step.graph)
     else:
         following = step.find_move(token, vocabulary)
-    assert isinstance(following, Step)
+    assert following is not None
     return following

@@ -109,6 +109,15 @@ class BudgetStep(Step):
         return self.inner.unrestricted()
 
 
+def shortest_tokens(step: Step, vocabulary: Vocabulary) -> list[int]:
+    """The tokens that a budget would count on to finish the output."""
+    witness, tokens = BudgetStep.first(step, sys.maxsize, vocabulary)._witness, []
+    while witness.cost:
+        tokens.append(witness.token)
+        witness = witness.rest
+    return tokens
+
+
 def _holds(part: bytes, token: int) -> bool:
     if isinstance(part, Bitmask):
         return bool(memoryview(part).cast("I")[token >> 5] >> (token & 31) & 1)

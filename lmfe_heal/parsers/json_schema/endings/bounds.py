@@ -1,4 +1,4 @@
-"""A bound on the bytes that finish a document from anywhere in it. While a budget is above it, no step is checked.
+"""A bound on the bytes that finish a document from anywhere in it. Above it, no step is checked.
 
 One pass over the schema finds it. The pass goes by *stacks*: the constraints that may hold together at one
 position. Whichever of them do, a value needs no more members than all of them ask for.
@@ -181,7 +181,7 @@ def _number_size(sets: list[Numbers]) -> int:
 
 
 def _digits(shape: NumberShape) -> int:
-    """Enough to reach an end and scale to it. A step can leave the search as many digits as there is room for."""
+    """Enough to reach an end and scale to it. A large step may take all the digits there are."""
     if any(step.numerator > 10 for step in (shape.step, *shape.non_steps) if step):
         return 2 * shape.digits_needed + 8
     orders = [] if shape.is_float else [order for _, order in shape.ends if order <= shape.digits_needed]

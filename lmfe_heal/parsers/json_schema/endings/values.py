@@ -137,7 +137,7 @@ def members(formula: Formula, written: Written, within: _Open = ()) -> Members:
 
 
 def needs_search(shape: Shape) -> bool:
-    """Whether some member to come must be of a special sort, so that not every member brings the end nearer."""
+    """Whether some member to come must be of a special sort, so that others bring the end no nearer."""
     if isinstance(shape, ArrayShape):
         return bool(shape.counters or shape.repeats or shape.excluded)
     return isinstance(shape, ObjectShape) and bool(shape.somes or shape.excluded)

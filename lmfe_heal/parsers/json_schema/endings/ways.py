@@ -44,7 +44,7 @@ _Exits = tuple[tuple[Hashable, bytes], ...]
 
 
 class _InGap(State):
-    """Stands for all the states of a gap that differ only in their whitespace, so that they share one ending."""
+    """The states of a gap that differ only in their whitespace, which so share one ending."""
 
     __slots__ = ("exits", "follow")
 
@@ -115,7 +115,7 @@ def _required_members(follow: _PlainObject) -> bytes:
 
 
 def _member_texts(menu: Menu, style: Style) -> dict[str, bytes]:
-    """Empty unless each value is allowed as it stands. In a plain object that does not depend on the others."""
+    """Empty unless each value is allowed as it stands, which here does not depend on the others."""
     texts = _texts_by_menu.get(menu)
     if texts is None:
         values = {key: menu.shape.value(key) for key in sorted(menu.shape.required)}

@@ -1,0 +1,90 @@
+"""`lmfe-heal check`: what a schema allows, with no model and no tokenizer."""
+
+from __future__ import annotations
+
+from typing import Annotated
+
+import typer
+from rich.cells import cell_len
+
+from lmfe_heal import JsonSchemaParser, Matcher, TokenError
+from lmfe_heal.cli.inputs import _read_schema, read_prompt
+from lmfe_heal.cli.terminal import printable
+from lmfe_heal.errors import LimitError
+from lmfe_heal.masking.budget.steps import shortest_tokens
+from lmfe_heal.masking.forcing import byte_vocabulary
+from lmfe_heal.parsers.json_schema.narrowings import notes_on
+
+_SHOWN = 40
+"""Characters on each side of a fault."""
+
+
+def check(
+    schema: Annotated[
+        str, typer.Argument(metavar="SCHEMA", help="A JSON Schema file, a Python type, or inline JSON.")
+    ],
+    text: Annotated[
+        str | None, typer.Argument(metavar="[TEXT]", help="A document to try, or - to read it from stdin.")
+    ] = None,
+    undeclared_keys: Annotated[
+        bool, typer.Option("--undeclared-keys", help="Allow keys that the schema does not name.")
+    ] = False,
+) -> None:
+    """Say how exactly a schema is enforced, show a shortest document, and try a text."""
+    parser = JsonSchemaParser(_read_schema(schema), undeclared_keys=undeclared_keys)
+    document = None if text is None else read_prompt(text).rstrip(" \t\r\n")
+    fault = [] if document is None else _fault(parser, document)
+    verdict = [] if document is None else fault or ["The text is accepted."]
+    for line in (*_enforcement(parser), _shortest(parser), *verdict):
+        print(printable(line))
+    if fault:
+        raise typer.Exit(1)
+
+
+def _enforcement(parser: JsonSchemaParser) -> list[str]:
+    notes = notes_on(parser)
+    narrowed, ignored = (
+        [f"  #{note.pointer}: {note.reason}" for note in notes if note.narrows == kind]
+        for kind in (True, False)
+    )
+    lines = ["Every output is valid, but some valid documents are not offered:", *narrowed]
+    if not narrowed:
+        lines = [
+            "Enforced exactly, but for the limits on whitespace, escapes and digits that hold everywhere."
+        ]
+    return [*lines, "These constrain nothing:", *ignored] if ignored else lines
+
+
+def _shortest(parser: JsonSchemaParser) -> str:
+    try:
+        tokens = shortest_tokens(Matcher(parser, byte_vocabulary())._step, byte_vocabulary())
+    except LimitError as error:
+        return f"No shortest document is shown: {error}"
+    return f"A shortest document: {bytes(tokens).decode()}"
+
+
+def _fault(parser: JsonSchemaParser, text: str) -> list[str]:
+    """Lines that say where the text goes wrong, if it does."""
+    matcher, data = Matcher(parser, byte_vocabulary()), text.encode(errors="surrogatepass")
+    for read, byte in enumerate(data):
+        try:
+            matcher.advance(byte)
+        except TokenError:
+            offset = len(data[:read].decode(errors="ignore"))
+            lines = _pointing("is rejected", text, offset, matcher)
+            if parser._is_whole(data):
+                lines.append("The schema itself allows the text, and so would a prompt that holds it.")
+            return lines
+    return [] if matcher.can_end() else _pointing("is unfinished", text, len(text), matcher)
+
+
+def _pointing(what: str, text: str, offset: int, matcher: Matcher) -> list[str]:
+    line, before = text.count("\n", 0, offset) + 1, text[:offset].rpartition("\n")[2]
+    shown, after = printable(before[-_SHOWN:]), text[offset : offset + _SHOWN].partition("\n")[0]
+    place = f", in {place}" if (place := matcher._place()) else ""
+    return [
+        f"The text {what} at line {line}, column {len(before) + 1}{place}:",
+        f"  {shown}{after}",
+        f"  {' ' * cell_len(shown)}^",
+        f"Allowed there: {matcher._step.expected()}.",
+    ]
