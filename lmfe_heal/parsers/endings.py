@@ -18,6 +18,8 @@ MAX_ENDING = 200_000
 Way = tuple[bytes | str, State]
 """Some text or the name of a special token, and the state after it."""
 
+Path = tuple[bytes, Lexeme]
+
 _READABLE_FIRST = bytes(dict.fromkeys((digits + ascii_letters + punctuation).encode() + bytes(range(256))))
 
 
@@ -63,16 +65,16 @@ def fed(state: State, text: bytes) -> State | None:
 
 
 def paths(
-    start: Lexeme, is_goal: Callable[[Lexeme], bool], width: int | None = None
-) -> Iterator[tuple[bytes, Lexeme]]:
+    start: Lexeme, is_goal: Callable[[Lexeme], bool], prune: Callable[[list[Path]], list[Path]] = list
+) -> Iterator[Path]:
     """The shortest text to each goal that lies behind no other, nearest first.
 
-    With `width`, only so many states are followed at each length.
+    `prune` chooses which of the paths of one length are followed.
     """
     layer, seen = [(b"", start)], {start}
     while layer:
         yield from (path for path in layer if is_goal(path[1]))
-        onward = [path for path in layer if not is_goal(path[1])][:width]
+        onward = prune([path for path in layer if not is_goal(path[1])])
         layer = []
         for text, lexeme in onward:
             classes, targets = lexeme.row()

@@ -50,6 +50,8 @@ AWKWARD = [
     TREE,
     {"type": "array", "items": {"type": "integer", "minimum": 0}, "minItems": 4, "uniqueItems": True},
     {"type": "array", "items": {"enum": ["a", "b", "a long word"]}, "minItems": 2, "uniqueItems": True},
+    {"type": "array", "items": {"type": "string", "pattern": "^a"}, "minItems": 3, "uniqueItems": True},
+    {"type": "number", "maximum": 1, "not": {"multipleOf": 1.5}},
     {"type": "array", "contains": {"const": {"k": "é"}}, "minContains": 2},
     {"type": "object", "minProperties": 3, "additionalProperties": {"type": "boolean"}},
     {"type": "object", "dependentRequired": {"a": ["another key"]}, "properties": {"a": {}}},

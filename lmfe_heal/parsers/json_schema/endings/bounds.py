@@ -7,16 +7,16 @@ position. Whichever of them do, a value needs no more members than all of them a
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from itertools import combinations
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from lmfe_heal.errors import LimitError
 from lmfe_heal.parsers.endings import most_needed
 from lmfe_heal.parsers.json_schema.endings.places import slots_around
 from lmfe_heal.parsers.json_schema.endings.values import quoted, shortest
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
-from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, all_of
 from lmfe_heal.parsers.json_schema.logic.formulas import Either, shapes_in
 from lmfe_heal.parsers.json_schema.logic.number_shapes import NumberShape
 from lmfe_heal.parsers.json_schema.logic.numbers import Numbers
@@ -24,11 +24,16 @@ from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, un
 from lmfe_heal.parsers.json_schema.logic.strings import Strings
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, NUMBER, OBJECT, STRING
 from lmfe_heal.parsers.json_schema.states.lexing import JsonState, _End
+from lmfe_heal.parsers.regex import language as regular
 from lmfe_heal.parsers.regex.endings import UNFINISHED_CHAR, longest_ending
-from lmfe_heal.parsers.regex.language import ANY, all_of
+from lmfe_heal.parsers.regex.language import ANY
+
+T = TypeVar("T")
 
 _STACKS_SURVEYED = 5000
-_PATTERNS_CROSSED = 4
+_CROSSED = 4
+"""Every combination of up to so many constraints or patterns is tried."""
+
 _TO_DIFFER = 8
 """Bytes that a key or a scalar may need so as to equal no earlier one."""
 
@@ -91,9 +96,9 @@ class _Survey:
         whole, rest = self._measure(stack)
         if must_differ:
             return _Sizes(whole + rest + _TO_DIFFER, 2 * rest)
-        if len(stack) == 1 and not self._fills_all:
-            (only,) = stack
-            whole = max(1, len(shortest(only))) if only.is_satisfiable() else _ANY_VALUE.whole
+        if len(stack) <= _CROSSED and not self._fills_all:
+            choices = map(all_of, _subsets(stack))
+            whole = max([_ANY_VALUE.whole, *[len(shortest(c)) for c in choices if c.is_satisfiable()]])
         return _Sizes(whole, rest)
 
     def _array(self, shapes: Sequence[ArrayShape]) -> _Sizes:
@@ -109,6 +114,8 @@ class _Survey:
         count = max([shape.least for shape in shapes]) + sum([c.start + c.least for c in counters])
         count += sum([len(rival) + 1 for shape in shapes for rival in shape.excluded])
         largest = 1 + max([item.whole for item in items])
+        if count == 1 and not counters and not any(shape.excluded for shape in shapes):
+            largest = self._member([shape.item(0) for shape in shapes], False).whole  # It has no rival yet.
         return self._container(count * largest if count else 0, [(0, item) for item in items])
 
     def _object(self, shapes: Sequence[ObjectShape]) -> _Sizes:
@@ -147,6 +154,10 @@ def _stack(constraints: Iterable[Constraint]) -> _Stack:
     return frozenset(constraints) - {ALWAYS, NEVER}
 
 
+def _subsets(members: Collection[T]) -> list[tuple[T, ...]]:
+    return [some for count in range(len(members)) for some in combinations(members, count + 1)]
+
+
 def _forms(stack: _Stack, kind: int) -> list[Any]:
     forms = [constraint.form(kind) for constraint in stack if kind & constraint.possible_kinds()]
     return [form for form in forms if not isinstance(form, bool)]
@@ -169,10 +180,9 @@ def _string_size(sets: list[Strings]) -> float:
     patterns = [found for strings in sets if (found := {s.language for s in strings.shapes} - {ANY})]
     languages = set().union(*patterns)
     if len(patterns) > 1 and len(languages) > 1:
-        if len(languages) > _PATTERNS_CROSSED:
+        if len(languages) > _CROSSED:
             return math.inf
-        sizes = range(2, len(languages) + 1)
-        languages |= {all_of(some) for count in sizes for some in combinations(languages, count)}
+        languages = set(map(regular.all_of, _subsets(languages)))
     return max(size, 2 + max([least, *[longest_ending(language, least) for language in languages]]))
 
 

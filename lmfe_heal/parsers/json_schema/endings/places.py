@@ -9,12 +9,13 @@ from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState
 from lmfe_heal.parsers.json_schema.states.objects import _Member
 from lmfe_heal.parsers.json_schema.states.plain_objects import _PlainMember
 from lmfe_heal.parsers.json_schema.states.slots import RootSlot, Slot
+from lmfe_heal.parsers.json_schema.states.string_sets import _StringSet
 from lmfe_heal.parsers.places import place_of
 
 
 def slots_around(follow: Follow) -> list[Slot]:
     """The innermost first, and the root's last."""
-    slot = follow.outer if isinstance(follow, OpenObject) else follow
+    slot = follow.outer if isinstance(follow, OpenObject | _StringSet) else follow
     slots = []
     while isinstance(slot, Slot):
         slots.append(slot)
@@ -33,4 +34,6 @@ def _segment(slot: Slot) -> str:
 @place_of.register
 def _(state: JsonState) -> str:
     path = "".join(map(_segment, reversed(slots_around(state.follow))))
+    if isinstance(state.follow, _StringSet):
+        return f"{path}[*]"
     return f"{path} (key)" if isinstance(state.follow, OpenObject) else path

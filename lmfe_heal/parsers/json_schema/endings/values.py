@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from json.encoder import encode_basestring
 
-from lmfe_heal.parsers.endings import MAX_ENDING, paths
+from lmfe_heal.parsers.endings import MAX_ENDING, Path, paths
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint, of_kinds
@@ -34,7 +34,7 @@ from lmfe_heal.parsers.lexeme import Lexeme
 TOO_LONG = bytes(MAX_ENDING + 1)
 """Stands for any text past the limit, so that it loses to every other choice."""
 
-NUMBER_BEAM = 32
+_NUMBERS_FOLLOWED = 48
 
 Members = list[tuple[Position, bytes]]
 _Open = tuple[Formula, ...]
@@ -48,7 +48,12 @@ def quoted(text: str) -> bytes:
 @lru_cache(maxsize=4096)
 def number_ending(lexeme: Lexeme) -> tuple[bytes, Lexeme]:
     """A number has no loops and no dead ends, so a search that is kept narrow still finds an end."""
-    return next(paths(lexeme, lambda state: state.label is not None, NUMBER_BEAM))
+    return next(paths(lexeme, lambda state: state.label is not None, _promising))
+
+
+def _promising(found: list[Path]) -> list[Path]:
+    """An exponent that has been begun is at most five bytes from its end."""
+    return sorted(found, key=lambda path: b"e" not in path[0])[:_NUMBERS_FOLLOWED]
 
 
 def shortest(constraint: Constraint, within: _Open = ()) -> bytes:

@@ -34,6 +34,7 @@ from lmfe_heal.parsers.json_schema.states import gaps
 from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState, KeptNumber, Lexing
 from lmfe_heal.parsers.json_schema.states.plain_objects import Menu, _PlainObject
 from lmfe_heal.parsers.json_schema.states.slots import RootSlot, Slot
+from lmfe_heal.parsers.json_schema.states.string_sets import _StringSet
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.lexeme import Lexeme
 from lmfe_heal.parsers.protocol import State
@@ -96,6 +97,8 @@ def _(state: _InGap) -> Iterable[Way]:
             return [(exits[closer], follow[closer])]
     if isinstance(follow, Slot):
         return [_value_way(exits, follow)]
+    if isinstance(follow, _StringSet):
+        return [(exits['"'] + quoted(follow.unused)[1:], follow[follow.unused,])]
     assert isinstance(follow, OpenObject)
     if isinstance(follow, _PlainObject) and (rest := _required_members(follow)):
         return [(exits['"'] + rest[1:] + b"}", follow.outer[follow.outcome])]
