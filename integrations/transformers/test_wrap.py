@@ -19,6 +19,7 @@ from transformers import (
 from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
 from integrations.conformance_extraction import *  # noqa: F403
+from integrations.conformance_structure import *  # noqa: F403
 from integrations.predictors import Noisy
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.integrations.transformers import wrap

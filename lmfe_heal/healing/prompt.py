@@ -9,7 +9,7 @@ from typing import Any
 
 from lmfe_heal.errors import UsageError, VocabularyError
 from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
-from lmfe_heal.healing.reasoning import empty_reasoning, find_reasoning
+from lmfe_heal.healing.reasoning import find_reasoning, reasoning_in_chat
 from lmfe_heal.healing.rollback import last_bytes, last_pieces, spell
 from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.vocabulary import Vocabulary
@@ -85,8 +85,7 @@ class Prompt:
         if parser is None or not parser._reasoning_markers:
             return find_prefill(begun, parser)
         parser = parser._bound(self.vocabulary.special_tokens, self.vocabulary.eos_token_ids)
-        before = self._marked_text(len(begun.encode()) + LOOK_BACK, parser).removesuffix(begun)
-        return find_reasoning(empty_reasoning(before, parser) + begun, parser)
+        return reasoning_in_chat(self._marked_text(len(begun.encode()) + LOOK_BACK, parser), begun, parser)
 
     def _ends_with_markers(self, text: str, parser: Parser) -> bool:
         return bool(parser._markers) and self._marked_text(len(_utf8(text, "prefill")), parser).endswith(text)

@@ -21,9 +21,11 @@ def find_reasoning(text: str, parser: Parser) -> str:
     return opener + block if not answer or find_prefill(answer, parser._answer_parser) == answer else ""
 
 
-def empty_reasoning(text: str, parser: Parser) -> str:
-    """The open or closed block with nothing in it that a chat template ends `text` with, or ""."""
+def reasoning_in_chat(text: str, begun: str, parser: Parser) -> str:
+    """The end of a rendered chat from the marker where its template or the assistant opens the block."""
     assert parser._reasoning_markers is not None
-    opener, closer = map(re.escape, parser._reasoning_markers)
-    block = re.search(rf"{opener}\s*(?:{closer}\s*)?\Z", text)
-    return block[0] if block else ""
+    opener, closer = parser._reasoning_markers
+    if (opener in begun or closer in begun) and opener in text:
+        return text[text.rindex(opener) :]  # A template may lay the message's block out anew.
+    empty = re.search(rf"{re.escape(opener)}\s*(?:{re.escape(closer)}\s*)?\Z", text.removesuffix(begun))
+    return empty[0] + begun if empty else ""

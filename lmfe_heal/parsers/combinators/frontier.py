@@ -3,9 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
+from itertools import islice
 
 Room = tuple[tuple[int, float], ...]
 """For each counter that is running: the least and the most that it still allows."""
+
+_COMPARED = 16
+"""Readings come in order, so one that covers another is near it. An exact count leaves many that don't."""
 
 
 class Frontier:
@@ -14,14 +18,14 @@ class Frontier:
     __slots__ = ("_rooms",)
 
     def __init__(self) -> None:
-        self._rooms: dict[Hashable, list[Room]] = {}
+        self._rooms: dict[Hashable, dict[Room, None]] = {}
 
     def admits(self, position: Hashable, room: Room) -> bool:
         """Notes a reading, unless an earlier one covers it."""
-        rooms = self._rooms.setdefault(position, [])
-        if any(_covers(earlier, room) for earlier in rooms):
+        rooms = self._rooms.setdefault(position, {})
+        if room in rooms or any(_covers(other, room) for other in islice(reversed(rooms), _COMPARED)):
             return False
-        rooms.append(room)
+        rooms[room] = None
         return True
 
 

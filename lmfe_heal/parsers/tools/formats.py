@@ -43,11 +43,10 @@ def _open_call(tools: Sequence[Tool], arguments_key: str, before_name: str = "")
 
 
 def _hermes(tools: Sequence[Tool], most: float) -> Node:
-    space, call = _pattern(_SPACE), _open_call(tools, "arguments")
-    closing = _pattern(rf"{_SPACE}\}}{_SPACE}")
-    return separated(
-        keeping(1, space, call, closing, Marker("</tool_call>"), space), Marker("<tool_call>"), 1, most
-    )
+    parts = [_pattern(_SPACE), _open_call(tools, "arguments"), _pattern(rf"{_SPACE}\}}{_SPACE}")]
+    # The whitespace between two calls may also end the reply, so that writing it does not force another call.
+    between = [_pattern(_SPACE)] if most > 1 else []
+    return separated(keeping(1, *parts, Marker("</tool_call>"), *between), Marker("<tool_call>"), 1, most)
 
 
 def _llama3(tools: Sequence[Tool], most: float) -> Node:

@@ -196,7 +196,7 @@ def test_a_prefill_is_judged_by_the_schema_alone_and_the_rest_by_the_options():
 
 
 def test_a_rejected_prefill_says_where():
-    with pytest.raises(PrefillError, match="expected .*'\"'") as caught:
+    with pytest.raises(PrefillError, match="found '1', expected '\"'") as caught:
         fenced(Person)._resume('é```json\n{"name": 1'.encode())
     assert caught.value.offset == len('é```json\n{"name": ')
     with pytest.raises(PrefillError, match="the special token <a>"):

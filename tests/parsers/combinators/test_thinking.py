@@ -94,6 +94,7 @@ def test_a_block_is_not_opened_twice_nor_reopened():
         ("A:<think>\n", "", "<think>\n"),
         ("A:<think>\n", "So", "<think>\nSo"),
         ("A:", '<think>So</think>{"n', '<think>So</think>{"n'),
+        ("A:<think>\n\n</think>\n\n", "Yes, ", "<think>\n\n</think>\n\nYes, "),
         ("User:\n<think>is a tag\nA:", "", ""),
     ],
 )
