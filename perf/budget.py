@@ -25,6 +25,7 @@ from perf.walks import NOT_JUDGED, Judge
 SLACK = 8
 TOO_SMALL = "budget refused"
 BLOCKED = "instance blocked"
+OVERRUN = "budget overrun"
 
 
 def measure_all(
@@ -72,7 +73,9 @@ class Meter:
             return {"outcome": TOO_SMALL, "detail": str(error)}
         if part == "start":
             return {"outcome": PASS}
-        return self.replay(matcher, tokens) if part == "replay" else self.sample(matcher, entry["name"])
+        if part == "replay":
+            return self.replay(matcher, tokens)
+        return self.sample(matcher, len(tokens) + SLACK, entry["name"])
 
     def parser(self, entry: dict[str, Any]) -> lmfe_heal.JsonSchemaParser:
         return lmfe_heal.JsonSchemaParser(entry["schema"], undeclared_keys=True)
@@ -83,12 +86,15 @@ class Meter:
         except lmfe_heal.TokenError as error:
             return {"outcome": BLOCKED, "detail": str(error)}
 
-    def sample(self, matcher: lmfe_heal.Matcher, seed: str) -> dict[str, Any]:
+    def sample(self, matcher: lmfe_heal.Matcher, budget: int, seed: str) -> dict[str, Any]:
         chance, text = random.Random(seed), b""
-        while (token := chance.choice(matcher.allowed_tokens())) != llama3.END_OF_TEXT:
+        for _ in range(budget + 1):
+            token = chance.choice(matcher.allowed_tokens())
+            if token == llama3.END_OF_TEXT:
+                return {"outcome": PASS, "documents": [text]}
             matcher.advance(token)
             text += self.vocabulary.pieces[token]
-        return {"outcome": PASS, "documents": [text]}
+        return {"outcome": OVERRUN, "detail": repr(text[-200:])}
 
     def cost(self, entry: dict[str, Any], tokens: list[int]) -> dict[str, Any]:
         """Each side gets new parsers, in turn, after a run that fills the caches that both would share."""

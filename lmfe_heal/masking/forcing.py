@@ -6,12 +6,15 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import accumulate
 
+import numpy as np
+
 from lmfe_heal.errors import Error
-from lmfe_heal.masking.budget.groups import ids_in
+from lmfe_heal.kernel import fill
 from lmfe_heal.masking.budget.spelling import traits_of
 from lmfe_heal.masking.steps import StateStep, Step, step_for, word_count
 from lmfe_heal.parsers.protocol import Memo, State
 from lmfe_heal.parsers.states import ANY_TEXT
+from lmfe_heal.parsers.tokens import Tokens
 from lmfe_heal.vocabulary import Vocabulary
 
 MOST_FORCED = 1024
@@ -45,9 +48,20 @@ def _only_token(step: Step, vocabulary: Vocabulary) -> tuple[int, Step] | None:
         return None
     if step.tokens is None:
         step.tokens = step.find_tokens(vocabulary)
-    allowed = ids_in(step.tokens, word_count(vocabulary))
-    following = step.find_move(int(allowed[0]), vocabulary) if allowed.size == 1 else None
-    return following and (int(allowed[0]), following)
+    token = _sole(step.tokens, word_count(vocabulary))
+    following = None if token is None else step.find_move(token, vocabulary)
+    return None if token is None or following is None else (token, following)
+
+
+def _sole(tokens: Tokens, words: int) -> int | None:
+    """The member of a set of one."""
+    row = np.empty(words, np.uint32)
+    fill(row, words, tokens)
+    if np.count_nonzero(row) != 1:
+        return None
+    word = int(row.argmax())
+    bits = int(row[word])
+    return 32 * word + bits.bit_length() - 1 if bits.bit_count() == 1 else None
 
 
 def _proposals(step: Step, vocabulary: Vocabulary) -> list[int]:
@@ -74,11 +88,10 @@ def _forced_text(state: State) -> tuple[bytes, State]:
     tree, text = step_for(ANY_TEXT, byte_vocabulary()).graph.tree, bytearray()
     memo: Memo = {}
     while len(text) < MOST_FORCED and not state.can_end() and not state.special_names:
-        allowed = ids_in(state.tokens(tree, memo), 8)
-        following = state.feed(bytes(allowed.tolist())) if allowed.size == 1 else None
-        if following is None:
+        byte = _sole(state.tokens(tree, memo), 256 // 32)
+        if byte is None or (following := state.feed(bytes((byte,)))) is None:
             break
-        text.append(allowed[0])
+        text.append(byte)
         state = following
     return bytes(text), state
 

@@ -71,18 +71,20 @@ def paths(
 
     `prune` chooses which of the paths of one length are followed.
     """
-    layer, seen = [(b"", start)], {start}
+    layer: dict[Lexeme, bytes] = {start: b""}
+    done: set[Lexeme] = set()
     while layer:
-        yield from (path for path in layer if is_goal(path[1]))
-        onward = prune([path for path in layer if not is_goal(path[1])])
-        layer = []
+        goals = [(text, lexeme) for lexeme, text in layer.items() if is_goal(lexeme)]
+        yield from goals
+        onward = prune([(text, lexeme) for lexeme, text in layer.items() if not is_goal(lexeme)])
+        done.update([lexeme for _, lexeme in goals + onward])
+        layer = {}
         for text, lexeme in onward:
             classes, targets = lexeme.row()
             for byte in _one_of_each(classes):
                 target = targets[classes[byte]]
-                if target is not None and target not in seen:
-                    seen.add(target)
-                    layer.append((text + bytes((byte,)), target))
+                if target is not None and target not in done:
+                    layer.setdefault(target, text + bytes((byte,)))
 
 
 @lru_cache(maxsize=1024)
