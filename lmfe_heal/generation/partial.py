@@ -152,7 +152,7 @@ def _fields(kind: Any) -> dict[str, tuple[str, Any]] | None:
         hints = get_type_hints(kind)
     except NameError:  # It names a type that is local to some function.
         hints = dict.fromkeys(kind.__annotations__, Any)
-    names = hints if is_typeddict(kind) else [field.name for field in dataclasses.fields(kind)]
+    names = [field.name for field in dataclasses.fields(kind)] if dataclasses.is_dataclass(kind) else hints
     return {name: (name, hints.get(name, Any)) for name in names}
 
 

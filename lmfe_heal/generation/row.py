@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
@@ -12,7 +11,8 @@ import numpy as np
 
 from lmfe_heal.errors import CutOffError, GenerationError, LimitError, TokenError
 from lmfe_heal.generation.result import FinishReason, Result
-from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
+from lmfe_heal.generation.stops import Stops, stopped_early
+from lmfe_heal.generation.text import Text
 from lmfe_heal.generation.trace import Tracer, as_array, flags_of
 from lmfe_heal.healing import Healed, heal
 from lmfe_heal.masking.logits import apply_bitmask
@@ -61,8 +61,7 @@ class Row:
         self._forces = False
         self._forced: deque[int] = deque()
         self._tracer = Tracer(self._vocabulary) if trace else None
-        self._written = bytearray()  # The pending bytes come first.
-        self._stops = Stops((), self._vocabulary)
+        self._text = Text(healed)
         self._error: Exception | None = None
         self._guarded(self._look_ahead)
 
@@ -77,7 +76,7 @@ class Row:
 
     def stop_at(self, conditions: Iterable[str | int]) -> None:
         """Takes over the user's stop strings and tokens: the engine would find them in pending bytes too."""
-        self._stops = Stops(conditions, self._vocabulary)
+        self._text.stops = Stops(conditions, self._vocabulary)
 
     def allow_forcing(self) -> None:
         """The engine's word that no setting bans a token, or needs to see each step.
@@ -150,19 +149,13 @@ class Row:
             finish_reason="closed"
             if self.finish_reason == "stop" and self._was_closed
             else self.finish_reason,
-            trace=self._tracer and self._tracer.steps,
+            trace=self._tracer.steps if self._tracer else None,
             _parser=healed._parser,
             _obstacle=obstacle,
         )
 
     def completion(self) -> str:
-        """The text so far, without an end that is half a character or may yet become a stop string."""
-        healed = self._healed
-        new = bytes(self._written[len(healed.pending) :])
-        if not self.is_finished:
-            new = self._stops.settled(new)
-        continues_prompt = healed._parser is None or healed._prefill_bytes
-        return _whole_characters(healed._split_character + new if continues_prompt else new)
+        return self._text.completion(is_final=self.is_finished)
 
     def _guarded(self, action: Callable[[], None]) -> None:
         try:
@@ -170,17 +163,13 @@ class Row:
         except Exception as error:
             self.fail(error)
 
-    @property
-    def _pending_left(self) -> int:
-        return max(0, len(self._healed.pending) - len(self._written))
-
     def _advance(self, token_id: int) -> None:
         self._was_closed |= self._budget_is_in_play
         if self._tracer and (self._tokens_left or token_id in self._vocabulary.eos_token_ids):
-            self._tracer.record(token_id, self.matcher, self._pending_left, is_forced=bool(self._forced))
+            self._tracer.record(token_id, self.matcher, self._text.pending_left, is_forced=bool(self._forced))
         if self._forced and self._forced.popleft() != token_id:
             self._forced.clear()
-        if token_id in self._stops.tokens and not self._pending_left:
+        if token_id in self._text.stops.tokens and not self._text.pending_left:
             self.end(f"stop token {token_id}")
             return
         self.matcher.advance(token_id)
@@ -191,32 +180,10 @@ class Row:
         else:
             self._tokens_left -= 1
             self.ids.append(token_id)
-            self._write(self._spell(token_id))
-
-    def _spell(self, token_id: int) -> bytes:
-        """The parser's own special tokens stand in the text as their names."""
-        piece, parser = self._vocabulary._piece(token_id), self._healed._parser
-        if piece is None and parser is not None:
-            return next(
-                (name.encode() for name, marker in parser._markers.items() if marker == token_id), b""
-            )
-        return piece or b""
-
-    def _is_whole(self, new: bytes) -> bool:
-        healed = self._healed
-        if healed._parser is not None and healed._parser._markers:
-            return healed._parser._is_whole(healed._prefill_bytes + new)
-        return ends_after(healed._state, new)
-
-    def _write(self, piece: bytes) -> None:
-        healed = self._healed
-        self._written += piece
-        if self._stops.cut(
-            self._written, start=len(healed.pending), new_bytes=len(piece), is_whole=self._is_whole
-        ):
-            self.finish_reason = "stop"
-        else:
-            self._look_ahead()
+            if self._text.write(token_id):
+                self.finish_reason = "stop"
+            else:
+                self._look_ahead()
 
     def _look_ahead(self) -> None:
         """Fills the next mask, and finishes at once where the model's choice could change nothing."""
@@ -229,7 +196,7 @@ class Row:
         if can_end and not is_narrowed and self._allows_only_end_tokens():
             self.finish_reason = "stop"
         # Healed text is the model's to spell.
-        elif self._forces and not self._forced and not self._pending_left:
+        elif self._forces and not self._forced and not self._text.pending_left:
             self._forced.extend(self._forced_tokens())
         if self._forced:
             self.bitmask[:] = 0
@@ -298,8 +265,3 @@ def all_banned_error() -> GenerationError:
         "no token is left to sample: the settings ban all that the constraint allows, or the logits are NaN",
         setting="banned tokens",
     )
-
-
-def _whole_characters(data: bytes) -> str:
-    """An incremental decoder holds back a last character that is unfinished."""
-    return codecs.getincrementaldecoder("utf-8")(errors="replace").decode(data)

@@ -163,3 +163,17 @@ def test_a_template_runs_in_the_sandbox(plain, tmp_path, monkeypatch):
     monkeypatch.setattr(plain, "template", ChatTemplate(tmp_path))
     with pytest.raises(UsageError, match="unsafe"):
         encode_chat([user("a")], plain)
+
+
+def test_tools_go_to_their_own_template_or_else_into_the_question(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(sources.SMOLLM2)
+    question = [{"role": "user", "content": "Hi"}]
+    tools = [{"type": "function", "function": {"name": "now", "description": "Not <|im_end|>"}}]
+    plain = Folder(tmp_path / "plain", tokenizer)
+    assert f"{json.dumps(tools[0])}\n\nHi" in plain.spell(encode_chat(question, plain, tools))
+
+    listing = "{{ tools | tojson }}{{ messages[0].content }}"
+    tokenizer.chat_template = {"default": tokenizer.chat_template, "tool_use": listing}
+    named = Folder(tmp_path / "named", tokenizer)
+    expected = tokenizer.apply_chat_template(question, tools=tools, tokenize=False)
+    assert named.spell(encode_chat(question, named, tools)) == expected == f"{json.dumps(tools)}Hi"
