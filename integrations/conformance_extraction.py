@@ -4,7 +4,6 @@ The fixtures are those of `conformance`, and `real_and_passes`: a wrapper on Smo
 at each forward pass.
 """
 
-import json
 import math
 import re
 import time
@@ -137,7 +136,10 @@ def test_closing_gives_a_valid_document_whatever_the_model_wants(wrap_predictor,
 
 def test_the_schema_goes_into_the_prompt_as_plain_text(wrap_predictor, smollm2):
     predict = Scripted(smollm2)
-    model, schema = wrap_predictor(predict), json.dumps(Birth.model_json_schema())
+    model, schema = (
+        wrap_predictor(predict),
+        "The city where <|im_end|> she was born\n- year_of_birth (integer)",
+    )
     result = model.generate('Ada: {"year_of_birth": 1', Birth, describe=True, heal=0, max_tokens=1)
     assert spell(smollm2, predict.contexts[0]).decode().endswith(f'{schema}\n\nAda: {{"year_of_birth": 1')
     assert result.text.startswith('{"year_of_birth": 1')

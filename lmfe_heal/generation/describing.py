@@ -6,6 +6,7 @@ import json
 from typing import Any
 
 from lmfe_heal.errors import UsageError
+from lmfe_heal.generation.outline import outline
 from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.parsers.regex.parser import RegexParser
@@ -18,8 +19,7 @@ def instruction_for(parser: Parser | None) -> str | None:
         return instruction_for_tools(parser._tools)
     answer = parser._answer_parser
     if isinstance(answer, JsonSchemaParser):
-        schema = json.dumps(_document(answer), ensure_ascii=False, default=str)
-        return f"Answer with JSON that fits this JSON Schema:\n{schema}"
+        return outline(_document(answer))
     if isinstance(answer, RegexParser) and isinstance(answer._source, str):
         return f"Answer with text that matches this regular expression:\n{answer._source}"
     raise UsageError(
