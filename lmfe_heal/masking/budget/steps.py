@@ -67,10 +67,7 @@ class BudgetStep(Step):
         return self._planner.outlook(self.inner, vocabulary)[-1][0] > self.left
 
     def find_tokens(self, vocabulary: Vocabulary) -> Tokens:
-        try:
-            outlook = self._planner.outlook(self.inner, vocabulary)
-        except RecursionError:
-            raise nesting_error() from None
+        outlook = self._planner.outlook(self.inner, vocabulary)
         tokens = tuple([part for need, parts in outlook if need <= self.left for part in parts])
         if self._witness.cost:
             tokens += (np.int32(self._witness.token).tobytes(),)
