@@ -176,8 +176,8 @@ def test_skipping_changes_no_output_at_any_limit(wrap_predictor, smollm2):
 
 
 def test_skipping_keeps_the_context_across_a_page_of_the_cache(wrap_predictor, smollm2):
-    model, pattern = wrap_predictor(Noisy(smollm2)), re.compile(r"(\d\d and then it is )+")
-    for length in (248, 249, 250, 251):
+    model, pattern = wrap_predictor(Noisy(smollm2)), re.compile(r"([0-9]{2} and then it is )+")
+    for length in (250, 251, 252, 253, 254):
         prompt = smollm2._encoder.encode(" word") * length
         skipping, stepping = (
             model.generate(prompt, pattern, heal=0, max_tokens=16, trace=on) for on in (False, True)

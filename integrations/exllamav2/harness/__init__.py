@@ -36,6 +36,7 @@ def on_cpu():
     with (
         mock.patch("exllamav2.ExLlamaV2", stand_in.Model),
         mock.patch("exllamav2.ExLlamaV2Cache", stand_in.Cache),
+        mock.patch("exllamav2.ext.exllamav2_ext.cache_rotate", stand_in.rotate_pages, create=True),
         mock.patch("exllamav2.attn.has_flash_attn_with_paged", True),
     ):
         yield

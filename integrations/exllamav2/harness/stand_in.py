@@ -16,15 +16,21 @@ class Cache:
         self.batch_size = batch_size
         self.max_seq_len = model.config.max_seq_len if max_seq_len == -1 else max_seq_len
         self.current_seq_len = 0
-        self.tokens = [0] * self.max_seq_len
+        self._tensor = torch.zeros((1, self.max_seq_len, 1, 1), dtype=torch.long)
+        self.tokens = self._tensor.view(-1).numpy()
 
     def all_tensors(self):
-        return []
+        return [self._tensor]
 
     def copy_states(self, target, source_start, length, target_start, *_):
         target.tokens[target_start : target_start + length] = self.tokens[
             source_start : source_start + length
         ]
+
+
+def rotate_pages(pages, order, buffer):
+    """The CUDA kernel that defragments the cache: each page in `order` takes the contents of the next."""
+    pages[order] = pages[order.roll(-1)]
 
 
 class Model:
@@ -64,7 +70,7 @@ class Model:
                 position = starts[row] + column
                 cache.tokens[slots[row][position]] = token
                 if logits is not None:
-                    context = tuple(cache.tokens[slot] for slot in slots[row][: position + 1])
+                    context = tuple(cache.tokens[slots[row][: position + 1]].tolist())
                     logits[row, column, : self.config.vocab_size] = self.predict(context)
         return logits
 

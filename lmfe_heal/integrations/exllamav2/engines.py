@@ -110,12 +110,12 @@ class _DynamicEngine(_JobModel, _BlockingEngine):
                 for job in {event["job"]: None for event in generator.iterate()}:
                     row = row_of[job]
                     restart = self._after_forced(row, arguments[row])
-                    if row.is_finished or restart:
-                        generator.cancel(job)
                     if restart and not row.is_finished:
                         successor = ExLlamaV2DynamicJob(**restart)
                         successor.rng, row_of[successor] = job.rng, row_of.pop(job)
-                        generator.enqueue(successor)
+                        generator.enqueue(successor)  # First, as an idle generator defragments its cache.
+                    if row.is_finished or restart:
+                        generator.cancel(job)
                 yield
         finally:
             for job in row_of:
@@ -152,11 +152,11 @@ class _AsyncEngine(_JobModel, AsyncEngine):
                     continue
                 row = running[job]
                 restart = self._after_forced(row, arguments[row])
+                if restart and not row.is_finished:
+                    start(row, restart).rng = job.rng
                 if event["eos"] or row.is_finished or restart:
                     del running[job]
                     await self._cancel(job)
-                if restart and not row.is_finished:
-                    start(row, restart).rng = job.rng
                 yield
         finally:
             for job in running:
