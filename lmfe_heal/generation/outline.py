@@ -45,7 +45,7 @@ def _lines(label: str, schema: Any, indent: str, *, is_optional: bool = False) -
 
 def _facts(schema: dict[str, Any]) -> list[str]:
     """The type, then as JSON each keyword that gets no line of its own."""
-    facts = []
+    facts: list[str] = []
     for keyword, value in schema.items():
         if keyword == "type":
             facts[:0] = [" or ".join(map(str, value)) if isinstance(value, list) else str(value)]
