@@ -43,9 +43,12 @@ class Healed:
     _branch: Branch | None = field(repr=False)
     """The token sequences that the mode prefers for the pending bytes, or None for any."""
 
-    def matcher(self) -> Matcher:
-        """A new matcher for the pending bytes and then the parser."""
-        return Matcher._starting_at(self._first_step, self._vocabulary)
+    def matcher(self, *, max_tokens: int | None = None) -> Matcher:
+        """A new matcher for the pending bytes and then the parser. `max_tokens` counts the tokens of both."""
+        matcher = Matcher._starting_at(self._first_step, self._vocabulary)
+        if max_tokens is not None:
+            matcher._limit(max_tokens)
+        return matcher
 
     @property
     def _prefill_bytes(self) -> bytes:
@@ -98,6 +101,7 @@ def heal(
             'mode "exact" needs the model\'s probabilities: pass heal="exact" to the generate() of a wrapped '
             'engine, or use mode="cover", which needs no model'
         )
+    parser = parser and parser._bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
     source = Prompt.read(prompt, vocabulary, special_tokens)
     ids = source.ids
     count, branch = _roll_back(ids, vocabulary, name)
