@@ -12,7 +12,7 @@ from types import ModuleType
 from typing import Any
 
 from lmfe_heal.cli.timing.engines import OURS
-from lmfe_heal.cli.timing.startup import FIRST, SECOND
+from lmfe_heal.cli.timing.startup import FIRST, SECOND, start_clock
 from lmfe_heal.cli.timing.worker import in_new_process
 from perf import llama3, results
 from perf.tables import figure, markdown, seconds
@@ -69,7 +69,7 @@ def _measure(package: str, model_folder: Path, end: int) -> dict[str, float]:
 
     tokenizer = _tokenizer(model_folder, end)
     library, adapter = import_module(package), import_module(f"{package}.integrations.exllamav2")
-    documents = [tokenizer.encode(text.decode())[0].tolist() for _, text in (FIRST, SECOND)]
+    documents = [tokenizer.encode(text.decode())[0].tolist() for _, text in (FIRST, SECOND, start_clock)]
     logits = torch.zeros(-(-tokenizer.config.vocab_size // 32) * 32)
 
     def write(schema: Any, tokens: list[int], shared: Any) -> float:
@@ -86,7 +86,7 @@ def _measure(package: str, model_folder: Path, end: int) -> dict[str, float]:
             constraint.feed(torch.tensor([[token]]))
         return perf_counter()
 
-    began = perf_counter()
+    began = start_clock()
     # lm-format-enforcer shares work between filters only if it is handed this.
     shared = (
         adapter.build_token_enforcer_tokenizer_data(tokenizer) if package == PACKAGES[PEER] else tokenizer

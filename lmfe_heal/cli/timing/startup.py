@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 import sys
 import tempfile
@@ -108,9 +109,15 @@ def _read(load: Callable[[], Vocabulary]) -> tuple[list[bytes | None], int, list
     return list(vocabulary.pieces), vocabulary.eos_token_ids[0], imported
 
 
+def start_clock() -> float:
+    """Imports leave a full collection due, which would land on whichever engine next makes a few objects."""
+    gc.collect()
+    return perf_counter()
+
+
 def _time_from_pieces(kind: type[Engine], table: TokenTable, tokens: Sequence[list[int]]) -> Startup:
     engine = kind(table)
-    began = perf_counter()
+    began = start_clock()
     engine.set_up()
     return _finish(engine, tokens, began, None)
 
@@ -122,7 +129,7 @@ def _time_from_source(
     for name in modules:
         import_module(name)
     engine = LmfeHeal(TokenTable([None] * size, end))
-    began = perf_counter()
+    began = start_clock()
     engine.vocabulary = load()
     loading = perf_counter() - began
     return _finish(engine, tokens, began, loading)

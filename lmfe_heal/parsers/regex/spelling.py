@@ -102,13 +102,19 @@ def _clip(runs: Runs, windows: Sequence[Range], base: int) -> Runs:
 def _follow(edges: Iterable[Edge], runs: Runs) -> tuple[tuple[bytes, Outcome], ...]:
     outcomes: list[tuple[bytes, Outcome]] = []
     low = high = target = 0  # The last run seen. Most edges lie wholly in it, and need no search.
+    last_whole = None
     for spellings, windows, base, then in edges:
         start, stop = windows[0]
         if low <= start and stop <= high and len(windows) == 1:
-            outcomes.append(
-                (spellings, (_template(then, ((start - base, stop - base, 0),)) if then else None, (target,)))
-            )
+            whole = (then, start - base, stop - base, target)
+            if whole == last_whole:
+                outcomes[-1] = (outcomes[-1][0] + spellings, outcomes[-1][1])
+            else:
+                template = _template(then, ((start - base, stop - base, 0),)) if then else None
+                outcomes.append((spellings, (template, (target,))))
+            last_whole = whole
         elif clipped := _clip(runs, windows, base):
+            last_whole = None
             low, high, target = runs[bisect_left(runs, (clipped[-1][1] + base,)) - 1]
             numbers: dict[int, int] = {}
             inner = tuple([(a, b, numbers.setdefault(to, len(numbers))) for a, b, to in clipped])
