@@ -69,7 +69,7 @@ def _measure(package: str, model_folder: Path, end: int) -> dict[str, float]:
 
     tokenizer = _tokenizer(model_folder, end)
     library, adapter = import_module(package), import_module(f"{package}.integrations.exllamav2")
-    documents = [tokenizer.encode(text.decode())[0].tolist() for _, text in (FIRST, SECOND, start_clock)]
+    documents = [tokenizer.encode(text.decode())[0].tolist() for _, text in (FIRST, SECOND)]
     logits = torch.zeros(-(-tokenizer.config.vocab_size // 32) * 32)
 
     def write(schema: Any, tokens: list[int], shared: Any) -> float:
