@@ -88,7 +88,8 @@ def _text_ways(lexeme: Lexeme, least: int, most: int | None) -> Iterable[Way]:
     if not isinstance(lexeme, TextLexeme):
         return [(next(paths(lexeme, lambda state: state.label is not None))[0], ANY_TEXT)]
     return [
-        (text + next(short_words(*rest)).encode(), ANY_TEXT) for text, *rest in rests(lexeme, least, most)[:3]
+        (text + next(short_words(language, low, high)).encode(), ANY_TEXT)
+        for text, language, low, high in rests(lexeme, least, most)[:3]
     ]
 
 

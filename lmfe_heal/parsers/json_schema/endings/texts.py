@@ -95,7 +95,7 @@ def _body_ways(state: JsonState, part: Body) -> Iterator[_Closing]:
 
 @landmarks.register
 def _(state: KeptText) -> tuple[bytes, ...]:
-    raw, found = state.raw, set()
+    raw, found = state.raw, set[bytes]()
     for run in state.specials:
         found.update(run[bisect_left(run, raw) : bisect_left(run, raw + b"\xff")])
     return tuple(sorted([special[len(raw) :] for special in found]))

@@ -85,9 +85,8 @@ def shortest_of_kind(constraint: Constraint, kind: int, within: _Open = ()) -> b
         return _text_of((constraint & of_kinds(kind)).examples(1)[0])
     else:
         text = _container(form, kind, (*within, form))
-    text = constraint.derived.setdefault((shortest, kind), text)
-    assert text is not None
-    return text
+    kept: bytes = constraint.derived.setdefault((shortest, kind), text)
+    return kept
 
 
 def _string(strings: Strings) -> bytes:

@@ -149,7 +149,7 @@ def _value_way(exits: dict[Hashable, bytes], slot: Slot) -> Way:
             refused.append(texts[0])
     counts_first = is_searching(slot)
     if ways:
-        best = min(ways.items(), key=lambda way: _rank(*way, counts_first))
+        best = min(ways.items(), key=lambda way: _rank(way[0], way[1], counts_first))
         if not (refused and counts_first and _stalls(slot, best[1])):
             return best
     return _start_of_value(min(refused, key=len), exits, slot)
