@@ -92,10 +92,6 @@ class _Reader:
             if isinstance(schema, bool):
                 return ALWAYS if schema else NEVER
             raise literals.unexpected(schema, "a schema, which is an object, true or false")
-        name = schema.get("type")
-        is_bare = scope.draft.keywords.intersection(schema) == _TYPE and "$schema" not in schema
-        if is_bare and type(name) is str and name in literals.TYPES:
-            return _bare_type(name, scope.draft, self._for_pydantic)
         if scope.draft.identifier in schema or "$schema" in schema:
             scope = scope.enter(schema)
         constraint = scope.constraints.get(id(schema))
@@ -189,15 +185,6 @@ class _Reader:
             "no value that can be written satisfies this schema; look for keywords that contradict each other"
         )
         return Fault(reason, None, origins[path[-1]] if len(path) > 1 else document)
-
-
-_TYPE = frozenset(["type"])
-
-
-@lru_cache(maxsize=64)
-def _bare_type(name: str, draft: drafts.Draft, for_pydantic: bool) -> Constraint:
-    """Most subschemas have no other keyword, and reading each in full would slow the first mask."""
-    return assemble({"type": literals.TYPES[name]}, draft, plain_integers=for_pydantic)
 
 
 def _refuse_tool_definition(document: Any) -> None:

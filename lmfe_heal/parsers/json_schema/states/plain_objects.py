@@ -33,9 +33,7 @@ class Menu:
             if key is not None and shape.admits(key):
                 self.regions.append((region, key))
         listed = outside([region for region, _ in self.regions], shape.names)
-        self.words, self.other_words = (
-            split_words(filter(shape.admits, listed), False) if listed else ((), [])
-        )
+        self.words, self.other_words = split_words(filter(shape.admits, listed), False)
         self.specials = sorted_utf8(shape.names) if self.regions else ()
         self.takes_any_key = self.regions == [(ANY, "")]
 
