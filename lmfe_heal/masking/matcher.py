@@ -106,17 +106,19 @@ class Matcher:
         if type(token_id) is not int:
             token_id = _integer(token_id)
         step = self._step
-        following = step.moves.get(token_id)
-        if following is None:
-            try:
-                following = step.find_move(token_id, self._vocabulary)
-            except RecursionError:
-                raise nesting_error() from None
-            if following is None:
-                raise TokenError(token_id, piece=self._vocabulary._piece(token_id), expected=step.expected())
-            step.moves[token_id] = following
+        following = step.moves.get(token_id) or self._new_move(step, token_id)
         self._history = (step, self._history)
         self._step = following
+
+    def _new_move(self, step: Step, token_id: int) -> Step:
+        try:
+            following = step.find_move(token_id, self._vocabulary)
+        except RecursionError:
+            raise nesting_error() from None
+        if following is None:
+            raise TokenError(token_id, piece=self._vocabulary._piece(token_id), expected=step.expected())
+        step.moves[token_id] = following
+        return following
 
     def forced_tokens(self) -> list[int]:
         """The tokens that must come next, as the tokenizer would split their text. It does not advance.
@@ -195,19 +197,11 @@ class _CountingMatcher(Matcher):
     __slots__ = ()
 
     def advance(self, token_id: SupportsIndex) -> None:
-        # The body of `Matcher.advance` is repeated, as a call to it would add a fifth to a step.
+        # A call to `Matcher.advance` would add a fifth to a step whose move is known.
         if type(token_id) is not int:
             token_id = _integer(token_id)
         step = self._step
-        following = step.moves.get(token_id)
-        if following is None:
-            try:
-                following = step.find_move(token_id, self._vocabulary)
-            except RecursionError:
-                raise nesting_error() from None
-            if following is None:
-                raise TokenError(token_id, piece=self._vocabulary._piece(token_id), expected=step.expected())
-            step.moves[token_id] = following
+        following = step.moves.get(token_id) or self._new_move(step, token_id)
         if self._free > 1:
             self._free -= 1
         else:

@@ -37,9 +37,6 @@ class Rule(NamedTuple):
     matching: tuple[KeyPattern, ...] = ()
     missing: tuple[KeyPattern, ...] = ()
 
-    def may_cover(self, key: str) -> bool:
-        return key not in self.exempt and self.may_cover_unnamed(key)
-
     def may_cover_unnamed(self, key: str) -> bool:
         return all(pattern.maybe.matches(key) for pattern in self.matching) and not any(
             pattern.surely.matches(key) for pattern in self.missing
