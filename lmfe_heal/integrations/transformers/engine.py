@@ -1,4 +1,4 @@
-"""The adapter for transformers."""
+"""`wrap` for a transformers model."""
 
 from __future__ import annotations
 
@@ -18,8 +18,6 @@ from lmfe_heal.generation.engine import Engine, Message, Options, Tools, as_list
 from lmfe_heal.generation.row import Probe, Row, mask_rows
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.vocabulary import Vocabulary
-
-__all__ = ["wrap"]
 
 _ONE_AT_A_TIME = "wrap follows one sequence for each prompt, a token at a time"
 _REFUSED = {

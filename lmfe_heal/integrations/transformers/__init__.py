@@ -1,0 +1,5 @@
+"""The adapter for transformers."""
+
+from lmfe_heal.integrations.transformers.engine import wrap
+
+__all__ = ["wrap"]
