@@ -1,7 +1,8 @@
 """What `wrap` promises on every engine. An engine's tests import these, and supply the fixtures.
 
+Here the tests supply the logits. `conformance_real` has those that run on a real model.
+
 - `wrap_predictor(predict)`: a wrapper on SmolLM2's tokenizer, with a context of `CONTEXT` tokens.
-- `real`: a wrapper on SmolLM2 itself.
 - `stop_option`, `ban`: the engine's own name for stop strings, and its options that ban tokens.
 """
 
@@ -9,11 +10,11 @@ import re
 from typing import Literal
 
 import jsonschema
+import numpy as np
 import pytest
-import torch
 from pydantic import BaseModel, Field, ValidationError, field_validator
 
-from integrations.predictors import Noisy, Scripted, spell
+from integrations.predictors import Noisy, Scripted, flat, spell
 from lmfe_heal import Error, JsonSchemaParser
 from lmfe_heal.errors import CutOffError, GenerationError, LimitError, PrefillError, UsageError
 
@@ -35,20 +36,14 @@ class Order(BaseModel):
 
 
 @pytest.fixture
+def context():
+    """An engine that keeps some of its context for itself overrides this."""
+    return CONTEXT
+
+
+@pytest.fixture
 def scripted(wrap_predictor, smollm2):
     return lambda *texts: wrap_predictor(Scripted(smollm2, *texts))
-
-
-def test_a_real_model_finishes_a_record_from_mid_string(real):
-    result = real.generate(ADA, Person)
-    assert result.value == Person(name="Ada", born=1815)
-    assert result.text == '{"name": "Ad' + result.completion
-    assert (result.finish_reason, result.error) == ("stop", None)
-
-
-def test_healing_changes_what_a_real_model_writes(real):
-    assert real.generate("print('Hel", max_tokens=2).completion.startswith("lo")
-    assert not real.generate("print('Hel", max_tokens=2, heal=0).completion.startswith("lo")
 
 
 @pytest.mark.parametrize("mode", ["auto", "exact", 0, 1, "d1", "r3"])
@@ -67,11 +62,11 @@ def test_exact_healing_weighs_whole_branches(wrap_predictor, smollm2):
 
     def predict(context):
         """Prefers ` wor`, but would hardly go on from there to the prompt's `l`."""
-        logits = torch.full((len(smollm2),), -30.0)
+        logits = flat(smollm2, -30)
         if context[-1] == wor:
-            logits[[letter, world]] = torch.tensor([0.0, 20.0])
+            logits[[letter, world]] = 0, 20
         elif spell(smollm2, context) == b"Hello,":
-            logits[[wor, world]] = torch.tensor([1.0, 0.0])
+            logits[[wor, world]] = 1, 0
         else:
             logits[smollm2.eos_token_ids[0]] = 0
         return logits
@@ -81,10 +76,6 @@ def test_exact_healing_weighs_whole_branches(wrap_predictor, smollm2):
     assert model.generate("Hello, worl", heal="exact").completion == "d"
     sampled = model.generate_batch(["Hello, worl"] * 6, heal="exact", temperature=1.0, seed=0)
     assert [result.completion for result in sampled] == ["d"] * 6
-
-
-def test_exact_healing_runs_on_a_real_model(real):
-    assert real.generate("print('Hello, worl", heal="exact", max_tokens=1).completion == "d"
 
 
 def test_each_kind_of_schema_gives_its_kind_of_value(scripted):
@@ -106,7 +97,7 @@ def test_the_model_sees_the_prompt_byte_for_byte(wrap_predictor, smollm2):
 def test_token_ids_are_a_prompt(scripted, smollm2):
     model, ids = scripted(ADA + ADA_REST), smollm2._encoder.encode(ADA)
     assert model.generate(ids, Person).completion == ADA_REST
-    assert model.generate(torch.tensor([ids]), Person).completion == ADA_REST
+    assert model.generate(np.array([ids]), Person).completion == ADA_REST
 
 
 def test_ids_that_stop_inside_a_character(scripted, smollm2):
@@ -145,9 +136,9 @@ def test_no_cut_leaves_half_a_character_or_pending_bytes(scripted):
     assert all("rot 🦜🦜".startswith(completion) for completion in completions)
 
 
-def test_the_context_bounds_the_output(wrap_predictor, smollm2):
+def test_the_context_bounds_the_output(wrap_predictor, smollm2, context):
     word = smollm2._encoder.encode(" word")
-    prompts = [word * (CONTEXT - 4), word * 2, word * CONTEXT]
+    prompts = [word * (context - 4), word * 2, word * context]
     near, far, over = wrap_predictor(Noisy(smollm2)).generate_batch(prompts, re.compile("[0-9]{9}"), heal=0)
     assert (near.finish_reason, len(near.text), far.finish_reason) == ("length", 3, "stop")
     with pytest.raises(CutOffError, match="context_length"):
@@ -246,7 +237,7 @@ def test_the_engine_is_usable_after_a_fault_in_the_model(wrap_predictor, smollm2
 
     def fails_once(context):
         logits = predict(context)
-        return logits * torch.nan if len(predict.contexts) == 3 else logits
+        return logits * np.nan if len(predict.contexts) == 3 else logits
 
     model = wrap_predictor(fails_once)
     with pytest.raises(GenerationError, match="NaN"):

@@ -8,14 +8,14 @@ import math
 import re
 import time
 
+import numpy as np
 import pytest
-import torch
 from pydantic import BaseModel, Field
 
 from integrations.conformance import ADA, ADA_REST, Order, Person
-from integrations.predictors import Noisy, Scripted, spell
+from integrations.predictors import Noisy, Scripted, flat, spell
 from lmfe_heal import JsonSchemaParser
-from lmfe_heal.errors import BudgetError, CutOffError, GenerationError, PrefillError, SchemaError, UsageError
+from lmfe_heal.errors import BudgetError, GenerationError, PrefillError, UsageError
 
 BIRTH = "Ada Lovelace was born in London in 1815. As JSON: "
 
@@ -26,18 +26,6 @@ class Birth(BaseModel):
 
 
 COMPACT_BIRTH = JsonSchemaParser(Birth, key_order="declared", max_whitespace=0)
-
-
-def test_a_real_model_streams_typed_values(real):
-    updates = list(real.stream(ADA, Person))
-    result = updates[-1].result
-    assert [update.result for update in updates[:-1]] == [None] * (len(updates) - 1)
-    assert "".join(update.delta for update in updates) == result.completion == ADA_REST
-    assert all(type(update.value) is Person for update in updates)
-    assert list(dict.fromkeys((u.value.name, u.value.born) for u in updates)) == [
-        ("Ada", None),
-        ("Ada", 1815),
-    ]
 
 
 def test_a_stream_shows_no_half_character_healed_text_or_stop_string(scripted, stop_option):
@@ -79,34 +67,11 @@ def test_an_open_stream_holds_up_no_other_call(scripted):
     assert [update.delta for update in (first, *updates)] == [" b", " c", " d", ""]
 
 
-def test_each_row_has_its_own_schema_and_healing_on_a_real_model(real):
-    year, bad, healed, unhealed, weighed = real.generate_batch(
-        ["Ada, born 1815. Year: 18", "a", "print('Hel", "print('Hel", "print('Hello, worl"],
-        [re.compile(r"\d{4}"), {"type": "text"}, None, None, None],
-        heal=["auto", "auto", "auto", 0, "exact"],
-        prefill=["18", "", "", "", ""],
-        max_tokens=[3, 1, 1, 1, 1],
-    )
-    assert (year.value, healed.completion, weighed.completion) == ("1815", "lo", "d")
-    assert unhealed.completion != "lo"
-    assert isinstance(bad.error, SchemaError)
-
-
 def test_a_rows_own_bad_setting_fails_that_row_and_a_short_list_raises(scripted):
     good, bad = scripted("a b").generate_batch(["a", "a"], heal=[0, "x"])
     assert (good.value, type(bad.error)) == (" b", UsageError)
     with pytest.raises(UsageError, match="list of 1, but there are 2"):
         scripted().generate_batch(["a", "b"], [Person])
-
-
-def test_a_real_model_closes_a_record_within_the_limit(real):
-    cut, closed, ample = real.generate_batch(
-        [ADA] * 3, Person, max_tokens=[7, 7, 20], on_limit=["cut", "close", "close"]
-    )
-    with pytest.raises(CutOffError, match='on_limit="close"'):
-        _ = cut.value
-    assert (closed.finish_reason, type(closed.value)) == ("closed", Person)
-    assert (ample.finish_reason, ample.completion) == ("stop", ADA_REST)
 
 
 def test_closed_means_that_the_budget_changed_the_output(scripted):
@@ -149,14 +114,6 @@ def test_the_schema_goes_into_the_prompt_as_plain_text(wrap_predictor, smollm2):
         model.generate([5, 6], Birth, describe=True)
 
 
-def test_a_real_model_learns_from_a_description_what_a_field_means(real):
-    schema = {"enum": ["Tokyo", "Lima"], "description": "The city is Tokyo"}
-    blind, told = real.generate_batch(
-        ['The city: "'] * 2, schema, prefill='"', describe=[False, True], max_tokens=9
-    )
-    assert (blind.value, told.value) == ("Lima", "Tokyo")
-
-
 def test_skipping_forced_tokens_saves_passes_of_a_real_model(real_and_passes):
     model, passes = real_and_passes
     skipping = model.generate(BIRTH, COMPACT_BIRTH, heal=0, max_tokens=30)
@@ -193,17 +150,8 @@ def test_a_banned_token_is_never_forced(wrap_predictor, smollm2, ban):
 
 def test_a_trace_has_the_probability_that_the_mask_removed(wrap_predictor, smollm2):
     seven, eight, word = (smollm2.pieces.index(piece) for piece in (b"7", b"8", b"word"))
-    logits = torch.full((len(smollm2),), -60.0)
-    logits[[word, seven, eight]] = torch.tensor([0.6, 0.3, 0.1]).log()
+    logits = flat(smollm2, -60)
+    logits[[word, seven, eight]] = np.log([0.6, 0.3, 0.1])
     [step] = wrap_predictor(lambda _: logits).generate("n=", re.compile(r"\d"), heal=0, trace=True).trace
     assert (step.token_id, step.piece, step.wanted_id, step.wanted_piece) == (seven, b"7", word, b"word")
     assert math.isclose(step.removed_probability, 0.6, rel_tol=1e-3)
-
-
-def test_a_real_models_trace_spells_the_output_and_names_the_places(real):
-    trace = real.generate(ADA, Person, trace=True).trace
-    assert b"".join(step.piece[step.healed_bytes :] for step in trace) == ADA_REST.encode()
-    assert b"".join(step.piece[: step.healed_bytes] for step in trace).endswith(b"Ad")
-    assert {step.place for step in trace if step.piece in (b"8", b"5")} == {"$.born"}
-    assert [step.is_forced for step in trace if step.piece in (b"born", b"8")] == [True, False]
-    assert all(0 <= step.removed_probability <= 1 for step in trace)

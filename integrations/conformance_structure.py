@@ -3,20 +3,15 @@
 from typing import Literal
 
 import pytest
-import torch
 from pydantic import BaseModel
 
-from integrations.predictors import Scripted
+from integrations.predictors import Scripted, flat
 from lmfe_heal import (
     FreeTextParser,
     JsonSchemaParser,
-    RegexParser,
     SequenceParser,
-    StringParser,
     ThinkingParser,
-    ToolCall,
     ToolCallParser,
-    ToolReply,
 )
 
 
@@ -29,35 +24,6 @@ def get_weather(city: Literal["Oslo", "Paris", "Rome"]):
     raise AssertionError("a tool is never run")
 
 
-def test_a_real_model_writes_a_sequence_from_mid_word(real):
-    parts = [RegexParser("[A-Z][a-z]+"), StringParser(", in "), JsonSchemaParser(int), StringParser(".")]
-    result = real.generate(
-        "Ada Lovelace was born in Lond", SequenceParser(parts), prefill="Lond", max_tokens=12
-    )
-    assert result.value[0] == "London"
-    assert result.text == f"London, in {result.value[2]}."
-
-
-def test_a_real_model_thinks_within_its_budget_and_then_answers(real, smollm2):
-    messages = [
-        {"role": "user", "content": "What is the capital of France?"},
-        {"role": "assistant", "content": "<think>\n"},
-    ]
-    parser = ThinkingParser(JsonSchemaParser(Capital, max_whitespace=1), max_reasoning_tokens=8)
-    result = real.generate(messages, parser, max_tokens=32)
-    assert result.value == Capital(city="Paris")
-    assert 0 < len(smollm2._encoder.encode(result.reasoning)) <= 8
-    assert result.text == "<think>\n" + result.completion
-
-
-def test_a_real_model_calls_a_tool(real):
-    parser = ToolCallParser([get_weather], format="hermes", tool_choice="get_weather")
-    result = real.generate("Weather in Rome?\n", parser, max_tokens=40, on_limit="close")
-    assert result.value == ToolReply(
-        content="", calls=[ToolCall(name="get_weather", arguments={"city": "Rome"})]
-    )
-
-
 def test_special_tokens_as_markers_show_in_the_text(wrap_predictor, smollm2):
     opener, closer = "<issue_start>", "<issue_closed>"
     encode, special = smollm2._encoder.encode, smollm2.special_tokens
@@ -65,7 +31,7 @@ def test_special_tokens_as_markers_show_in_the_text(wrap_predictor, smollm2):
     wanted = [*prompt, *encode("Hm"), special[closer], *encode('{"city": "Oslo"}'), smollm2.eos_token_ids[0]]
 
     def predict(context):
-        logits = torch.zeros(len(smollm2))
+        logits = flat(smollm2)
         logits[wanted[min(len(context), len(wanted) - 1)]] = 60
         return logits
 

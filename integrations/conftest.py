@@ -3,7 +3,7 @@ import pytest
 from tests.support import sources
 
 pytest.register_assert_rewrite("integrations.conformance", "integrations.conformance_extraction")
-pytest.register_assert_rewrite("integrations.conformance_structure")
+pytest.register_assert_rewrite("integrations.conformance_real", "integrations.conformance_structure")
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,8 @@
-"""Models for tests, as functions from a tuple of token ids to the next logits."""
+"""Models for tests, as functions from a tuple of token ids to the next logits, a float32 NumPy array."""
 
-import torch
+import functools
+
+import numpy as np
 
 
 class Scripted:
@@ -15,7 +17,7 @@ class Scripted:
         self.contexts.append(context)
         written = spell(self.vocabulary, context)
         rest = next((text[len(written) :] for text in self.texts if text.startswith(written)), b"")
-        logits = torch.zeros(len(self.vocabulary))
+        logits = flat(self.vocabulary)
         logits[self.vocabulary.eos_token_ids[0]] = 30
         for rank, token in enumerate(self.vocabulary._tree.prefixes_of(rest)):
             logits[token] = 60 + rank
@@ -27,11 +29,20 @@ class Noisy:
 
     def __init__(self, vocabulary, seed=0):
         self.seed = seed
-        self.liking = torch.tensor([4.0 * (piece in (b'"', b"}", b"]", b",")) for piece in vocabulary.pieces])
+        self.liking = _closers(vocabulary)
 
     def __call__(self, context):
-        generator = torch.Generator().manual_seed(hash((self.seed, *context)) % 2**32)
-        return torch.randn(len(self.liking), generator=generator) + self.liking
+        generator = np.random.default_rng(hash((self.seed, *context)) % 2**32)
+        return generator.standard_normal(len(self.liking), np.float32) + self.liking
+
+
+@functools.cache
+def _closers(vocabulary):
+    return np.float32([4 * (piece in (b'"', b"}", b"]", b",")) for piece in vocabulary.pieces])
+
+
+def flat(vocabulary, value=0):
+    return np.full(len(vocabulary), value, np.float32)
 
 
 def spell(vocabulary, ids):

@@ -19,6 +19,7 @@ from transformers import (
 from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
 from integrations.conformance_extraction import *  # noqa: F403
+from integrations.conformance_real import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403
 from integrations.predictors import Noisy
 from lmfe_heal.errors import GenerationError, UsageError
@@ -60,7 +61,7 @@ def tiny_model(predict, width=49152):
         for row, ids in enumerate(inputs["input_ids"]):
             logits = predict(tuple((ids if masks is None else ids[masks[row].bool()]).tolist()))
             output.logits[row, -1] = 100
-            output.logits[row, -1, : len(logits)] = logits
+            output.logits[row, -1, : len(logits)] = torch.as_tensor(logits)
 
     model.register_forward_hook(replace_logits, with_kwargs=True)
     return model

@@ -71,7 +71,7 @@ class Model:
                 cache.tokens[slots[row][position]] = token
                 if logits is not None:
                     context = tuple(cache.tokens[slots[row][: position + 1]].tolist())
-                    logits[row, column, : self.config.vocab_size] = self.predict(context)
+                    logits[row, column, : self.config.vocab_size] = torch.as_tensor(self.predict(context))
         return logits
 
 
