@@ -28,6 +28,7 @@ from lmfe_heal.parsers.combinators.parsers import (
 )
 from lmfe_heal.parsers.combinators.thinking import ThinkingParser
 from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
+from lmfe_heal.parsers.limits import Limits
 from lmfe_heal.parsers.regex.parser import RegexParser
 from lmfe_heal.parsers.tools.calls import ToolCall, ToolReply
 from lmfe_heal.parsers.tools.parser import ToolCallParser
@@ -43,6 +44,7 @@ __all__ = [
     "Healed",
     "JsonSchemaParser",
     "LimitError",
+    "Limits",
     "Matcher",
     "PatternError",
     "PrefillError",

@@ -41,7 +41,7 @@ class PatternError(Error, ValueError):
 class LimitError(Error):
     """An input needs more than a stated limit allows."""
 
-    def __init__(self, what: str, *, limit: str, value: int) -> None:
+    def __init__(self, what: str, *, limit: str, value: float) -> None:
         super().__init__(f"{what} (limit {limit} = {value})")
         self.limit = limit
         self.value = value

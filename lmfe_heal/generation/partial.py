@@ -34,7 +34,7 @@ def partial_value(parser: Parser | None, text: str) -> Any:
     answer, text = parser._answer(text) or (None, "")
     if not isinstance(answer, JsonSchemaParser):
         return text if isinstance(answer, RegexParser) else None
-    schema = Any if answer._adapter is None else answer._arguments["schema"]
+    schema = Any if answer._adapter is None else answer._type
     try:
         value = _typed(schema._type if isinstance(schema, TypeAdapter) else schema, _read(text))
     except (ValueError, RecursionError):  # There is no value yet, or it is nested past pydantic's limit.

@@ -16,6 +16,7 @@ from lmfe_heal.healing.prompt import Prompt
 from lmfe_heal.healing.steps import BranchStep, plain_step
 from lmfe_heal.masking.matcher import Matcher
 from lmfe_heal.masking.steps import Step
+from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.protocol import Parser, State
 from lmfe_heal.parsers.states import ANY_TEXT
 from lmfe_heal.vocabulary import Vocabulary
@@ -59,14 +60,18 @@ class Healed:
         """Where the parser stands at the prompt's end, however far healing rolls back."""
         if self._parser is None:
             return ANY_TEXT
-        return self._parser._resume(self._prefill_bytes) if self.prefill else self._parser._start()
+        if self.prefill:
+            return within(self._parser._limits, self._parser._resume, self._prefill_bytes)
+        return within(self._parser._limits, self._parser._start)
 
     @cached_property
     def _first_step(self) -> Step:
         vocabulary, pending = self._vocabulary, self.pending
         plain = plain_step(pending, self._state, self._parser, vocabulary)
-        if pending and self._branch and (step := BranchStep(plain, self._branch)).is_alive(vocabulary):
-            return step
+        if pending and self._branch:
+            step = BranchStep(plain, self._branch)
+            if within(plain.limits, step.is_alive, vocabulary):
+                return step
         if all(vocabulary._tree.prefixes_of(bytes((byte,))) for byte in set(pending)):
             return plain
         # Without a token for each byte, a first token may leave a rest that nothing can write.

@@ -22,7 +22,6 @@ def plain_step(pending: bytes, then: State, parser: Parser | None, vocabulary: V
         return step_for(state, vocabulary)
     # Joining the parser's own graph gives the output the masks that earlier outputs have found.
     graph = first_step(parser, vocabulary).graph
-    graph.moves += 1
     return graph.steps.get(state) or StateStep(state, graph)
 
 

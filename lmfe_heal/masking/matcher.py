@@ -9,16 +9,17 @@ from typing import Any, SupportsIndex
 import numpy as np
 from numpy import ndarray
 
+from lmfe_heal import caching
 from lmfe_heal.errors import TokenError, UsageError
 from lmfe_heal.kernel import fill
 from lmfe_heal.masking.budget.steps import BudgetStep, free_steps
 from lmfe_heal.masking.forcing import forced_tokens
+from lmfe_heal.masking.history import History, entries, thinned
 from lmfe_heal.masking.steps import Step, first_step, word_count
+from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.places import place_of
-from lmfe_heal.parsers.protocol import Parser, nesting_error
+from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.vocabulary import Vocabulary
-
-_History = tuple[Step, "_History"] | None
 
 
 class Matcher:
@@ -28,7 +29,16 @@ class Matcher:
     left. The end token is not counted. A budget that is too small raises `BudgetError`.
     """
 
-    __slots__ = ("_free", "_history", "_step", "_then_left", "_vocabulary", "_words")
+    __slots__ = (
+        "_free",
+        "_generation",
+        "_history",
+        "_origin",
+        "_step",
+        "_then_left",
+        "_vocabulary",
+        "_words",
+    )
 
     _free: int
     _then_left: int
@@ -54,14 +64,20 @@ class Matcher:
 
     def _begin(self, step: Step, vocabulary: Vocabulary) -> None:
         self._step = step
-        self._history: _History = None
+        self._origin: tuple[Step, int | None] = step, None
+        """The first step, and the budget."""
+        self._history: History = None
+        self._generation = caching.generation
         self._vocabulary = vocabulary
         self._words = word_count(vocabulary)
 
     def _limit(self, max_tokens: int) -> None:
         if isinstance(max_tokens, bool) or not isinstance(max_tokens, SupportsIndex) or int(max_tokens) < 0:
             raise UsageError(f"max_tokens must be a whole number, zero or more, not {max_tokens!r}")
-        left = operator.index(max_tokens)
+        self._origin = self._step, operator.index(max_tokens)
+        within(self._step.limits, self._plan, operator.index(max_tokens))
+
+    def _plan(self, left: int) -> None:
         # A class of its own does the counting, so that a matcher with no budget pays nothing for it.
         free = free_steps(self._step, left, self._vocabulary) if type(self) is Matcher else 0
         if free:
@@ -78,10 +94,7 @@ class Matcher:
         step = self._step
         tokens = step.tokens
         if tokens is None:
-            try:
-                tokens = step.tokens = step.find_tokens(self._vocabulary)
-            except RecursionError:
-                raise nesting_error() from None
+            tokens = step.tokens = within(step.limits, step.find_tokens, self._vocabulary)
         try:
             if type(row) is ndarray or not hasattr(row, "is_cpu"):
                 fill(row, self._words, tokens)
@@ -107,17 +120,17 @@ class Matcher:
             token_id = _integer(token_id)
         step = self._step
         following = step.moves.get(token_id) or self._new_move(step, token_id)
-        self._history = (step, self._history)
+        self._history = (step, token_id, self._history)
         self._step = following
 
     def _new_move(self, step: Step, token_id: int) -> Step:
-        try:
-            following = step.find_move(token_id, self._vocabulary)
-        except RecursionError:
-            raise nesting_error() from None
+        following = within(step.limits, step.find_move, token_id, self._vocabulary)
         if following is None:
-            raise TokenError(token_id, piece=self._vocabulary._piece(token_id), expected=step.expected())
+            expected = within(step.limits, step.expected)
+            raise TokenError(token_id, piece=self._vocabulary._piece(token_id), expected=expected)
         step.moves[token_id] = following
+        if self._generation != caching.generation:
+            self._history, self._generation = thinned(self._history), caching.generation
         return following
 
     def forced_tokens(self) -> list[int]:
@@ -125,7 +138,7 @@ class Matcher:
 
         A last token that could still merge with what follows is held back, and so is the end token.
         """
-        return forced_tokens(self._step, self._vocabulary)
+        return within(self._step.limits, forced_tokens, self._step, self._vocabulary)
 
     def fill_draft_bitmasks(self, draft: Iterable[SupportsIndex], bitmask: Any) -> int:
         """Fills row i with the mask after the first i draft tokens, and gives how many of them are allowed.
@@ -153,7 +166,8 @@ class Matcher:
 
     def _is_narrowed(self) -> bool:
         """Whether a budget takes tokens out of the present mask."""
-        return isinstance(self._step, BudgetStep) and self._step.is_narrowed(self._vocabulary)
+        step = self._step
+        return isinstance(step, BudgetStep) and within(step.limits, step.is_narrowed, self._vocabulary)
 
     def _without_budget(self) -> Matcher:
         step = self._step
@@ -171,7 +185,7 @@ class Matcher:
     def copy(self) -> Matcher:
         """An independent matcher at the same place, with the same tokens to roll back."""
         twin = self._starting_at(self._step, self._vocabulary)
-        twin._history = self._history
+        twin._origin, twin._history, twin._generation = self._origin, self._history, self._generation
         return twin
 
     __copy__ = copy
@@ -183,12 +197,23 @@ class Matcher:
         """Takes back the last `count` tokens."""
         if _integer(count) < 0:
             raise UsageError(f"can't roll back {count} tokens")
-        step, history = self._step, self._history
+        step: Step | None = self._step
+        history = self._history
         for taken in range(count):
             if history is None:
                 raise UsageError(f"can't roll back {count} tokens: the matcher has taken {taken}")
-            step, history = history
-        self._step, self._history = step, history
+            step, _, history = history
+        self._step, self._history = step or self._replayed(history), history
+
+    def _replayed(self, history: History) -> Step:
+        """The step after these tokens, where it has not been kept."""
+        first, max_tokens = self._origin
+        again = Matcher._starting_at(first, self._vocabulary)
+        if max_tokens is not None:
+            again._limit(max_tokens)
+        for _, token_id in reversed(entries(history)):
+            again.advance(token_id)
+        return again._step
 
 
 class _CountingMatcher(Matcher):
@@ -205,8 +230,8 @@ class _CountingMatcher(Matcher):
         if self._free > 1:
             self._free -= 1
         else:
-            following = self._review(following)
-        self._history = (step, self._history)
+            following = within(step.limits, self._review, following)
+        self._history = (step, token_id, self._history)
         self._step = following
 
     def _review(self, step: Step) -> Step:

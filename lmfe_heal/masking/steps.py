@@ -7,18 +7,18 @@ from collections.abc import Hashable
 from typing import Any
 from weakref import WeakKeyDictionary, proxy
 
+from lmfe_heal.caching import charge, on_emptying, track
 from lmfe_heal.errors import DeadEndError
 from lmfe_heal.kernel import Bitmask
 from lmfe_heal.masking.store import Store
 from lmfe_heal.masking.token_tree import TokenTree
-from lmfe_heal.parsers.protocol import Memo, Parser, State, expected_at
+from lmfe_heal.parsers.limits import DEFAULT_LIMITS, Limits
+from lmfe_heal.parsers.metering import within
+from lmfe_heal.parsers.protocol import STATE_SIZE, Memo, Parser, State, expected_at
 from lmfe_heal.parsers.states import ANY_TEXT
 from lmfe_heal.parsers.tokens import Tokens
 from lmfe_heal.vocabulary import Vocabulary
 from lmfe_heal.vocabulary.tree import PrefixTree
-
-MOVES_KEPT = 50_000
-"""How many moves one parser's graph holds before it is dropped and grown again."""
 
 
 class Step:
@@ -49,20 +49,37 @@ class Step:
         """The step of the parser's own state here, or None once the output has ended."""
         return None
 
+    @property
+    def limits(self) -> Limits:
+        plain = self.unrestricted()
+        return DEFAULT_LIMITS if plain is None else plain.graph.limits
+
     def position(self) -> Hashable:
         """Equal for steps that allow the same."""
         return self
 
 
 class _Graph:
-    __slots__ = ("memo", "moves", "planner", "steps", "tree")
+    __slots__ = ("__weakref__", "explored", "limits", "memo", "planner", "steps", "tree")
 
-    def __init__(self, tree: TokenTree) -> None:
+    def __init__(self, tree: TokenTree, limits: Limits) -> None:
         self.tree = tree
+        self.limits = limits
         self.steps: dict[State, StateStep] = {}
+        self.explored: list[StateStep] = []
+        """The steps that have moves."""
         self.memo: Memo = {}
-        self.moves = 0
         self.planner: Any = None
+        track(self)
+
+    def forget(self) -> None:
+        """Cuts the links too: a matcher that is kept, to be copied, would hold all that its copies reach."""
+        explored, self.explored, self.steps, self.memo = self.explored, [], {}, {}
+        for step in explored:
+            step.moves = {}
+            step.state.forget()
+        if self.planner is not None:
+            self.planner.forget()
 
 
 class StateStep(Step):
@@ -107,7 +124,9 @@ class StateStep(Step):
         if state.counts_tokens:
             state = state.after_token()
         graph = self.graph
-        graph.moves += 1
+        charge(STATE_SIZE)
+        if not self.moves:
+            graph.explored.append(self)
         step = graph.steps.get(state)
         if step is None:
             step = graph.steps[state] = StateStep(state, graph)
@@ -158,9 +177,10 @@ def word_count(vocabulary: Vocabulary) -> int:
 
 _trees: WeakKeyDictionary[PrefixTree, TokenTree] = WeakKeyDictionary()
 _first_steps: WeakKeyDictionary[Vocabulary, WeakKeyDictionary[Parser, StateStep]] = WeakKeyDictionary()
+on_emptying(_first_steps.clear)
 
 
-def step_for(state: State, vocabulary: Vocabulary) -> StateStep:
+def step_for(state: State, vocabulary: Vocabulary, limits: Limits = DEFAULT_LIMITS) -> StateStep:
     """The first step of a new graph."""
     prefixes = vocabulary._tree
     tree = _trees.get(prefixes)
@@ -168,7 +188,8 @@ def step_for(state: State, vocabulary: Vocabulary) -> StateStep:
         store = Store(prefixes.text, prefixes.offsets, word_count(vocabulary))
         source = proxy(prefixes)  # The value of a weak dict must not keep its own key alive.
         tree = _trees.setdefault(prefixes, TokenTree(store, lambda: source.arrays()))
-    graph = _Graph(tree)
+        track(tree)
+    graph = _Graph(tree, limits)
     step = graph.steps[state] = StateStep(state, graph)
     return step
 
@@ -179,7 +200,8 @@ def first_step(parser: Parser, vocabulary: Vocabulary) -> StateStep:
     if steps is None:
         steps = _first_steps.setdefault(vocabulary, WeakKeyDictionary())
     step = steps.get(parser)
-    if step is None or step.graph.moves > MOVES_KEPT:
-        start = parser._bound(vocabulary.special_tokens, vocabulary.eos_token_ids)._start()
-        step = steps[parser] = step_for(start, vocabulary)
+    if step is None:
+        bound = parser._bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
+        start = within(parser._limits, bound._start)
+        step = steps[parser] = step_for(start, vocabulary, parser._limits)
     return step

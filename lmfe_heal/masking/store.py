@@ -1,49 +1,35 @@
-"""What the token trees of one vocabulary share, and the bound on what they keep."""
+"""What the token trees of one vocabulary share."""
 
 from __future__ import annotations
 
 from array import array
-from collections import deque
-from threading import Lock
 from typing import Any, TypeVar
 
 import numpy as np
 
 from lmfe_heal import kernel
+from lmfe_heal.caching import charge
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.tokens import Tokens
 
 V = TypeVar("V")
 
-CAPACITY = 64 << 20
-"""Bytes of masks and residual trees kept for each vocabulary."""
-
-# An entry's own objects, and the lexeme states that its key keeps alive. It is set high so as to bound
-# their number too, as a full collection stops to scan them all.
-_ENTRY_OVERHEAD = 12_000
+_ENTRY_SIZE = 1000
 
 
 class Store:
-    """Entries live in their users' own dicts, where a hit costs one look-up. The oldest go first."""
+    """Entries live in their users' own dicts, where a hit costs one look-up."""
 
     def __init__(self, text: kernel.Buffer, offsets: kernel.Buffer, words: int) -> None:
         self.text = text
         self.offsets = offsets
         self.words = words
         self.residuals: dict[bytes, Any] = {}
-        self._entries: deque[tuple[dict[Any, Any], object, int]] = deque()
-        self._size = 0
-        self._lock = Lock()
 
     def keep(self, table: dict[Any, V], key: object, value: V, size: int = 0) -> V:
-        size += _ENTRY_OVERHEAD
-        with self._lock:
-            table[key] = value
-            self._entries.append((table, key, size))
-            self._size += size
-            while self._size > CAPACITY and self._entries:
-                old_table, old_key, old_size = self._entries.popleft()
-                self._size -= old_size
-                old_table.pop(old_key, None)
+        charge(size + _ENTRY_SIZE)
+        check_time()
+        table[key] = value
         return value
 
     def tokens(self, ids: bytes) -> Tokens:

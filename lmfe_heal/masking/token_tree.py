@@ -7,6 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, TypeVar, cast
 
 from lmfe_heal import kernel
+from lmfe_heal.caching import charge
 from lmfe_heal.masking.lengths import Exit, Lengths
 from lmfe_heal.masking.overruns import Followed, Overruns
 from lmfe_heal.masking.store import Store
@@ -23,7 +24,7 @@ _walk = metered(kernel.walk)  # One walk may reach exponentially many states of 
 class TokenTree:
     """See `parsers.tokens.TokenTree`."""
 
-    __slots__ = ("_arrays", "_below", "_lengths", "_overruns", "_splits", "_store", "groups")
+    __slots__ = ("__weakref__", "_arrays", "_below", "_lengths", "_overruns", "_splits", "_store", "groups")
 
     def __init__(self, store: Store, arrays: Callable[[], tuple[kernel.Buffer, kernel.Buffer]]) -> None:
         self._store = store
@@ -34,6 +35,10 @@ class TokenTree:
         self._below: dict[int, TokenTree] = {}
         self.groups: dict[Hashable, Tokens] = {}
         """What `budget.groups` has found."""
+
+    def forget(self) -> None:
+        self._splits, self._lengths, self._overruns, self._below, self.groups = {}, {}, {}, {}, {}
+        self._store.residuals = {}
 
     def everything(self) -> Tokens:
         return self._store.tokens(bytes(self._arrays()[1]))
@@ -94,6 +99,7 @@ class TokenTree:
             if overrun
             else []
         )
+        charge(len(ids))
         return (ids,) if ids else (), rests  # type: ignore[return-value]
 
     def _descend(self, node: int) -> TokenTree:
@@ -123,6 +129,7 @@ class _Heads(Mapping[bytes, tuple[Tokens, "TokenTree | None"]]):
             self.suffixes[head] = b""
         for _, _, head, suffixes in exits:
             self.suffixes[head] = self.suffixes.get(head, b"") + suffixes
+        charge(500 * len(self.suffixes))
 
     def __getitem__(self, head: bytes) -> tuple[Tokens, TokenTree | None]:
         suffixes = self.suffixes[head]

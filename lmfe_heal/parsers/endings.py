@@ -9,6 +9,7 @@ from string import ascii_letters, digits, punctuation
 
 from lmfe_heal.errors import LimitError, UsageError
 from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.protocol import State
 from lmfe_heal.parsers.states import ANY_TEXT, PendingState
 
@@ -74,6 +75,7 @@ def paths(
     layer: dict[Lexeme, bytes] = {start: b""}
     done: set[Lexeme] = set()
     while layer:
+        check_time()
         goals = [(text, lexeme) for lexeme, text in layer.items() if is_goal(lexeme)]
         yield from goals
         onward = prune([(text, lexeme) for lexeme, text in layer.items() if not is_goal(lexeme)])

@@ -2,15 +2,20 @@
 
 from __future__ import annotations
 
-import sys
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Hashable, Mapping
-from typing import Any, NoReturn
+from typing import Any, NoReturn, Protocol
 
-from lmfe_heal.errors import LimitError, PrefillError, UsageError
+from lmfe_heal.caching import charge
+from lmfe_heal.errors import PrefillError, UsageError
+from lmfe_heal.parsers.limits import DEFAULT_LIMITS, Limits
+from lmfe_heal.parsers.metering import check_time, within
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
 Memo = dict[tuple["State", TokenTree], Tokens]
+
+STATE_SIZE = 500
+"""About what a new state takes, with its entries in the caches. One that holds a copy of more adds that."""
 
 
 class State:
@@ -43,6 +48,9 @@ class State:
         """Equal only for states that allow the same. Where readings run side by side, such are merged."""
         return self
 
+    def forget(self) -> None:
+        """Drops its links to later states, which can be made again."""
+
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
         """Exactly the tokens of `tree` that `feed` accepts."""
         raise NotImplementedError
@@ -52,6 +60,8 @@ class State:
         key = (self, tree)
         tokens = memo.get(key)
         if tokens is None:
+            check_time()
+            charge(STATE_SIZE)
             tokens = memo[key] = self.tokens(tree, memo)
         return tokens
 
@@ -59,8 +69,14 @@ class State:
 class Parser(ABC):
     """A language of outputs. It can be shared by any number of matchers, vocabularies and threads."""
 
+    _limits: Limits = DEFAULT_LIMITS
+
     @abstractmethod
     def _start(self) -> State: ...
+
+    def _enforced(self) -> Parser:
+        """See `Enforceable`."""
+        return self
 
     @property
     def _root_openers(self) -> str:
@@ -120,20 +136,25 @@ class Parser(ABC):
         if not isinstance(text, str):
             raise UsageError(f"expected a str, not {type(text).__name__}")
         data = text.encode(errors="surrogatepass")
-        state: State | None = self._start()
-        try:
-            # `feed` goes one call deeper for each lexeme, so it is given no more than a token's worth.
-            for start in range(0, len(data), 32):
-                state = state and state.feed(data[start : start + 32])
-        except RecursionError:
-            raise nesting_error() from None
+        state: State | None = within(self._limits, self._start)
+        # `feed` goes one call deeper for each lexeme, so it is given no more than a token's worth.
+        for start in range(0, len(data), 32):
+            state = state and within(self._limits, state.feed, data[start : start + 32])
         return state is not None and state.can_end()
 
 
-def nesting_error(what: str = "the schema") -> LimitError:
-    return LimitError(
-        f"{what} is nested too deeply", limit="sys.getrecursionlimit()", value=sys.getrecursionlimit()
-    )
+class Enforceable(Protocol):
+    """What a user may pass as a parser."""
+
+    def _enforced(self) -> Parser:
+        """The parser that runs for it. Whatever takes one from the user asks for this, once."""
+
+
+def as_parser(given: Any) -> Parser:
+    if not hasattr(type(given), "_enforced"):
+        raise UsageError(f"expected a parser, such as JsonSchemaParser(schema), not {type(given).__name__}")
+    parser: Parser = given._enforced()
+    return parser
 
 
 def reject_prefill(state: State, prefill: bytes, read: int = 0) -> NoReturn:
@@ -167,4 +188,6 @@ def expected_at(state: State) -> str:
     }
     names += [f"the special token {name}" for name in sorted(state.special_names)]
     names += [name for name, present in others.items() if present]
+    if not (names or allowed):
+        return "anything: the parser allows no character here, and can't end"
     return " or ".join(filter(None, (", ".join(names[:-1]), *names[-1:]))) or "a byte that can't be shown"

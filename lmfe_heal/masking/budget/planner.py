@@ -9,12 +9,14 @@ from itertools import count
 
 import numpy as np
 
+from lmfe_heal.caching import charge
 from lmfe_heal.errors import DeadEndError, LimitError
 from lmfe_heal.masking.budget.groups import Grouping, Ids, ids_in
 from lmfe_heal.masking.budget.spelling import FINISHED, NOTHING, TOO_LONG, UNSPELLABLE, Ending, Witness
 from lmfe_heal.masking.steps import StateStep, Step, word_count
 from lmfe_heal.parsers.endings import MAX_ENDING, Way, ways_to_end
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.metering import check_time
+from lmfe_heal.parsers.protocol import STATE_SIZE, State
 from lmfe_heal.parsers.tokens import Tokens
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -23,8 +25,6 @@ TEXT_MARGIN = 3
 
 _SAMPLES = 3
 _CHUNK = 32
-_ENDINGS_KEPT = 20_000
-_OUTLOOKS_KEPT = 256
 _SEARCH_STEPS = 200
 
 Outlook = list[tuple[float, Tokens]]
@@ -35,6 +35,9 @@ class Planner:
     """Belongs to the graph of one parser and vocabulary. It must not keep the vocabulary alive."""
 
     def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
         self._endings: dict[State, Ending] = {}
         self._joined: dict[tuple[bytes, Ending], Ending] = {}
         self._outlooks: dict[Hashable, Outlook] = {}
@@ -78,10 +81,8 @@ class Planner:
                     levels.setdefault(need, []).append(group)
             as_tokens = plain.graph.tree._store.tokens
             outlook = [(need, as_tokens(np.concatenate(levels[need]).tobytes())) for need in sorted(levels)]
-            if len(self._outlooks) >= _OUTLOOKS_KEPT:
-                self._outlooks = {}
+            charge(sum([len(part) for _, tokens in outlook for part in tokens]))
             self._outlooks[step.position()] = outlook
-            plain.graph.moves += len(outlook)  # Looking ahead has made states, which the graph now holds.
         return outlook
 
     def _need(self, step: Step, token: int, vocabulary: Vocabulary) -> float:
@@ -119,11 +120,10 @@ class Planner:
 
     def ending(self, start: State, vocabulary: Vocabulary) -> Ending:
         """The cheapest of the state's ways to end. It keeps its own stack, as a document may be long."""
-        if len(self._endings) + len(self._joined) > _ENDINGS_KEPT:
-            self._endings, self._joined = {}, {}
         endings = self._endings
         stack: list[tuple[State, int, list[Way] | None]] = [(start, 0, None)]
         while stack:
+            check_time()
             state, written, ways = stack.pop()
             if ways is not None:
                 found = [self._join(text, endings[after], vocabulary) for text, after in ways]
@@ -132,6 +132,7 @@ class Planner:
                 if state.can_end():
                     endings[state] = NOTHING
                     continue
+                charge(STATE_SIZE)
                 ways = _ways(state) if written <= MAX_ENDING else []
                 stack.append((state, written, ways))
                 stack += [(after, written + len(text), None) for text, after in ways]

@@ -8,6 +8,8 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lmfe_heal.caching import charge
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -65,6 +67,8 @@ class Ending:
 
     def after_text(self, text: bytes, vocabulary: Vocabulary) -> Ending:
         reach = traits_of(vocabulary).longest_piece
+        check_time()
+        charge(9 * reach + 100 * len(text))
         prefixes_of, piece = vocabulary._tree.prefixes_of, vocabulary._piece
         start, witnesses = text + self.start, [UNSPELLABLE] * len(text) + self.witnesses
         for offset in reversed(range(len(text))):

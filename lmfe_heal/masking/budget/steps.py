@@ -13,7 +13,6 @@ from lmfe_heal.masking.budget.planner import Planner
 from lmfe_heal.masking.budget.spelling import TOO_LONG, Witness, traits_of
 from lmfe_heal.masking.steps import StateStep, Step, _Ended
 from lmfe_heal.parsers.endings import ending_too_long, most_needed
-from lmfe_heal.parsers.protocol import nesting_error
 from lmfe_heal.parsers.tokens import Tokens
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -51,10 +50,7 @@ class BudgetStep(Step):
         plain = inner.unrestricted()
         assert plain is not None
         planner = Planner.of(plain)
-        try:
-            witness = planner.witness(inner, vocabulary)
-        except RecursionError:
-            raise nesting_error() from None
+        witness = planner.witness(inner, vocabulary)
         if witness.cost == math.inf:
             if planner.ending(plain.state, vocabulary) is TOO_LONG:
                 raise ending_too_long()
@@ -92,6 +88,7 @@ class BudgetStep(Step):
             witness = self._witness.rest
         if witness.cost >= self.left:
             raise BudgetError(max_tokens=self.left, needed=int(min(witness.cost + 1, sys.maxsize)))
+        self.moves = {}  # It belongs to no graph that could empty it, so it keeps its last move alone.
         return BudgetStep(following, self.left - 1, witness, self._planner)
 
     def can_end(self) -> bool:

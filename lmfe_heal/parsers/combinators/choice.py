@@ -4,8 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 
+from lmfe_heal.caching import charge
 from lmfe_heal.parsers.combinators.frontier import Frontier, widest_first
 from lmfe_heal.parsers.combinators.threads import AtSpecial, InLexeme, Thread
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.protocol import Memo, State
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
@@ -45,6 +47,8 @@ class Choice(State):
     __slots__ = ("_key", "documents", "is_whole", "threads")
 
     def __init__(self, threads: tuple[Thread, ...], documents: tuple[State, ...], is_whole: bool) -> None:
+        check_time()
+        charge(250 * (len(threads) + len(documents)))
         self.threads = threads
         self.documents = documents
         self.is_whole = is_whole
@@ -88,6 +92,10 @@ class Choice(State):
     def can_end(self) -> bool:
         return self.is_whole
 
+    def forget(self) -> None:
+        for document in self.documents:
+            document.forget()
+
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
         parts: dict[int, bytes] = {}
         # One token may pass through as many leaves as it has bytes, which is too deep for recursion.
@@ -97,6 +105,7 @@ class Choice(State):
             if not isinstance(state, Choice):
                 parts.update({id(part): part for part in state.remembered_tokens(tree, memo)})
                 continue
+            check_time()
             for document in state.documents:
                 parts.update({id(part): part for part in document.tokens(tree, memo)})
             for thread in state.threads:
@@ -105,6 +114,7 @@ class Choice(State):
                 if rest is not None and (onward := (thread.then.state, rest)) not in seen:
                     seen.add(onward)
                     pending.append(onward)
+        charge(8 * len(parts))
         return tuple(parts.values())
 
 

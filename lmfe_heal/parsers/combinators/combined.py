@@ -12,7 +12,9 @@ from lmfe_heal.parsers.combinators.leaves import Automaton
 from lmfe_heal.parsers.combinators.nodes import Node
 from lmfe_heal.parsers.combinators.places import Place
 from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
-from lmfe_heal.parsers.protocol import Parser, State, nesting_error
+from lmfe_heal.parsers.limits import DEFAULT_LIMITS
+from lmfe_heal.parsers.metering import within
+from lmfe_heal.parsers.protocol import Parser, State
 
 
 class Combined(Parser):
@@ -20,6 +22,7 @@ class Combined(Parser):
 
     def __init__(self, node: Node, arguments: dict[str, Any], parts: Iterable[Parser] = ()) -> None:
         self._node = node
+        self._limits = node.limits or DEFAULT_LIMITS
         self._arguments = arguments
         self._definitions = list({id(tool): tool for part in parts for tool in part._tools}.values())
         self._special_ids: dict[str, int] = {}
@@ -43,13 +46,10 @@ class Combined(Parser):
         return self._first_place().state
 
     def _resume(self, prefill: bytes) -> State:
-        try:
-            return reading.resume(self._first_place(), prefill)
-        except RecursionError:
-            raise nesting_error() from None
+        return within(self._limits, reading.resume, self._first_place(), prefill)
 
     def _value(self, text: str) -> Any:
-        return reading.value_of(self._first_place(), text)
+        return within(self._limits, reading.value_of, self._first_place(), text)
 
     @property
     def _root_openers(self) -> str:

@@ -48,6 +48,7 @@ class Document(Leaf):
     def __init__(self, parser: JsonSchemaParser) -> None:
         self.parser = parser
         self.root_openers = parser._root_openers
+        self.limits = parser._limits
 
     def start(self, then: Place, written: bytes) -> State:
         def first_state(root: Constraint, style: Style) -> State:

@@ -66,6 +66,7 @@ class Automaton(Leaf):
         self.parser = parser
         self.may_be_empty = parser._start().can_end()
         self.root_openers = parser._root_openers
+        self.limits = parser._limits
 
     def start(self, then: Place, written: bytes) -> Thread:
         state = self.parser._resume(written) if written else self.parser._start()

@@ -8,6 +8,7 @@ from operator import itemgetter
 
 from lmfe_heal.errors import LimitError
 from lmfe_heal.parsers.combinators.places import Build, Closing, Finish, Fork, Opening, Place, Round, Scope
+from lmfe_heal.parsers.limits import Limits, widest
 
 MAX_COMBINATOR_DEPTH = 100
 
@@ -18,6 +19,7 @@ class Node:
     markers: frozenset[str] = frozenset()
     """The names of the special tokens in it."""
     root_openers = ""
+    limits: Limits | None = None
 
     def enter(self, then: Place, scope: Scope) -> Place:
         """The place before it, where `then` is the place after it."""
@@ -33,6 +35,7 @@ class _Branch(Node):
     def __init__(self, parts: Iterable[Node]) -> None:
         self.parts = tuple(parts)
         self.markers = frozenset().union(*[part.markers for part in self.parts])
+        self.limits = widest([part.limits for part in self.parts])
         self.depth = 1 + max((part.depth for part in self.parts), default=0)
         if self.depth > MAX_COMBINATOR_DEPTH:
             what = "parsers are nested too deeply; give one SequenceParser or UnionParser a longer list"

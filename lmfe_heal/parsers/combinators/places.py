@@ -6,11 +6,13 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
+from lmfe_heal.caching import charge
 from lmfe_heal.parsers.combinators.choice import WHOLE, Deferred, any_of, first_bytes
 from lmfe_heal.parsers.combinators.frontier import Frontier, Room
 from lmfe_heal.parsers.combinators.threads import Thread
 from lmfe_heal.parsers.lexeme import byte_table
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.metering import check_time
+from lmfe_heal.parsers.protocol import STATE_SIZE, State
 
 if TYPE_CHECKING:
     from lmfe_heal.parsers.combinators.leaves import Leaf
@@ -49,6 +51,8 @@ class Place(Deferred):
     def state(self) -> State:
         frontier, pending, readings = Frontier(), list[Place]([self]), []
         while pending:
+            check_time()
+            charge(STATE_SIZE)
             place = pending.pop()
             if frontier.admits(place.path, place.room):
                 readings.append(place.start())

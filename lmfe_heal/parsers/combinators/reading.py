@@ -13,6 +13,7 @@ from lmfe_heal.parsers.combinators.choice import any_of
 from lmfe_heal.parsers.combinators.frontier import Frontier
 from lmfe_heal.parsers.combinators.leaves import Leaf
 from lmfe_heal.parsers.combinators.places import Closing, Entry, Finish, Opening, Place
+from lmfe_heal.parsers.metering import allow_for_text, check_time
 from lmfe_heal.parsers.protocol import State, expected_at
 
 
@@ -41,7 +42,9 @@ class _Reader:
 
     def read(self, data: bytes) -> bool:
         """Stops before a byte that no reading takes, and says whether there was none."""
+        allow_for_text(4 * len(data))  # It goes byte by byte.
         for offset in range(len(data)):
+            check_time()
             byte = data[offset : offset + 1]
             moved = [(state, *rest) for old, *rest in self.readings if (state := old.feed(byte))]
             if not moved:
@@ -57,6 +60,7 @@ class _Reader:
     def _enter(self, first: Place, earlier: _Trail | None, frontier: Frontier) -> None:
         pending = [_Trail(first, self.offset, earlier)]
         while pending:
+            check_time()
             trail = pending.pop()
             place = trail.place
             if not frontier.admits(place.path, place.room):

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from zoneinfo import available_timezones
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.json_schema import format_grammars as g
 from lmfe_heal.parsers.json_schema import pydantic_grammars as p
 from lmfe_heal.parsers.json_schema.pydantic_formats import URL_WITH_SCHEMES
@@ -106,7 +107,7 @@ def format_named(name: str) -> SchemaPattern | None:
     return _STANDARD.get(name)
 
 
-@lru_cache(maxsize=128)
+@shared_cache(128)
 def pydantic_format(name: str) -> SchemaPattern | None:
     """As `format_named`, for a schema that pydantic wrote: what is allowed also passes its validation."""
     if name.startswith(URL_WITH_SCHEMES):

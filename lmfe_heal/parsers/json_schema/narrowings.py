@@ -16,6 +16,7 @@ from lmfe_heal.parsers.json_schema.reading.drafts import DEFAULT, Draft
 from lmfe_heal.parsers.json_schema.reading.faults import escape
 from lmfe_heal.parsers.json_schema.reading.reader import _Reader
 from lmfe_heal.parsers.json_schema.reading.references import Library
+from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern
 
 _INVITATIONS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
@@ -32,8 +33,11 @@ class Note(NamedTuple):
 def notes_on(parser: JsonSchemaParser) -> list[Note]:
     """In the order of the schema's own document. Limits on spelling are left out: they hold everywhere."""
     is_python_type, options = parser._adapter is not None, parser._arguments
-    reader = _Reader(Library(options["registry"], ()), options["check_formats"], is_python_type)
-    reader.read_document(parser._document)
+    reader = _Reader(
+        Library(options["registry"], ()), options["check_formats"], is_python_type, parser._limits
+    )
+    document = parser._document
+    within(parser._limits, reader.read_document, document)
     read = {
         identity: (constraint, scope.draft)
         for scope in reader.library.scopes.values()
@@ -41,7 +45,7 @@ def notes_on(parser: JsonSchemaParser) -> list[Note]:
     }
     negated = _negated([constraint for constraint, _ in read.values()])
     notes = [Note("", "a Python type is offered only as pydantic dumps it")] if is_python_type else []
-    for pointer, schema in _objects_in(parser._document):
+    for pointer, schema in _objects_in(document):
         if id(schema) in read:
             constraint, draft = read.pop(id(schema))
             keywords = _keywords(constraint)

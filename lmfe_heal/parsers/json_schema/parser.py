@@ -5,14 +5,19 @@ from __future__ import annotations
 import json
 from typing import Any, Literal
 
+from lmfe_heal import caching
 from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, OBJECT
 from lmfe_heal.parsers.json_schema.reading.reader import read_schema
 from lmfe_heal.parsers.json_schema.reading.references import Documents
+from lmfe_heal.parsers.json_schema.reading.snapshot import Snapshot
 from lmfe_heal.parsers.json_schema.reading.sources import document_of, documents_by_uri
 from lmfe_heal.parsers.json_schema.states import document
 from lmfe_heal.parsers.json_schema.states.style import Style
-from lmfe_heal.parsers.protocol import Parser, State, nesting_error
+from lmfe_heal.parsers.limits import Limits, checked_limits
+from lmfe_heal.parsers.metering import nesting_error, within
+from lmfe_heal.parsers.protocol import Parser, State
 
 
 class JsonSchemaParser(Parser):
@@ -31,7 +36,7 @@ class JsonSchemaParser(Parser):
 
     `registry` holds the outside documents that references name, as a `referencing.Registry`, a mapping
     from URI to schema, or a list of schemas that have an `$id`.
-    With `check_formats=False`, `format` is only an annotation.
+    With `check_formats=False`, `format` is only an annotation. `limits` bound what the schema may cost.
     """
 
     def __init__(
@@ -44,6 +49,7 @@ class JsonSchemaParser(Parser):
         max_whitespace: int = 96,
         registry: Documents = None,
         check_formats: bool = True,
+        limits: Limits | None = None,
     ) -> None:
         if key_order not in ("any", "declared"):
             raise UsageError(f'key_order must be "any" or "declared", not {key_order!r}')
@@ -52,23 +58,49 @@ class JsonSchemaParser(Parser):
         self._style = Style(
             key_order == "declared", bool(undeclared_keys), bool(require_all_keys), max_whitespace
         )
-        try:
-            self._document, self._adapter = document_of(schema)
-            registry = documents_by_uri(registry)
-            for_pydantic = self._adapter is not None
-            self._root = read_schema(
-                self._document, registry, check_formats=check_formats, for_pydantic=for_pydantic
-            )
-        except RecursionError:
-            raise nesting_error() from None
-        self._arguments = {
-            "schema": schema,
+        self._limits = checked_limits(limits)
+        self._options = {
             "key_order": key_order,
             "undeclared_keys": undeclared_keys,
             "require_all_keys": require_all_keys,
             "max_whitespace": max_whitespace,
-            "registry": registry,
             "check_formats": check_formats,
+            "limits": limits,
+        }
+        within(self._limits, self._build, schema, registry)
+
+    def _build(self, schema: Any, registry: Documents) -> None:
+        document, self._adapter = document_of(schema)
+        documents = documents_by_uri(registry)
+        self._type = None if self._adapter is None else schema
+        self._snapshot = Snapshot(document, documents)
+        self._read(document, documents)
+
+    def _read(self, document: Any, documents: dict[str, Any]) -> None:
+        check_formats, for_pydantic = bool(self._options["check_formats"]), self._adapter is not None
+        self._constraint = read_schema(
+            document, documents, check_formats=check_formats, for_pydantic=for_pydantic
+        )
+        self._generation = caching.generation
+
+    @property
+    def _root(self) -> Constraint:
+        """What outputs work out stays on the constraints. To drop it with the caches, they are read anew."""
+        if self._generation != caching.generation and self._snapshot.is_a_copy:
+            within(self._limits, self._read, *self._snapshot.load())
+        return self._constraint
+
+    @property
+    def _document(self) -> Any:
+        return self._snapshot.load()[0]
+
+    @property
+    def _arguments(self) -> dict[str, Any]:
+        document, registry = self._snapshot.load()
+        return {
+            "schema": document if self._adapter is None else self._type,
+            "registry": registry,
+            **self._options,
         }
 
     def __getstate__(self) -> dict[str, Any]:
@@ -81,7 +113,7 @@ class JsonSchemaParser(Parser):
         return document.start(self._root, self._style)
 
     def _resume(self, prefill: bytes) -> State:
-        return document.resume(self._root, self._style, prefill)
+        return within(self._limits, document.resume, self._root, self._style, prefill)
 
     @property
     def _root_openers(self) -> str:

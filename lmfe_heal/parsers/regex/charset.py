@@ -6,6 +6,7 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.regex.limits import spend
 from lmfe_heal.parsers.regex.sharing import interned
 
@@ -57,12 +58,12 @@ def _overlap(few: tuple[int, ...], many: tuple[int, ...]) -> CharSet:
     return interned(CharSet, tuple(edges))
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def _intersection(left: CharSet, right: CharSet) -> CharSet:
     return _overlap(*sorted((left.edges, right.edges), key=len))
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def _complement(chars: CharSet) -> CharSet:
     spend(len(chars.edges) / 50)
     return interned(CharSet, tuple(sorted(set(chars.edges).symmetric_difference(_SCALARS))))
@@ -95,12 +96,12 @@ def union(sets: Iterable[CharSet]) -> CharSet:
     return _union(frozenset(sets))
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def _union(sets: frozenset[CharSet]) -> CharSet:
     return of_ranges(span for chars in sets for span in chars.ranges())
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def cells(sets: frozenset[CharSet]) -> tuple[tuple[CharSet, tuple[CharSet, ...]], ...]:
     """Cuts overlapping sets into disjoint ones. Each comes with the sets that it is part of."""
     flips: dict[int, list[CharSet]] = {}

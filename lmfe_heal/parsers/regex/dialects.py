@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from enum import Enum
-from functools import lru_cache
 from string import ascii_letters, digits
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.charset import CharSet
 from lmfe_heal.parsers.regex.limits import spend
@@ -67,7 +67,7 @@ def _member_chars(member: Member, flags: int, dialect: Dialect) -> CharSet:
     return charset.of_ranges([(first, last + 1)])
 
 
-@lru_cache(maxsize=2048)
+@shared_cache(2048)
 def chars_of(atom: Atom, dialect: Dialect) -> CharSet:
     spend(2 * len(atom.members))
     sets = [_member_chars(member, atom.flags, dialect) for member in atom.members]

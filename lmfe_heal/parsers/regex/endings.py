@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
 
+from lmfe_heal.caching import charge, shared_cache
 from lmfe_heal.parsers.endings import MAX_ENDING, Way, ending_too_long, most_needed, paths, ways_to_end
 from lmfe_heal.parsers.lexeme import Lexeme
 from lmfe_heal.parsers.regex import charset
@@ -36,7 +36,7 @@ def rests(lexeme: Lexeme, least: int, most: int | None) -> list[Rest]:
     return sorted(found, key=lambda rest: len(rest[0]) + max(least, rest[1].lengths.least))
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def _char_ends(lexeme: Lexeme) -> list[tuple[bytes, Language]]:
     ends = paths(lexeme, lambda state: state.counts)
     return [(text, end.language) for text, end in ends if isinstance(end, TextLexeme) and end.language]
@@ -55,12 +55,14 @@ def short_words(language: Language, least: int, most: int | None) -> Iterator[st
     yield from words
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def _first_word(language: Language, least: int) -> str:
-    return next(language.words(least))
+    word = next(language.words(least))
+    charge(4 * len(word))
+    return word
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def longest_ending(language: Language, least: int = 0) -> float:
     """A bound on the bytes of the first of `short_words`, as JSON or UTF-8, after any start of a word."""
     if language is ANY:

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator, Mapping, Sequence
 from itertools import groupby, product
 from math import prod
 from typing import NamedTuple
 
+from lmfe_heal.caching import charge
 from lmfe_heal.parsers.regex import charset, search
 from lmfe_heal.parsers.regex.charset import CharSet
 from lmfe_heal.parsers.regex.lengths import ENDLESS, Lengths, between, exactly, in_choice
@@ -346,6 +348,7 @@ class _WordList:
     """Gives a long tuple a hash that costs nothing."""
 
     def __init__(self, words: tuple[str, ...]) -> None:
+        charge(sum(map(sys.getsizeof, words)))
         self.words = words
 
 

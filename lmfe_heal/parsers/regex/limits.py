@@ -2,58 +2,72 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import Callable
 from functools import wraps
+from time import perf_counter
 from typing import ParamSpec, TypeVar
 
 from lmfe_heal.errors import LimitError
+from lmfe_heal.parsers.limits import DEFAULT_LIMITS, past_limit
+from lmfe_heal.parsers.metering import running
 
 P = ParamSpec("P")
 T = TypeVar("T")
 
-MAX_PATTERN_LENGTH = 50_000
-MAX_PATTERN_DEPTH = 100
-MAX_PATTERN_WORK = 80_000
-"""For building a pattern, or for one question about it. A unit is about the cost of making one term."""
+# Programs may set these, for the parsers that are given no `limits`.
+MAX_PATTERN_LENGTH = DEFAULT_LIMITS.max_pattern_length
+MAX_PATTERN_DEPTH = DEFAULT_LIMITS.max_pattern_depth
+MAX_PATTERN_WORK = DEFAULT_LIMITS.max_pattern_work
 
 
-class _Meter(threading.local):
-    left: float | None = None
+def check_length(source: str) -> None:
+    limits = running.job.limits
+    most = MAX_PATTERN_LENGTH if limits is DEFAULT_LIMITS else limits.max_pattern_length
+    if len(source) > most:
+        raise past_limit(f"a pattern has {len(source)} characters", "max_pattern_length", most)
 
 
-_meter = _Meter()
+def depth_limit() -> int:
+    limits = running.job.limits
+    return MAX_PATTERN_DEPTH if limits is DEFAULT_LIMITS else limits.max_pattern_depth
+
+
+def _work_limit() -> int:
+    limits = running.job.limits
+    return MAX_PATTERN_WORK if limits is DEFAULT_LIMITS else limits.max_pattern_work
 
 
 def spend(work: float) -> None:
-    left = _meter.left
+    """A unit is about the cost of making one term."""
+    job = running.job
+    left = job.pattern_work
     if left is not None:
         if left < work:
             raise _too_complex()
-        _meter.left = left - work
+        job.pattern_work = left - work
+    if perf_counter() > job.review_at:
+        job.review()
 
 
 def metered(question: Callable[P, T]) -> Callable[P, T]:
-    """Gives a call `MAX_PATTERN_WORK` to spend. The metered calls inside it share that."""
+    """Gives a call `max_pattern_work` to spend. The metered calls inside it share that."""
 
     @wraps(question)
     def ask(*args: P.args, **kwargs: P.kwargs) -> T:
-        if _meter.left is not None:
+        job = running.job
+        if job.pattern_work is not None:
             return question(*args, **kwargs)
         try:
-            _meter.left = MAX_PATTERN_WORK
+            job.pattern_work = _work_limit()
             return question(*args, **kwargs)
         except RecursionError:  # Hundreds of optional lookarounds in a row nest that deep.
             raise _too_complex() from None
         finally:
-            _meter.left = None
+            job.pattern_work = None
 
     return ask
 
 
 def _too_complex() -> LimitError:
-    return LimitError(
-        "a pattern has too many states; lower its repeat counts or drop a lookaround",
-        limit="MAX_PATTERN_WORK",
-        value=MAX_PATTERN_WORK,
-    )
+    what = "a pattern has too many states for its repeat counts or lookarounds"
+    return past_limit(what, "max_pattern_work", _work_limit())

@@ -6,6 +6,7 @@ import re
 from functools import lru_cache, reduce
 from operator import and_, or_
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.dialects import NEWLINE, Dialect, chars_of
 from lmfe_heal.parsers.regex.nodes import IGNORECASE, MULTILINE, Anchor, Atom, Choice, Node, Repeat, Series
@@ -29,7 +30,7 @@ _NEWLINE = one(NEWLINE)
 _EMPTY_TEXT_HAS_NON_BOUNDARY = re.fullmatch(r"\B", "") is not None  # Since Python 3.14.
 
 
-@lru_cache(maxsize=2048)
+@shared_cache(2048)
 def _reading(atom: Atom, dialects: tuple[Dialect, ...], strict: bool) -> tuple[Piece, frozenset[Dialect]]:
     """An atom's piece, and the dialects whose own reading is that one."""
     names = {member for member in atom.members if isinstance(member, str)}

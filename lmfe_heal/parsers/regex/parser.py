@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any
 
 from lmfe_heal.errors import PatternError, UsageError
 from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.limits import DEFAULT_LIMITS, Limits, checked_limits
+from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.protocol import Memo, Parser, State
 from lmfe_heal.parsers.regex import pieces
 from lmfe_heal.parsers.regex.automata import Automaton
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.lexemes import utf8_lexeme
-from lmfe_heal.parsers.regex.limits import metered
+from lmfe_heal.parsers.regex.limits import check_length, depth_limit, metered
 from lmfe_heal.parsers.regex.linking import whole_match
 from lmfe_heal.parsers.regex.lowering import Lowering
 from lmfe_heal.parsers.regex.syntax import Reader
@@ -34,7 +36,11 @@ class RegexParser(Parser):
     """
 
     def __init__(
-        self, pattern: str | re.Pattern[str] | interegular.Pattern | interegular.FSM, *, flags: int = 0
+        self,
+        pattern: str | re.Pattern[str] | interegular.Pattern | interegular.FSM,
+        *,
+        flags: int = 0,
+        limits: Limits | None = None,
     ) -> None:
         if flags and not isinstance(pattern, str):
             raise UsageError("flags= goes with a pattern given as text; a compiled one has its own")
@@ -42,14 +48,17 @@ class RegexParser(Parser):
             flags, pattern = pattern.flags, pattern.pattern
         if not isinstance(flags, int) or flags & ~_KNOWN_FLAGS:
             raise UsageError(f"flags={flags!r}: only re.A, re.I, re.M, re.S, re.U and re.X are supported")
-        self.__setstate__((pattern if isinstance(pattern, str) else _automaton(pattern), int(flags)))
+        self._build(pattern if isinstance(pattern, str) else _automaton(pattern), int(flags), limits)
 
-    def __getstate__(self) -> tuple[str | Automaton, int]:
-        return self._source, self._flags
+    def _build(self, source: str | Automaton, flags: int, limits: Limits | None = None) -> None:
+        self._source, self._flags, self._limits = source, flags, checked_limits(limits)
+        self._first = within(self._limits, _first_state, source, flags)
 
-    def __setstate__(self, state: tuple[str | Automaton, int]) -> None:
-        self._source, self._flags = state
-        self._first = _first_state(*state)
+    def __getstate__(self) -> tuple[Any, ...]:
+        return self._source, self._flags, None if self._limits is DEFAULT_LIMITS else self._limits
+
+    def __setstate__(self, state: tuple[Any, ...]) -> None:
+        self._build(*state)
 
     def __repr__(self) -> str:
         flags = f", flags={re.RegexFlag(self._flags)!r}" if self._flags & ~re.UNICODE else ""
@@ -80,7 +89,8 @@ def _automaton(pattern: Any) -> Automaton:
 def _first_state(source: str | Automaton, flags: int) -> State:
     window = None
     if isinstance(source, str):
-        piece = Lowering(Dialect.PYTHON).lower(Reader(source, flags).read())
+        check_length(source)
+        piece = Lowering(Dialect.PYTHON).lower(Reader(source, flags, depth_limit=depth_limit()).read())
         window = without_count(pieces.placed(piece, True))
         language = whole_match(window[0] if window else piece)
     else:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from functools import lru_cache, reduce
+from functools import reduce
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.charset import CharSet
 from lmfe_heal.parsers.regex.lengths import ENDLESS, Lengths, exactly, in_choice, in_sequence, repeated
@@ -151,7 +152,7 @@ def behind(body: Piece, *, negated: bool = False) -> Piece:
     return ahead(holds, negated=True) if negated else holds
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def only_empty(piece: Piece) -> Piece:
     """The condition under which `piece` matches the empty text."""
     if piece.lengths.least > 0 or piece is FAIL:
@@ -168,7 +169,7 @@ def only_empty(piece: Piece) -> Piece:
     return piece
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def never_empty(piece: Piece) -> Piece:
     """`piece` without its empty matches."""
     if piece.lengths.least > 0:
@@ -189,7 +190,7 @@ def never_empty(piece: Piece) -> Piece:
     return fork(chain(never_empty(piece.body), fewer(piece)), chain(only_empty(piece.body), rounds))
 
 
-@lru_cache(maxsize=64)
+@shared_cache(64)
 def placed(piece: Piece, at_start: bool) -> Piece:
     """`piece` at the text's start or elsewhere, with `AT_START` decided wherever it can be."""
     if AT_START not in piece.behinds:

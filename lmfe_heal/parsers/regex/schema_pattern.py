@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from functools import cached_property, lru_cache, wraps
+from functools import cached_property
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.errors import PatternError
 from lmfe_heal.parsers.regex import pieces
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.language import Language, all_of, any_of
-from lmfe_heal.parsers.regex.limits import metered
+from lmfe_heal.parsers.regex.limits import check_length, depth_limit, metered
 from lmfe_heal.parsers.regex.linking import search_for, whole_match
 from lmfe_heal.parsers.regex.lowering import Lowering
 from lmfe_heal.parsers.regex.nodes import Node
@@ -80,44 +80,44 @@ class _Search(SchemaPattern):
         return [Lowering(dialect).lower(tree) for dialect, tree in self._trees.items()]
 
 
-def _read(source: str) -> dict[Dialect, Node]:
+def _read(source: str, depth: int) -> dict[Dialect, Node]:
     """Each dialect's tree. One that rejects the pattern gets the other's."""
-    reader = Reader(source, lenient=True)
+    reader, ecma_reader = (
+        Reader(source, lenient=True, as_ecma=as_ecma, depth_limit=depth) for as_ecma in (False, True)
+    )
     try:
         python = reader.read()
     except PatternError:
         if not reader.ambiguous:
             raise
-        return dict.fromkeys(
-            (Dialect.PYTHON, Dialect.ECMA), Reader(source, lenient=True, as_ecma=True).read()
-        )
+        return dict.fromkeys((Dialect.PYTHON, Dialect.ECMA), ecma_reader.read())
     try:
-        ecma = Reader(source, lenient=True, as_ecma=True).read() if reader.ambiguous else python
+        ecma = ecma_reader.read() if reader.ambiguous else python
     except PatternError:
         ecma = python
     return {Dialect.PYTHON: python, Dialect.ECMA: ecma}
 
 
-def _cached(build: Callable[[str], SchemaPattern]) -> Callable[[str], SchemaPattern]:
-    """A pattern's memory grows with its length, so only a few long ones are kept."""
-    short, long = lru_cache(maxsize=1024)(build), lru_cache(maxsize=4)(build)
-    return wraps(build)(lambda source: short(source) if len(source) <= 1000 else long(source))
+def schema_pattern(source: str, *, for_pydantic: bool = False) -> SchemaPattern:
+    """The pattern as ECMA-262 and Python's `re` read it, and pydantic's Rust engine too if it will judge."""
+    check_length(source)
+    return _pattern(source, for_pydantic, depth_limit())
 
 
-@_cached
-def schema_pattern(source: str) -> SchemaPattern:
-    """The pattern as ECMA-262 and Python's `re` read it. Raises `PatternError`."""
-    return _Search(_read(source))
+@shared_cache(1024)
+def _pattern(source: str, for_pydantic: bool, depth: int) -> SchemaPattern:
+    trees = _read(source, depth)
+    if for_pydantic:
+        _refuse_rust_syntax(source)
+        trees[Dialect.RUST] = trees[Dialect.PYTHON]
+    return _Search(trees)
 
 
 _ESCAPE_OR_CLASS = re.compile(r"\\.|\[\^?\]?(?:[^\\\]]|\\.)*", re.DOTALL)
 _SET_OPERATION = re.compile(r"\\.|(\[|&&|--|~~)", re.DOTALL)
 
 
-@_cached
-def pydantic_pattern(source: str) -> SchemaPattern:
-    """As `schema_pattern`, and also as pydantic's Rust engine reads it."""
-    trees = _read(source)
+def _refuse_rust_syntax(source: str) -> None:
     for token in _ESCAPE_OR_CLASS.finditer(source):
         rust_only = token[0] in (r"\<", r"\>") or (
             token[0][0] == "[" and any(_SET_OPERATION.findall(token[0], 1))
@@ -127,7 +127,6 @@ def pydantic_pattern(source: str) -> SchemaPattern:
                 "pydantic's regex engine reads this differently from JSON Schema; use a plain class or \\b"
             )
             raise PatternError(reason, pattern=source, position=token.start())
-    return _Search({**trees, Dialect.RUST: trees[Dialect.PYTHON]})
 
 
 def _rust_compiles(source: str) -> bool:

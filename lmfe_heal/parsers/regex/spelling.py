@@ -9,9 +9,10 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
+from lmfe_heal.caching import charge, shared_cache
 from lmfe_heal.parsers.regex.charset import CODE_POINTS, CharSet, Range
 
 Runs = tuple[tuple[int, int, int], ...]
@@ -68,6 +69,7 @@ Outcome = tuple["Template | None", tuple[int, ...]]
 
 class Template:
     def __init__(self, stage: Stage, runs: Runs) -> None:
+        charge(800 + 150 * len(runs))
         self._stage = stage
         self._runs = runs
 
@@ -122,16 +124,16 @@ def _follow(edges: Iterable[Edge], runs: Runs) -> tuple[tuple[bytes, Outcome], .
     return tuple(outcomes)
 
 
-@lru_cache(maxsize=128)
+@shared_cache(128)
 def _follow_wide(stage: Stage, runs: Runs) -> tuple[tuple[bytes, Outcome], ...]:
     """Cached apart, since most patterns treat everything past ASCII alike."""
     return _follow(stage.wide, runs)
 
 
-_template = lru_cache(maxsize=4096)(Template)
+_template = shared_cache(4096)(Template)
 
 
-@lru_cache(maxsize=2048)
+@shared_cache(2048)
 def template_for(stage: Stage, sets: tuple[CharSet, ...]) -> Template:
     """The template for the first byte of a character, where `sets[n]` leads to target n."""
     runs = [(start, stop, target) for target, chars in enumerate(sets) for start, stop in chars.ranges()]

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from functools import lru_cache
 
-from lmfe_heal.errors import LimitError
+from lmfe_heal.caching import charge, shared_cache
+from lmfe_heal.parsers.limits import DEFAULT_LIMITS, past_limit
 from lmfe_heal.parsers.regex import limits
 from lmfe_heal.parsers.regex.atomic import first_match
 from lmfe_heal.parsers.regex.atoms import AtomReader
@@ -48,28 +48,32 @@ _ESCAPED_ANCHORS = {
 }
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def _single(member: Member, flags: int) -> Atom:
     return Atom((member,), False, flags)
 
 
 class Reader(AtomReader):
-    def __init__(self, source: str, flags: int = 0, *, lenient: bool = False, as_ecma: bool = False) -> None:
+    def __init__(
+        self,
+        source: str,
+        flags: int = 0,
+        *,
+        lenient: bool = False,
+        as_ecma: bool = False,
+        depth_limit: int = DEFAULT_LIMITS.max_pattern_depth,
+    ) -> None:
         super().__init__(source, lenient=lenient, as_ecma=as_ecma)
         self.flags = flags
         self.depth = 0
+        self.depth_limit = depth_limit
         self.names: set[str] = set()
         self.nested_count = 1
         """The largest product of nested counts in what was read last."""
 
     @limits.metered
     def read(self) -> Node:
-        if len(self.source) > limits.MAX_PATTERN_LENGTH:
-            raise LimitError(
-                f"a pattern has {len(self.source)} characters",
-                limit="MAX_PATTERN_LENGTH",
-                value=limits.MAX_PATTERN_LENGTH,
-            )
+        charge(100 * len(self.source))
         node = self._read_choice()
         if self.at < len(self.source):
             self.fail("this ) closes no group", self.at)
@@ -154,12 +158,9 @@ class Reader(AtomReader):
             elif not ((look := self.take_match(_LOOK)) or (atomic := self.take("?>"))):
                 self._read_name(start)
         self.depth += 1
-        if self.depth > limits.MAX_PATTERN_DEPTH:
-            raise LimitError(
-                f"a pattern's groups nest too deeply at position {start}",
-                limit="MAX_PATTERN_DEPTH",
-                value=limits.MAX_PATTERN_DEPTH,
-            )
+        if self.depth > self.depth_limit:
+            what = f"a pattern's groups nest too deeply at position {start}"
+            raise past_limit(what, "max_pattern_depth", self.depth_limit)
         body = self._read_choice()
         if not self.take(")"):
             self.fail("this ( is never closed", start)

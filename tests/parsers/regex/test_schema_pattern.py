@@ -9,7 +9,7 @@ from pydantic_core import SchemaValidator, core_schema
 
 from lmfe_heal.errors import PatternError
 from lmfe_heal.parsers.regex.language import ANY
-from lmfe_heal.parsers.regex.schema_pattern import pydantic_pattern, schema_pattern
+from lmfe_heal.parsers.regex.schema_pattern import schema_pattern
 from tests.parsers.regex.random_patterns import TEXTS, pattern, random_word
 
 SEARCH_IN_NODE = """
@@ -131,11 +131,11 @@ def test_bounded_equals_surely(source):
 def test_pydantic_patterns_pass_pydantic(source):
     rng, validator = random.Random(0), SchemaValidator(core_schema.str_schema(pattern=source))
     for _ in range(300):
-        word = random_word(pydantic_pattern(source).surely, rng)
+        word = random_word(schema_pattern(source, for_pydantic=True).surely, rng)
         assert validator.isinstance_python(word), ascii(word)
 
 
 @pytest.mark.parametrize("source", ["^[[:alpha:]]+$", "[a-z&&[^b]]", r"\<a"])
 def test_syntax_that_only_pydantic_reads_is_refused(source):
     with pytest.raises(PatternError, match="pydantic"):
-        pydantic_pattern(source)
+        schema_pattern(source, for_pydantic=True)

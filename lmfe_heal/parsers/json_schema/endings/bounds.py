@@ -24,6 +24,7 @@ from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, un
 from lmfe_heal.parsers.json_schema.logic.strings import Strings
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, NUMBER, OBJECT, STRING
 from lmfe_heal.parsers.json_schema.states.lexing import JsonState, _End
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.regex import language as regular
 from lmfe_heal.parsers.regex.endings import UNFINISHED_CHAR, longest_ending
 from lmfe_heal.parsers.regex.language import ANY
@@ -63,6 +64,7 @@ class _Survey:
         try:
             rest = self._measure(_stack([root])).rest
         except (LimitError, RecursionError):
+            check_time()  # A bound that was not found for lack of time must not be kept.
             rest, self._is_recursive = math.inf, False
         self._sizes.clear()
         # Where there is no deepest value, each open container is counted as the dearest of all.
@@ -79,6 +81,7 @@ class _Survey:
             return sizes or _Sizes(math.inf, 0)
         if len(self._sizes) > _STACKS_SURVEYED:
             raise LimitError("the schema is too large to survey", limit="stacks", value=_STACKS_SURVEYED)
+        check_time()
         self._sizes[stack] = None
         scalar = max(5, _string_size(_forms(stack, STRING)), _number_size(_forms(stack, NUMBER)))
         self._scalar = max(self._scalar, scalar + _ANY_SCALAR)

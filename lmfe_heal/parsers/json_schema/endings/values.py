@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from functools import lru_cache
 from json.encoder import encode_basestring
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.endings import MAX_ENDING, Path, paths
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.branches import spread
@@ -45,7 +45,7 @@ def quoted(text: str) -> bytes:
     return encode_basestring(text).encode()
 
 
-@lru_cache(maxsize=4096)
+@shared_cache(4096)
 def number_ending(lexeme: Lexeme) -> tuple[bytes, Lexeme]:
     """A number has no loops and no dead ends, so a search that is kept narrow still finds an end."""
     return next(paths(lexeme, lambda state: state.label is not None, _promising))

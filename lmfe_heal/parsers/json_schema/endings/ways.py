@@ -7,9 +7,9 @@ masks allow, under any options.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
-from functools import lru_cache
 from weakref import WeakKeyDictionary
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.endings import Way, ending_too_long, fed, ways_to_end
 from lmfe_heal.parsers.json_schema.endings.containers import (
     OpenObject,
@@ -60,7 +60,7 @@ class _InGap(State):
         return isinstance(other, _InGap) and self.follow is other.follow and self.exits == other.exits
 
 
-@lru_cache(maxsize=4096)
+@shared_cache(4096)
 def _exits(gap: Lexeme) -> _Exits:
     found: dict[Hashable, bytes] = {gap.label: b""} if gap.label else {}
     classes, targets = gap.row()

@@ -8,11 +8,12 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import NamedTuple
 
+from lmfe_heal.caching import charge
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, among
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Plan, Shape, both, either, solve
-from lmfe_heal.parsers.json_schema.logic.limits import MAX_SEARCH, search_too_long
 from lmfe_heal.parsers.json_schema.logic.strings import tighter
 from lmfe_heal.parsers.json_schema.logic.values import Value, Written
+from lmfe_heal.parsers.metering import check_search, check_time, search_limit
 
 
 class Counter(NamedTuple):
@@ -40,6 +41,7 @@ class ArrayShape(Shape):
     excluded: frozenset[Value] = frozenset()
 
     def __post_init__(self) -> None:
+        charge(300 + 8 * len(self.prefix) + 60 * len(self.excluded))
         self.compares_values = self.unique or self.repeats or bool(self.excluded)
 
     def merge(self, other: ArrayShape) -> ArrayShape:
@@ -102,6 +104,7 @@ class ArrayShape(Shape):
         return not open_ended and written.size >= max(self.least, len(self.prefix))
 
     def plan(self, written: Written) -> Plan | None:
+        check_time()
         if self.most is not None and max(self.least, written.size) > self.most:
             return None
         if self.repeats:
@@ -177,8 +180,7 @@ class ArrayShape(Shape):
                     continue
                 tried.add(place)
                 queue.append((path, left))
-            if len(tried) > MAX_SEARCH:
-                raise search_too_long()
+            check_search(len(tried))
         return None
 
 
@@ -218,8 +220,7 @@ def _cells(item: Constraint, counters: Counters, index: int) -> list[tuple[Const
             for holds, narrower in ((True, cell & question), (False, cell & ~question))
             if (left := _counted(before, index, question, holds)) is not None and narrower.is_satisfiable()
         ]
-        if len(cells) > MAX_SEARCH:
-            raise search_too_long()
+        check_search(len(cells))
     return cells
 
 
@@ -230,9 +231,8 @@ def _distinct(
     enough = len(items) + fillers + len(taken)
 
     def candidates(item: Constraint) -> list[Value]:
-        found = item.examples(min(enough, MAX_SEARCH + 1))
-        if len(found) > MAX_SEARCH:
-            raise search_too_long()
+        found = item.examples(min(enough, search_limit() + 1))
+        check_search(len(found))
         return [value for value in found if value not in taken]
 
     # The fillers go first and all at once. An item can then push one of them to another value.
@@ -243,6 +243,7 @@ def _distinct(
     owners = dict(zip(spare, range(len(items), len(options)), strict=False))
 
     def place(index: int, visited: set[Value]) -> bool:
+        check_time()
         for value in sorted(options[index], key=owners.__contains__):
             if value not in visited:
                 visited.add(value)

@@ -14,6 +14,7 @@ from functools import reduce
 from itertools import count, islice
 from typing import Any
 
+from lmfe_heal.caching import charge, on_emptying
 from lmfe_heal.parsers.json_schema.logic import formulas
 from lmfe_heal.parsers.json_schema.logic.formulas import Plan
 from lmfe_heal.parsers.json_schema.logic.numbers import ALL_NUMBERS
@@ -29,6 +30,7 @@ from lmfe_heal.parsers.json_schema.logic.values import (
     STRING,
     Value,
 )
+from lmfe_heal.parsers.metering import check_time
 
 Form = Any
 
@@ -66,6 +68,7 @@ class Constraint:
     __slots__ = ("derived", "kinds", "satisfiable", "serial")
 
     def __init__(self) -> None:
+        charge(600)
         self.serial = next(_serials)
         self.satisfiable: bool | None = None
         self.kinds: int | None = None
@@ -83,6 +86,7 @@ class Constraint:
         key = kind if positive else -kind
         form = self.derived.get(key)
         if form is None:
+            check_time()
             form = self.derived.setdefault(key, self.compile(kind, positive))
         return form
 
@@ -172,13 +176,14 @@ class Constraint:
         # Each remainder is kept, so that a recursive schema meets the same objects and its proof ends.
         rest = self & of_kinds(CONTAINERS) if self.possible_kinds() & ~CONTAINERS else self
         while rest.is_satisfiable():
-            if "example" not in rest.derived:
+            check_time()
+            if (example := rest.derived.get("example")) is None:
                 kind = rest.derived.get("first kind") or rest._first_kind()
                 plan = rest._plan(kind)
                 assert plan is not None
                 value = tuple([item for _, item in plan()]) if kind == ARRAY else frozenset(plan())
-                rest.derived.setdefault("example", (value, rest & ~among((value,))))
-            value, rest = rest.derived["example"]
+                example = rest.derived.setdefault("example", (value, rest & ~among((value,))))
+            value, rest = example
             yield value
 
 
@@ -210,6 +215,17 @@ ALWAYS = of_kinds(ALL_KINDS)
 NEVER = of_kinds(0)
 
 
+@on_emptying
+def _forget_what_kinds_derived() -> None:
+    """They outlive every parser. Their negations and conjunctions stay, as proofs go by identity."""
+    pending = list(map(of_kinds, range(ALL_KINDS + 1)))
+    for constraint in pending:
+        constraint.derived = {
+            key: found for key, found in constraint.derived.copy().items() if isinstance(found, Constraint)
+        }
+        pending += constraint.derived.values()
+
+
 class _Not(Constraint):
     __slots__ = ("inner",)
 
@@ -235,6 +251,7 @@ class _All(Constraint):
 
     def __init__(self, parts: tuple[Constraint, ...]) -> None:
         super().__init__()
+        charge(60 * len(parts))
         self.parts = parts
 
     def compile(self, kind: int, positive: bool) -> Form:
@@ -246,6 +263,7 @@ class _All(Constraint):
 
 def all_of(constraints: Iterable[Constraint]) -> Constraint:
     """Equal conjunctions are one object, which is what makes a recursive schema finite."""
+    check_time()
     parts: dict[Constraint, None] = {}
     for constraint in constraints:
         if constraint is NEVER:

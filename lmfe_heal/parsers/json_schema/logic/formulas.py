@@ -9,8 +9,8 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from lmfe_heal.parsers.json_schema.logic.limits import MAX_SEARCH, search_too_long
 from lmfe_heal.parsers.json_schema.logic.values import Position, Value, Written
+from lmfe_heal.parsers.metering import check_search, check_time
 
 if TYPE_CHECKING:
     from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
@@ -111,6 +111,7 @@ def both(formulas: Iterable[Formula]) -> Formula:
             return False
         shape, more = parts_of(formula)
         if shape is not None:
+            check_time()
             merged = shape if merged is None else merged.merge(shape)
         clauses.update(dict.fromkeys(more))
     if not clauses:
@@ -138,6 +139,7 @@ def rewritten(formula: Formula, change: Callable[[Shape], Formula]) -> Formula:
         if isinstance(part, bool):
             return part
         if part not in done:
+            check_time()
             if isinstance(part, Shape):
                 done[part] = change(part)
             else:
@@ -217,8 +219,7 @@ class _Search:
     def _choices(self, shape: Shape, clause: Either) -> Iterator[_Choice]:
         for option in clause.options:
             self.steps += 1
-            if self.steps > MAX_SEARCH:
-                raise search_too_long()
+            check_search(self.steps)
             added, clauses = parts_of(option)
             merged = shape if added is None else shape.merge(added)
             plan = merged.plan(self.written)

@@ -11,6 +11,9 @@ from fractions import Fraction
 from functools import cached_property, lru_cache
 from typing import NamedTuple
 
+from lmfe_heal.caching import charge
+from lmfe_heal.parsers.metering import check_time
+
 Interval = tuple[Fraction, Fraction]
 
 MAX_DIGITS = 64
@@ -84,6 +87,8 @@ class NumberShape:
         step: Fraction | None,
         non_steps: frozenset[Fraction],
     ) -> None:
+        check_time()
+        charge(1000 + 500 * len(intervals) + 50 * len(non_steps))
         self.spelling = spelling
         self.is_float = spelling is not Spelling.INTEGER
         self.intervals = intervals
@@ -195,6 +200,7 @@ class NumberShape:
 
     def _reaches(self, start: Mantissa, room: int, exponents: tuple[int, int]) -> bool:
         """Whether `start`, with up to `room` more digits, is allowed at some scale in `exponents`."""
+        check_time()
         side = self._sides[start.negative]
         if side.takes_any_digits and exponents[1] - exponents[0] > _ANY_EXPONENT[1]:
             return True
@@ -246,6 +252,7 @@ class NumberShape:
         periods = [_period(step, up, down) for step in self.non_steps]
         if all(unit % period for period in periods):
             for n in range(first + -first % unit, last + 1, unit):
+                check_time()
                 if all(n % period for period in periods):
                     yield n
 

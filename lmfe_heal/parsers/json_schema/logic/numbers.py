@@ -14,8 +14,9 @@ from fractions import Fraction
 from functools import lru_cache
 from itertools import chain
 
-from lmfe_heal.parsers.json_schema.logic.limits import check_alternatives
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.json_schema.logic.number_shapes import Interval, NumberShape, Spelling
+from lmfe_heal.parsers.metering import check_alternatives
 
 Number = int | float
 
@@ -70,7 +71,7 @@ class Numbers:
                 yield number
 
 
-@lru_cache(maxsize=2048)
+@shared_cache(2048)
 def _intersection(first: Numbers, second: Numbers) -> Numbers:
     check_alternatives(len(first.shapes) * len(second.shapes))
     return Numbers(

@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import chain, count, islice
 from typing import NamedTuple
 
+from lmfe_heal.caching import charge, shared_cache
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, among
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Plan, Shape, both, either, solve
-from lmfe_heal.parsers.json_schema.logic.limits import MAX_SEARCH, search_too_long
 from lmfe_heal.parsers.json_schema.logic.strings import tighter
 from lmfe_heal.parsers.json_schema.logic.values import Value, Written, is_writable
+from lmfe_heal.parsers.metering import check_search, check_time, search_limit
 from lmfe_heal.parsers.regex.language import ANY, Language
 
 MAX_REGIONS = 64
@@ -66,6 +67,7 @@ class ObjectShape(Shape):
     """The undeclared keys that the schema speaks of, and so means to allow."""
 
     def __post_init__(self) -> None:
+        charge(500 + 60 * (len(self.named) + len(self.required) + len(self.excluded)))
         self.compares_values = bool(self.excluded)
 
     def merge(self, other: ObjectShape) -> ObjectShape:
@@ -169,6 +171,7 @@ class ObjectShape(Shape):
         return not open_ended and self.named.keys() <= written.keys and self.closes(written)
 
     def plan(self, written: Written, steps: Iterator[int] | None = None) -> Plan | None:
+        check_time()
         missing = self.required - written.keys
         room = None if self.most is None else self.most - written.size - len(missing)
         if (room is not None and room < 0) or not all(map(self.admits, missing)):
@@ -206,15 +209,13 @@ class ObjectShape(Shape):
     def _has_spare_keys(self, written: Written, wanted: int) -> bool:
         if any(region.is_infinite() for region in self._open_regions(written)):
             return True
-        found = sum(1 for _ in islice(self._spare_keys(written), min(wanted, MAX_SEARCH + 1)))
-        if found > MAX_SEARCH:
-            raise search_too_long()
+        found = sum(1 for _ in islice(self._spare_keys(written), min(wanted, search_limit() + 1)))
+        check_search(found)
         return found == wanted
 
     def _plan_some(self, written: Written, steps: Iterator[int]) -> Plan | None:
         """Gives a key to the first of `somes` that no required key already serves, and goes on."""
-        if next(steps) > MAX_SEARCH:
-            raise search_too_long()
+        check_search(next(steps))
         missing = self.required - written.keys
         somes = [some for some in self.somes if not any(self._serves(key, some) for key in missing)]
         rest = replace(self, somes=tuple(somes[1:]))
@@ -275,7 +276,7 @@ def _joined(first: tuple[Rule, ...], second: tuple[Rule, ...]) -> tuple[Rule, ..
     return first + tuple([rule for rule in second if not any(rule is mine for mine in first)])
 
 
-@lru_cache(maxsize=128)
+@shared_cache(128)
 def regions(patterns: tuple[KeyPattern, ...]) -> tuple[Language, ...]:
     """Sets of keys that no pattern tells apart. The keys on which a pattern's readings differ are in none."""
     unmatched: Language = ANY
@@ -293,6 +294,6 @@ def unused_keys(region: Language, names: Mapping[str, object], written: Written)
     return (key for key in keys if key not in names and key not in written.keys)
 
 
-@lru_cache(maxsize=256)
+@shared_cache(256)
 def _first_keys(region: Language) -> tuple[str, ...]:
     return tuple(islice(region.words(), _FIRST_KEYS))

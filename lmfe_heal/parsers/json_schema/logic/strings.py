@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Literal, NamedTuple
 
-from lmfe_heal.parsers.json_schema.logic.limits import check_alternatives
+from lmfe_heal.caching import charge
+from lmfe_heal.parsers.metering import check_alternatives, check_time
 from lmfe_heal.parsers.regex.language import ANY, Language, any_of, one_of
 from lmfe_heal.parsers.regex.schema_pattern import schema_pattern
 
@@ -72,9 +73,11 @@ class Strings:
     __slots__ = ("_few_words", "shapes", "words")
 
     def __init__(self, words: frozenset[str] = frozenset(), shapes: Iterable[TextShape] = ()) -> None:
+        check_time()
         self.words = words
         self._few_words: list[str] | Literal[False] | None = None
         self.shapes = _fewer([shape for shape in dict.fromkeys(shapes) if not shape.is_empty()])
+        charge(400 + 60 * (len(words) + sum([len(shape.excluded) for shape in self.shapes])))
 
     @classmethod
     def union(cls, sets: Iterable[Strings]) -> Strings:

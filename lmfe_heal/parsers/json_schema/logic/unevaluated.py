@@ -10,10 +10,10 @@ from collections.abc import Iterator
 from itertools import combinations
 
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, Constraint, Form, all_of, any_of
-from lmfe_heal.parsers.json_schema.logic.limits import check_alternatives
 from lmfe_heal.parsers.json_schema.logic.objects import Rule
 from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, Schema, has_key, key_patterns
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, OBJECT
+from lmfe_heal.parsers.metering import check_alternatives
 
 _Evaluator = tuple[Constraint, Keywords]
 

@@ -6,6 +6,8 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
+from lmfe_heal.caching import charge
+
 # The kinds of value, as bits.
 NULL, TRUE, FALSE, STRING, NUMBER, ARRAY, OBJECT = KINDS = (1, 2, 4, 8, 16, 32, 64)
 ALL_KINDS = 127
@@ -63,6 +65,7 @@ class Written:
         self.as_constraint: Any = None
 
     def plus(self, position: Position, value: Value = None) -> Written:
+        charge(60 * len(self.keys) + 8 * len(self.members))
         return Written(
             self.size + 1,
             self.keys | {position} if isinstance(position, str) else self.keys,

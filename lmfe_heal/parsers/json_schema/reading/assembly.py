@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
 from typing import Any
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.json_schema.logic import numbers
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, LONG_LIVED, Constraint, any_of, of_kinds
 from lmfe_heal.parsers.json_schema.logic.enums import Among
@@ -60,7 +60,7 @@ def _lists_only_integers(keywords: Keywords) -> bool:
     return any(type(value) is int for value in listed) and not any(type(value) is float for value in listed)
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def _shared(types: int, keywords: tuple[tuple[str, Any], ...]) -> Constraint:
     """The same few string and number schemas turn up everywhere, so they are worked out once."""
     schema = Schema(dict(keywords), types)

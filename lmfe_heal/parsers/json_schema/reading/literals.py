@@ -10,6 +10,7 @@ from lmfe_heal.parsers.json_schema.logic import values
 from lmfe_heal.parsers.json_schema.logic.numbers import Number, exact
 from lmfe_heal.parsers.json_schema.logic.values import ATOMS, Value
 from lmfe_heal.parsers.json_schema.reading.faults import Fault
+from lmfe_heal.parsers.metering import check_time
 
 INTEGER = values.ALL_KINDS + 1
 """A bit beside the kinds, for the type `integer`."""
@@ -123,6 +124,7 @@ def constant(value: Any) -> Value:
         return str.__str__(value)  # A subclass, such as a string enum's member, becomes its plain text.
     if value is None or isinstance(value, bool):
         return ATOMS[values.NULL if value is None else values.TRUE if value else values.FALSE]
+    check_time()  # Lists that share their members may be far larger than they look.
     if isinstance(value, list | tuple):
         return tuple(map(constant, value))
     if isinstance(value, dict):

@@ -16,7 +16,9 @@ from lmfe_heal.parsers.json_schema.reading import drafts, literals
 from lmfe_heal.parsers.json_schema.reading.assembly import REFERENCES, assemble
 from lmfe_heal.parsers.json_schema.reading.faults import Fault, escape, pointer_to
 from lmfe_heal.parsers.json_schema.reading.references import Library, Scope
-from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern, pydantic_pattern, schema_pattern
+from lmfe_heal.parsers.limits import Limits, past_limit
+from lmfe_heal.parsers.metering import check_time, running
+from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern, schema_pattern
 
 
 def read_schema(
@@ -25,7 +27,7 @@ def read_schema(
     """Raises `SchemaError` for a schema that is malformed, can't be enforced, or has no valid instance."""
     bound_names: tuple[str, ...] = ()
     while True:
-        reader = _Reader(Library(documents, bound_names), check_formats, for_pydantic)
+        reader = _Reader(Library(documents, bound_names), check_formats, for_pydantic, running.job.limits)
         try:
             root = reader.read_document(document)
             # Only now is it known which dynamic anchors make one subschema mean several things.
@@ -52,11 +54,13 @@ def _error(fault: Fault, document: Any, library: Library) -> SchemaError:
 
 
 class _Reader:
-    def __init__(self, library: Library, check_formats: bool, for_pydantic: bool) -> None:
+    def __init__(self, library: Library, check_formats: bool, for_pydantic: bool, limits: Limits) -> None:
         self.library = library
         self._check_formats = check_formats
         self._for_pydantic = for_pydantic
         self._referring: list[tuple[Schema, dict[str, Any], Scope]] = []
+        self._limits = limits
+        self._depth = self._parts = 0
 
     def read_document(self, document: Any) -> Constraint:
         _refuse_tool_definition(document)
@@ -65,7 +69,10 @@ class _Reader:
         scope = library.scope(document, draft, None, (None,) * len(library.bound_names))
         root = self.schema(document, scope)
         # References wait in a list that grows as it is read, so a long chain of them needs no deep stack.
-        for constraint, schema, scope in self._referring:
+        for count, (constraint, schema, scope) in enumerate(self._referring):
+            check_time()
+            if count == self._limits.max_references:
+                raise past_limit("the schema has too many references", "max_references", count)
             try:
                 targets = [
                     self._target(name, constraint.keywords[name], scope)
@@ -100,6 +107,7 @@ class _Reader:
         return constraint
 
     def _read(self, schema: dict[str, Any], scope: Scope) -> Constraint:
+        self._enter(schema)
         draft, keywords = scope.draft, {}
         plain, nested = _readers(draft)
         hidden = draft.reference_hides_siblings and "$ref" in schema
@@ -115,10 +123,22 @@ class _Reader:
                 elif fault.schema is None:
                     fault.place(schema, name)
                 raise
+        self._depth -= 1
         constraint = assemble(keywords, draft, plain_integers=self._for_pydantic)
         if not keywords.keys().isdisjoint(REFERENCES) and isinstance(constraint, Schema):
             self._referring.append((constraint, schema, scope))
         return constraint
+
+    def _enter(self, schema: dict[str, Any]) -> None:
+        limits, listed = self._limits, schema.get("enum")
+        self._depth += 1
+        self._parts += 1 + len(listed) if isinstance(listed, list | tuple) else 1
+        if self._depth > limits.max_schema_depth:
+            raise past_limit("the schema is nested too deeply", "max_schema_depth", limits.max_schema_depth)
+        if self._parts > limits.max_schema_parts:
+            what = "the schema has too many subschemas and enum values"
+            raise past_limit(what, "max_schema_parts", limits.max_schema_parts)
+        check_time()
 
     def schemas(self, value: Any, scope: Scope) -> tuple[Constraint, ...]:
         return tuple([self.schema(part, scope) for part in literals.listed(value)])
@@ -140,7 +160,7 @@ class _Reader:
 
     def pattern(self, value: Any, scope: Scope) -> SchemaPattern:
         try:
-            return (pydantic_pattern if self._for_pydantic else schema_pattern)(literals.text(value))
+            return schema_pattern(literals.text(value), for_pydantic=self._for_pydantic)
         except PatternError as error:
             raise Fault(str(error)) from None
 

@@ -12,6 +12,7 @@ from referencing import Resource
 
 from lmfe_heal.errors import SchemaError, UsageError
 from lmfe_heal.parsers.json_schema.reading.python_types import schema_of_type
+from lmfe_heal.parsers.json_schema.reading.snapshot import check_size
 
 
 def document_of(schema: Any) -> tuple[Any, TypeAdapter[Any] | None]:
@@ -59,6 +60,7 @@ def documents_by_uri(registry: Any) -> dict[str, Any]:
 
 
 def _parse(text: str | bytes) -> Any:
+    check_size(len(text))
     try:
         return json.loads(text.removeprefix("\ufeff") if isinstance(text, str) else text)
     except ValueError as error:

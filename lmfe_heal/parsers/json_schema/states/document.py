@@ -13,6 +13,7 @@ from lmfe_heal.parsers.json_schema.states.objects import open_object
 from lmfe_heal.parsers.json_schema.states.slots import RootSlot
 from lmfe_heal.parsers.json_schema.states.strings import open_string
 from lmfe_heal.parsers.json_schema.states.style import Style
+from lmfe_heal.parsers.metering import allow_for_text, check_time
 from lmfe_heal.parsers.protocol import State, reject_prefill
 
 slots.OPENERS.update({'"': open_string, "[": open_array, "{": open_object})
@@ -28,10 +29,12 @@ def resume(
     root: Constraint, style: Style, prefill: bytes, start: Callable[[Constraint, Style], State] = start
 ) -> State:
     """Reads the prefill leniently, and leaves the rest of the document to `style`."""
+    allow_for_text(len(prefill))
     lenient = style.lenient()
     state = start(root, lenient)
     unfinished: list[bytes] = []  # What has been read for the present `Follow`, less its whitespace.
     for match in _PIECE.finditer(prefill):
+        check_time()
         piece, before = match[0], state
         is_space = not piece.strip(b" \t\n\r")
         following = state if is_space and state is END else state.feed(b" " if is_space else piece)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from functools import lru_cache
-
+from lmfe_heal.caching import charge, shared_cache
 from lmfe_heal.parsers.json_schema.logic.number_shapes import MAX_EXPONENT_DIGITS
 from lmfe_heal.parsers.lexeme import Lexeme, Row, byte_table
 
@@ -42,6 +41,7 @@ class _Exponent(Lexeme):
 
     def __init__(self, by_length: tuple[Ranges, ...]) -> None:
         super().__init__()
+        charge(600 + 100 * sum(map(len, by_length)))
         self._by_length = by_length
         self.label = sum({bit for bit, _, _ in by_length[0]}) or None
         self.followers = DELIMITERS if self.label else None
@@ -54,6 +54,6 @@ class _Exponent(Lexeme):
         return _CLASSES, (None, *map(_state, onward))
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def _state(by_length: tuple[Ranges, ...]) -> Lexeme | None:
     return _Exponent(by_length) if any(by_length) else None

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from functools import lru_cache
 
+from lmfe_heal.caching import charge, shared_cache
 from lmfe_heal.parsers.json_schema.logic import values
 from lmfe_heal.parsers.lexeme import ANY_BYTE, Lexeme, Row, byte_table
 
@@ -28,7 +28,7 @@ _Paths = tuple[tuple[str, str], ...]
 """(what is left to read, label). A space stands for any whitespace."""
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def gap(lead: str, kinds: int, closer: str, limit: int) -> Lexeme:
     """`lead`, then the opener of a value of one of these kinds; or else `closer`. Either may be empty."""
     before = f" {lead} " if lead else " "
@@ -55,11 +55,12 @@ class _Gap(Lexeme):
     def row(self) -> Row:
         """Not kept: a token of a hundred spaces reaches as many states, all for the collector to scan."""
         if self._room and self._spaced is None:
+            charge(120)
             self._spaced = _Gap(self._classes, self._onward, self._room - 1, self.label, self.followers)
         return self._classes, (None, self._spaced, *self._onward)
 
 
-@lru_cache(maxsize=2048)
+@shared_cache(2048)
 def _stage(paths: _Paths, limit: int) -> Lexeme:
     first, label = paths[0]
     if not first:

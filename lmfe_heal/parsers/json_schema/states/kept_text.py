@@ -12,6 +12,7 @@ from bisect import bisect_left
 from collections.abc import Iterable
 from typing import NamedTuple
 
+from lmfe_heal.caching import charge
 from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState
 from lmfe_heal.parsers.json_schema.states.runs import Runs
 from lmfe_heal.parsers.json_schema.states.text import Body, Text
@@ -80,6 +81,7 @@ class KeptText(JsonState):
     __slots__ = ("parts", "place", "raw", "specials")
 
     def __init__(self, parts: list[Text], raw: bytes, specials: Runs, place: Place, follow: Follow) -> None:
+        charge(len(raw))
         self.parts = parts
         self.raw = raw
         self.specials = specials

@@ -42,6 +42,9 @@ class JsonState(State):
 
     follow: Follow
 
+    def forget(self) -> None:
+        self.follow.clear()
+
 
 class Lexing(JsonState):
     """In one lexeme whose label is all that matters."""

@@ -8,6 +8,7 @@ from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple
 
+from lmfe_heal.caching import charge, shared_cache
 from lmfe_heal.parsers.json_schema.logic.number_shapes import (
     Mantissa,
     NumberShape,
@@ -150,13 +151,14 @@ class _Number(Lexeme):
     __slots__ = ("followers", "label", "read")
 
     def __init__(self, machine: _Machine, read: _Read, shapes: _Shapes) -> None:
+        charge(1000 + 8 * len(shapes))
         self.read = read
         self.known_row = (machine.classes(read), _Targets(machine, read, shapes))
         self.label = sum({bit for bit, shape in shapes if read.is_in(shape)}) or None
         self.followers = DELIMITERS if self.label else None
 
 
-_machine = lru_cache(maxsize=128)(_Machine)
+_machine = shared_cache(128)(_Machine)
 
 
 def number_lexeme(sets: tuple[Numbers | None, ...], run: int) -> Lexeme:

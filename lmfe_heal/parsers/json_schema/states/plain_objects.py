@@ -6,6 +6,7 @@ from bisect import bisect_left
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from lmfe_heal.caching import charge
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, STRING, Value
@@ -69,6 +70,7 @@ class _Progress(NamedTuple):
         index = bisect_left(words, word := text + b'"')
         if index < len(words) and words[index] == word:
             words = words[:index] + words[index + 1 :]
+            charge(8 * len(words))
         return _Progress(size + 1, missing - (key in shape.required), runs.plus(used, text), words)
 
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
-from functools import lru_cache
 
+from lmfe_heal.caching import charge, shared_cache
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
 from lmfe_heal.parsers.lexeme import Lexeme
@@ -21,6 +21,7 @@ def split_words(words: Iterable[str], any_escapes: bool) -> tuple[tuple[bytes, .
     A model gains nothing from writing `n` as `\\u006e`, and one spelling is quicker to mask.
     """
     words = list(words)
+    charge(80 * len(words))
     if any_escapes:
         return (), words
     others = (
@@ -33,7 +34,9 @@ def split_words(words: Iterable[str], any_escapes: bool) -> tuple[tuple[bytes, .
 
 
 def sorted_utf8(texts: Iterable[str]) -> tuple[bytes, ...]:
-    return tuple(sorted([text.encode(errors="surrogatepass") for text in texts]))
+    encoded = sorted([text.encode(errors="surrogatepass") for text in texts])
+    charge(80 * len(encoded))
+    return tuple(encoded)
 
 
 def lexeme_avoiding(shape: TextShape, excluded: Callable[[], frozenset[str]]) -> Lexeme | None:
@@ -59,7 +62,7 @@ def _ends_a_line(shape: TextShape, word: str) -> bool:
     return all(word + more in shape.excluded for more in rest.words(0, room))
 
 
-@lru_cache(maxsize=1024)
+@shared_cache(1024)
 def can_always_go_on(language: Language) -> bool:
     """A quick test, which may miss, that every start of a word is the start of endlessly many."""
     pending, seen = [language], {language, ANY}

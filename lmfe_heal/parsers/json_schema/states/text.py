@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Callable, Hashable
 
+from lmfe_heal.caching import charge
 from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState
 from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED
 from lmfe_heal.parsers.lexeme import Lexeme
@@ -49,12 +50,9 @@ class Words(Text):
         if first < len(words) and words[first].startswith(text):
             if len(words[first]) == len(text):
                 return len(data), self.label_of(text)
-            return Words(
-                words[first : bisect_left(words, text + b"\xff", first)],
-                len(text),
-                self.label_of,
-                self.follow,
-            )
+            past = bisect_left(words, text + b"\xff", first)
+            charge(8 * (past - first))
+            return Words(words[first:past], len(text), self.label_of, self.follow)
         if first and text.startswith(word := words[first - 1]):
             return len(word) - start, self.label_of(word)
         return None

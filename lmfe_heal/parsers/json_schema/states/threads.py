@@ -5,11 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
+from lmfe_heal.caching import charge
 from lmfe_heal.parsers.json_schema.logic.branches import branches
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, shapes_in
 from lmfe_heal.parsers.json_schema.logic.values import Position, Written, strings_in
 from lmfe_heal.parsers.json_schema.states.slots import Watch
+from lmfe_heal.parsers.metering import check_alternatives
 
 
 class Thread(NamedTuple):
@@ -24,6 +26,8 @@ def merged(threads: Iterable[Thread]) -> list[Thread]:
     outcomes: dict[tuple[Formula, Any], int] = {}
     for outcome, formula, offer in threads:
         outcomes[formula, offer] = outcomes.get((formula, offer), 0) | outcome
+    check_alternatives(len(outcomes))
+    charge(200 * len(outcomes))
     return [Thread(outcome, formula, offer) for (formula, offer), outcome in outcomes.items()]
 
 

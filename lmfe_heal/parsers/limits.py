@@ -1,0 +1,70 @@
+"""What a schema or a pattern may cost."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import astuple, dataclass, fields
+
+from lmfe_heal.errors import LimitError, UsageError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Past one of these, `LimitError` is raised. Its `limit` is the name here, in capitals."""
+
+    max_schema_bytes: int = 16 << 20
+    """The size of a schema with its registry."""
+
+    max_schema_parts: int = 200_000
+    """Subschemas and enum values."""
+
+    max_schema_depth: int = 200
+    """Subschemas within subschemas. A reference starts again from the top."""
+
+    max_references: int = 50_000
+    """References that are followed. Dynamic ones make copies of their targets, and each copy counts."""
+
+    max_pattern_length: int = 50_000
+    max_pattern_depth: int = 100
+
+    max_pattern_work: int = 80_000
+    """Terms that are made to build a pattern, or to answer one question about it."""
+
+    max_alternatives: int = 10_000
+    """Ways to go on that are alive at once, and can't be merged."""
+
+    max_search: int = 20_000
+    """Steps in one search for a way to finish an array or an object."""
+
+    max_step_seconds: float = 1.0
+    """The calling thread's CPU time, to build a parser, to make a mask or to take a token."""
+
+    def __post_init__(self) -> None:
+        for field in fields(self):
+            value = getattr(self, field.name)
+            if type(value) not in (int, type(field.default)) or not value > 0:
+                raise UsageError(f"{field.name} must be a positive {field.type}, not {value!r:.60}")
+
+
+DEFAULT_LIMITS = Limits()
+
+
+def checked_limits(limits: object) -> Limits:
+    if limits is None:
+        return DEFAULT_LIMITS
+    if not isinstance(limits, Limits):
+        raise UsageError(f"limits must be a Limits, such as Limits(max_step_seconds=5), not {limits!r:.60}")
+    return limits
+
+
+def widest(each: Iterable[Limits | None]) -> Limits | None:
+    """The limits for several parsers that run as one, which must refuse nothing that a part would do."""
+    distinct = {limits for limits in each if limits is not None}
+    if len(distinct) < 2:
+        return next(iter(distinct), None)
+    values = map(max, *map(astuple, distinct))
+    return Limits(**{field.name: value for field, value in zip(fields(Limits), values, strict=True)})
+
+
+def past_limit(what: str, name: str, value: float) -> LimitError:
+    return LimitError(f"{what}; to allow it, pass limits=Limits({name}=...)", limit=name.upper(), value=value)
