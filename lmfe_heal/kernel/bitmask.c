@@ -20,7 +20,7 @@ static Py_ssize_t read_word_count(PyObject *number) {
 KERNEL_FUNCTION(kernel_pack) {
     Py_buffer ids;
     Py_ssize_t words;
-    if (expect_arguments(count, 2) < 0 || (words = read_word_count(args[1])) < 0 || read_ints(args[0], &ids) < 0)
+    if (expect_arguments(count, 2) < 0 || (words = read_word_count(args[1])) < 0 || read_ints(args[0], &ids, 1) < 0)
         return NULL;
     PyObject *bitmask = PyBytes_FromStringAndSize(NULL, 4 * words);
     if (bitmask && set_bits(memset(PyBytes_AsString(bitmask), 0, 4 * words), words, ids.buf, ids.len / 4) < 0)
@@ -30,10 +30,8 @@ KERNEL_FUNCTION(kernel_pack) {
 }
 
 static int is_int32_row(const Py_buffer *view) {
-    const char *format = view->format + (view->format[0] && strchr(PY_LITTLE_ENDIAN ? "@=<" : "@=>", view->format[0]));
-    return !view->readonly && view->itemsize == 4 && format[0] && strchr("iIlL", format[0]) && !format[1] &&
-           view->ndim > 0 && view->shape[view->ndim - 1] * 4 == view->len && (uintptr_t)view->buf % 4 == 0 &&
-           PyBuffer_IsContiguous(view, 'C');
+    return !view->readonly && is_int32(view) && view->ndim > 0 && view->shape[view->ndim - 1] * 4 == view->len &&
+           (uintptr_t)view->buf % 4 == 0 && PyBuffer_IsContiguous(view, 'C');
 }
 
 /* Bitmasks go first, so that the first can be copied where the row would otherwise be cleared. */
@@ -56,6 +54,7 @@ static int write_union(uint32_t *row, Py_ssize_t words, PyObject *parts) {
         PyObject *part = PyTuple_GetItem(parts, i);
         if (!PyBytes_CheckExact(part)) continue;
         PyBytes_AsStringAndSize(part, &bytes, &size);
+        if (size % 4) return PyErr_Format(PyExc_ValueError, "an array of ids has the wrong size"), -1;
         if (set_bits(row, words, (const int32_t *)bytes, size / 4) < 0) return -1;
     }
     return 0;

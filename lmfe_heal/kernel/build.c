@@ -141,8 +141,8 @@ static void write_nodes(Pieces pieces, const Entry *entries, int32_t size, const
     nodes[next] = (Node){0, 0, size};
 }
 
-static int read_entries(const Py_buffer *text, const Py_buffer *offsets, const int32_t *pairs, Entry *entries,
-                        int32_t size) {
+static int read_entries(const Py_buffer *text, const Py_buffer *offsets, const volatile int32_t *pairs,
+                        Entry *entries, int32_t size) {
     for (int32_t i = 0; i < size; i++, pairs += 2) {
         int32_t token = pairs[0], length = pairs[1];
         if (token < 0 || token >= offsets->len / 4 - 1) return -1;
@@ -191,9 +191,13 @@ static PyObject *build(const Py_buffer *text, const Py_buffer *offsets, const Py
 KERNEL_FUNCTION(kernel_build_tree) {
     Py_buffer text, offsets, suffixes;
     PyObject *result = NULL;
-    if (expect_arguments(count, 3) < 0 || PyObject_GetBuffer(args[0], &text, PyBUF_SIMPLE) < 0) return NULL;
-    if (read_ints(args[1], &offsets) == 0) {
-        if (read_ints(args[2], &suffixes) == 0) {
+    if (expect_arguments(count, 3) < 0) return NULL;
+    /* The sort reads these again after they are checked, and without the GIL. */
+    if (!PyBytes_CheckExact(args[0]) || !PyBytes_CheckExact(args[1]))
+        return PyErr_Format(PyExc_TypeError, "the text and the offsets must be bytes");
+    if (PyObject_GetBuffer(args[0], &text, PyBUF_SIMPLE) < 0) return NULL;
+    if (read_ints(args[1], &offsets, 1) == 0) {
+        if (read_ints(args[2], &suffixes, 2) == 0) {
             result = build(&text, &offsets, &suffixes);
             PyBuffer_Release(&suffixes);
         }

@@ -14,16 +14,21 @@ KERNEL_FUNCTION(kernel_build_tree);
 KERNEL_FUNCTION(kernel_concatenate);
 KERNEL_FUNCTION(kernel_descend);
 KERNEL_FUNCTION(kernel_fill);
-KERNEL_FUNCTION(kernel_find_node);
 KERNEL_FUNCTION(kernel_mask_logits);
 KERNEL_FUNCTION(kernel_pack);
+KERNEL_FUNCTION(kernel_shielded);
 KERNEL_FUNCTION(kernel_suffixes_below);
+KERNEL_FUNCTION(kernel_tokens_below);
 KERNEL_FUNCTION(kernel_walk);
 
 /* Functions that return int give 0, or -1 with an exception set, unless they say otherwise. */
 int expect_arguments(Py_ssize_t count, Py_ssize_t expected);
-int read_ints(PyObject *source, Py_buffer *view);
+int read_ints(PyObject *source, Py_buffer *view, int group);
 PyObject *damaged_tree(void);
+
+/* Whether the items are in native order, and of one of these `struct` codes. */
+int has_format(const Py_buffer *view, const char *codes);
+int is_int32(const Py_buffer *view);
 
 /* A growing array. It needs no GIL, so running out of memory only sets `failed`. */
 typedef struct {
@@ -43,10 +48,10 @@ typedef struct {
 #define DEPTH(node) ((node).edge >> 8)
 #define BYTE(node) ((node).edge & 255)
 
-/* A tree may come from a file, so every index read from it is checked where it is used. */
+/* A tree may lie in a file that changes under us, so each index is read once, and checked before it is used. */
 typedef struct {
     Py_buffer node_view, token_view;
-    const Node *nodes;
+    const volatile Node *nodes;
     const int32_t *tokens;
     int32_t size, token_count; /* nodes[size] is the closing triple */
 } Tree;

@@ -84,16 +84,10 @@ static void mask_row(const Grid *logits, const Grid *bitmask, Py_ssize_t row, co
     }
 }
 
-static int has_format(const Py_buffer *view, const char *codes) {
-    const char *format = view->format ? view->format : "B";
-    if (format[0] && strchr(PY_LITTLE_ENDIAN ? "@=<" : "@=>", format[0])) format++;
-    return format[0] && strchr(codes, format[0]) && !format[1];
-}
-
 static const char *find_fault(const Py_buffer *logits, const Py_buffer *bitmask, Py_ssize_t value_size) {
     if (logits->ndim < 1 || logits->ndim > 2 || bitmask->ndim < 1 || bitmask->ndim > 2)
         return "the logits and the bitmask must have one or two dimensions";
-    if (bitmask->itemsize != 4 || !has_format(bitmask, "iIlL")) return "the bitmask must be of int32";
+    if (!is_int32(bitmask)) return "the bitmask must be of int32";
     if (logits->itemsize != value_size || !has_format(logits, "efdh"))
         return "the logits must be floats of the value's size";
     Grid grid = grid_of(logits);

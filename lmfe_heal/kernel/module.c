@@ -7,19 +7,29 @@ int expect_arguments(Py_ssize_t count, Py_ssize_t expected) {
     return -1;
 }
 
-int read_ints(PyObject *source, Py_buffer *view) {
-    if (PyObject_GetBuffer(source, view, PyBUF_SIMPLE) < 0) return -1;
-    if (view->len % 4 == 0 && view->len / 4 < INT32_MAX && (view->len == 0 || (uintptr_t)view->buf % 4 == 0))
+int has_format(const Py_buffer *view, const char *codes) {
+    const char *format = view->format ? view->format : "B";
+    if (format[0] && strchr(PY_LITTLE_ENDIAN ? "@=<" : "@=>", format[0])) format++;
+    return format[0] && strchr(codes, format[0]) && !format[1];
+}
+
+int is_int32(const Py_buffer *view) { return view->itemsize == 4 && has_format(view, "iIlL"); }
+
+/* A contiguous array of int32, or its bytes, that holds whole groups of `group` items. */
+int read_ints(PyObject *source, Py_buffer *view, int group) {
+    if (PyObject_GetBuffer(source, view, PyBUF_C_CONTIGUOUS | PyBUF_FORMAT) < 0) return -1;
+    if ((has_format(view, "B") || is_int32(view)) && view->len % (4 * group) == 0 && view->len / 4 < INT32_MAX &&
+        (view->len == 0 || (uintptr_t)view->buf % 4 == 0))
         return 0;
     PyBuffer_Release(view);
-    PyErr_SetString(PyExc_ValueError, "expected an aligned array of int32");
+    PyErr_Format(PyExc_ValueError, "expected an aligned array of int32, in groups of %d", group);
     return -1;
 }
 
 int32_t *ints_extend(Ints *list, size_t more) {
     if (list->size + more > list->capacity || !list->items) {
         size_t capacity = 2 * (list->size + more) + 64;
-        int32_t *items = realloc(list->items, capacity * sizeof *items);
+        int32_t *items = capacity < INT32_MAX / 2 ? realloc(list->items, capacity * sizeof *items) : NULL;
         if (!items) {
             list->failed = 1;
             return NULL;
@@ -43,10 +53,11 @@ static PyMethodDef methods[] = {
     METHOD(concatenate),
     METHOD(descend),
     METHOD(fill),
-    METHOD(find_node),
     METHOD(mask_logits),
     METHOD(pack),
+    METHOD(shielded),
     METHOD(suffixes_below),
+    METHOD(tokens_below),
     METHOD(walk),
     {NULL, NULL, 0, NULL},
 };

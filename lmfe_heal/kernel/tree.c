@@ -4,11 +4,11 @@
 #define ABSENT (-1)
 #define DAMAGED (-2)
 
-PyObject *damaged_tree(void) { return PyErr_Format(PyExc_ValueError, "the prefix tree holds an index out of range"); }
+PyObject *damaged_tree(void) { return PyErr_Format(PyExc_IndexError, "the prefix tree holds an index out of range"); }
 
 int tree_open(Tree *tree, PyObject *nodes, PyObject *tokens) {
-    if (read_ints(nodes, &tree->node_view) < 0) return -1;
-    if (read_ints(tokens, &tree->token_view) < 0) {
+    if (read_ints(nodes, &tree->node_view, sizeof(Node) / 4) < 0) return -1;
+    if (read_ints(tokens, &tree->token_view, 1) < 0) {
         PyBuffer_Release(&tree->node_view);
         return -1;
     }
@@ -30,19 +30,21 @@ void tree_close(Tree *tree) {
 int append_tokens(const Tree *tree, int32_t first, int32_t past, Ints *ids) {
     int32_t start = tree->nodes[first].first, end = tree->nodes[past].first;
     if (start < 0 || start > end || end > tree->token_count) return -1;
+    if (ids->size + (end - start) > (size_t)tree->token_count) return -1; /* no token comes twice */
     int32_t *room = start < end ? ints_extend(ids, end - start) : NULL;
     if (room) memcpy(room, tree->tokens + start, 4 * (size_t)(end - start));
     return 0;
 }
 
 int append_suffixes(const Tree *tree, int32_t first, int32_t past, int32_t depth, Ints *pairs) {
-    if (past > tree->size) return -1;
+    int32_t start = tree->nodes[first].first;
+    if (past < first || past > tree->size || start < 0) return -1;
     for (int32_t node = first; node < past; node++) {
-        int32_t start = tree->nodes[node].first, end = tree->nodes[node + 1].first;
-        if (start < 0 || end > tree->token_count) return -1;
+        int32_t end = tree->nodes[node + 1].first, length = DEPTH(tree->nodes[node]) - depth;
+        if (end < start || end > tree->token_count || length < 1) return -1;
         for (int32_t *pair; start < end && (pair = ints_extend(pairs, 2)); start++) {
             pair[0] = tree->tokens[start];
-            pair[1] = DEPTH(tree->nodes[node]) - depth;
+            pair[1] = length;
         }
     }
     return 0;
@@ -53,26 +55,36 @@ static int32_t find_child(const Tree *tree, int32_t parent, int32_t *from, uint8
     int32_t node = *from, past = tree->nodes[parent].past;
     if (past > tree->size) return DAMAGED;
     while (node < past && BYTE(tree->nodes[node]) < byte) {
-        if (tree->nodes[node].past <= node) return DAMAGED;
-        node = tree->nodes[node].past;
+        int32_t sibling = tree->nodes[node].past;
+        if (sibling <= node) return DAMAGED;
+        node = sibling;
     }
     *from = node;
     return node < past && BYTE(tree->nodes[node]) == byte ? node : ABSENT;
 }
 
-KERNEL_FUNCTION(kernel_find_node) {
+static PyObject *subtree_tokens(const Tree *tree, int32_t node) {
+    int32_t past = tree->nodes[node].past;
+    if (past <= node || past > tree->size) return damaged_tree();
+    int32_t start = tree->nodes[node].first, end = tree->nodes[past].first;
+    if (start < 0 || start > end || end > tree->token_count) return damaged_tree();
+    return PyBytes_FromStringAndSize((const char *)(tree->tokens + start), 4 * (Py_ssize_t)(end - start));
+}
+
+KERNEL_FUNCTION(kernel_tokens_below) {
     Tree tree;
     char *word;
     Py_ssize_t size;
-    if (expect_arguments(count, 2) < 0 || PyBytes_AsStringAndSize(args[1], &word, &size) < 0) return NULL;
-    if (tree_open(&tree, args[0], args[0]) < 0) return NULL; /* no token is read */
+    if (expect_arguments(count, 3) < 0 || PyBytes_AsStringAndSize(args[2], &word, &size) < 0) return NULL;
+    if (tree_open(&tree, args[0], args[1]) < 0) return NULL;
     int32_t node = 0;
     for (Py_ssize_t i = 0; i < size && node >= 0; i++) {
         int32_t from = node + 1;
         node = find_child(&tree, node, &from, word[i]);
     }
+    PyObject *result = node >= 0 ? subtree_tokens(&tree, node) : node == ABSENT ? PyBytes_FromString("") : damaged_tree();
     tree_close(&tree);
-    return node == DAMAGED ? damaged_tree() : PyLong_FromLong(node);
+    return result;
 }
 
 static int append_new(PyObject *list, PyObject *item) {

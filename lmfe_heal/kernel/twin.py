@@ -7,18 +7,22 @@ Every array is of native int32.
 - `nodes` are triples (depth * 256 + byte, past, first) in depth-first order, then one closing triple.
   `past` is the node after the subtree. A node's own tokens are `tokens[first:]`, up to the next
   node's `first`, so a subtree's tokens are one range too. Node 0 is the root.
+
+A tree that holds an index out of range raises `IndexError`, or gives a wrong answer, but does no harm.
 """
 
 from __future__ import annotations
 
 from array import array
+from collections.abc import Callable
 from itertools import accumulate
 from mmap import mmap
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeVar
 
 import numpy as np
 
 Buffer = bytes | bytearray | memoryview | mmap
+T = TypeVar("T")
 
 
 class Bitmask(bytes):
@@ -50,7 +54,7 @@ def concatenate(pieces: tuple[bytes | None, ...]) -> tuple[bytes, bytes, bytes]:
 
 
 def build_tree(text: Buffer, offsets: Buffer, suffixes: Buffer) -> tuple[bytes, bytes]:
-    """Gives the `nodes` and `tokens` of the tree over `suffixes`."""
+    """Gives the `nodes` and `tokens` of the tree over `suffixes`. `text` and `offsets` must be bytes."""
     ends, pairs = _ints(offsets)[1:], _ints(suffixes)
     entries = sorted(
         (bytes(text[ends[token] - size : ends[token]]), token)
@@ -72,21 +76,28 @@ def build_tree(text: Buffer, offsets: Buffer, suffixes: Buffer) -> tuple[bytes, 
     return nodes.tobytes(), array("i", [token for _, token in entries]).tobytes()
 
 
+def _past(fields: memoryview, node: int) -> int:
+    past = fields[3 * node + 1]
+    if not node < past < len(fields) // 3:
+        raise IndexError("the prefix tree holds an index out of range")
+    return past
+
+
 def _child(fields: memoryview, parent: int, byte: int) -> int:
-    node, past = parent + 1, fields[3 * parent + 1]
+    node, past = parent + 1, _past(fields, parent)
     while node < past and fields[3 * node] & 255 != byte:
-        node = fields[3 * node + 1]
+        node = _past(fields, node)
     return node if node < past else -1
 
 
-def find_node(nodes: Buffer, word: bytes) -> int:
-    """The node that `word` leads to, or -1."""
+def tokens_below(nodes: Buffer, tokens: Buffer, word: bytes) -> bytes:
+    """The tokens that begin with `word`."""
     fields, node = _ints(nodes), 0
     for byte in word:
         node = _child(fields, node, byte)
         if node < 0:
-            break
-    return node
+            return b""
+    return _ints(tokens)[fields[3 * node + 2] : fields[3 * _past(fields, node) + 2]].tobytes()
 
 
 def descend(
@@ -123,7 +134,7 @@ def _suffixes(fields: memoryview, ids: memoryview, first: int, past: int, depth:
 def suffixes_below(nodes: Buffer, tokens: Buffer, node: int) -> bytes:
     """What is left of each token that goes on past `node`."""
     fields = _ints(nodes)
-    return _suffixes(fields, _ints(tokens), node + 1, fields[3 * node + 1], fields[3 * node] >> 8)
+    return _suffixes(fields, _ints(tokens), node + 1, _past(fields, node), fields[3 * node] >> 8)
 
 
 def walk(
@@ -141,20 +152,20 @@ def walk(
     exits: list[tuple[Any, int, bytes, bytes]] = []
     numbers: dict[Automaton, int] = {}
     path = [(start, 0, b"")]
-    node, past = 1, fields[1]
+    node, past = 1, _past(fields, 0)
     while node < past:
         depth, byte = divmod(fields[3 * node], 256)
         del path[depth:]
         state, count, head = path[-1]
         if head and state.followers is not None and state.followers[byte]:
-            rest = _suffixes(fields, ids, node, fields[3 * node + 1], depth - 1)
+            rest = _suffixes(fields, ids, node, _past(fields, node), depth - 1)
             if exits and exits[-1][2] == head:
                 rest = exits.pop()[3] + rest
             exits.append((state, count, head, rest))
         classes, targets = state.row()
         target = targets[classes[byte]]
         if target is None:
-            node = fields[3 * node + 1]
+            node = _past(fields, node)
             continue
         count += target.counts
         path.append((target, count, head + bytes((byte,))))
@@ -166,6 +177,15 @@ def walk(
             ends.extend((numbers.setdefault(target, len(numbers)), count) * len(own))
         node += 1
     return inside.tobytes(), bytes(closers), exits, list(numbers), ends.tobytes()
+
+
+def shielded(mapping: Buffer, loop: Callable[..., T], arguments: tuple[Any, ...]) -> T:
+    """Gives `loop(*arguments)`.
+
+    In C, if the file behind the whole of a `mapping` is cut short meanwhile, the mapping turns to zeros and
+    this raises `IndexError`, where the process would have been killed. Python can't do that.
+    """
+    return loop(*arguments)
 
 
 def pack(ids: Buffer, words: int) -> bytes:

@@ -10,7 +10,7 @@ typedef struct {
     int32_t moves[256]; /* the next state's number, REJECTED or UNKNOWN */
     uint8_t followers[256];
     int32_t counts, may_end, reported; /* `reported` is its index in the result's list of states, or -1 */
-    PyObject *object;
+    PyObject *object; /* owned */
 } State;
 
 typedef struct {
@@ -25,7 +25,8 @@ typedef struct {
     Tree tree;
     State *states;
     int32_t state_count, state_capacity;
-    PyObject *numbers; /* a dict from state to number, which also keeps the objects alive */
+    PyObject *numbers; /* a dict from state to number */
+    int32_t deepest_exit;
     PyThreadState *released;
     Ints path, inside, closers, ends, reported, exits, heads, suffixes;
 } Walk;
@@ -47,7 +48,6 @@ static int describe(State *state, PyObject *object) {
     if (table) memcpy(state->followers, table, 256);
     Py_DECREF(followers);
     for (int byte = 0; byte < 256; byte++) state->moves[byte] = UNKNOWN;
-    state->object = object;
     state->reported = -1;
     return state->may_end && !table ? -1 : 0;
 }
@@ -67,6 +67,7 @@ static int32_t number_of(Walk *walk, PyObject *object) {
     int status = number ? PyDict_SetItem(walk->numbers, object, number) : -1;
     Py_XDECREF(number);
     if (status < 0 || describe(&walk->states[walk->state_count], object) < 0) return FAILED;
+    walk->states[walk->state_count].object = Py_NewRef(object);
     return walk->state_count++;
 }
 
@@ -80,7 +81,9 @@ static int32_t learn_move(Walk *walk, int32_t from, uint8_t byte) {
     hold_gil(walk);
     PyObject *row = PyObject_CallMethod(walk->states[from].object, "row", NULL), *table, *targets;
     if (!row) return FAILED;
-    const uint8_t *classes = PyArg_UnpackTuple(row, "row", 2, 2, &table, &targets) ? table_of(table) : NULL;
+    if (!PyTuple_Check(row)) PyErr_SetString(PyExc_TypeError, "a row must be a tuple");
+    const uint8_t *classes =
+        PyTuple_Check(row) && PyArg_UnpackTuple(row, "row", 2, 2, &table, &targets) ? table_of(table) : NULL;
     PyObject *index = classes ? PyLong_FromLong(classes[byte]) : NULL;
     PyObject *target = index ? PyObject_GetItem(targets, index) : NULL;
     Py_XDECREF(index);
@@ -105,12 +108,20 @@ static int note_exit(Walk *walk, const Place *path, int32_t depth, int32_t node)
         memcpy(room, &exit, sizeof exit);
         for (int32_t i = 0; i < depth; i++) head[i] = BYTE(walk->tree.nodes[path[i + 1].node]);
     }
+    /* A token leaves at most once after each of its bytes, so a damaged tree can't fill the memory. */
+    walk->deepest_exit = Py_MAX(walk->deepest_exit, depth);
+    if (walk->suffixes.size / 2 > (uint64_t)walk->tree.token_count * walk->deepest_exit) return -1;
     return append_suffixes(&walk->tree, node, walk->tree.nodes[node].past, depth, &walk->suffixes);
+}
+
+static int note_closers(Walk *walk, int32_t node) {
+    if (walk->closers.size / 2 > (size_t)walk->tree.token_count) return -1;
+    return append_suffixes(&walk->tree, node, node + 1, 0, &walk->closers);
 }
 
 static int note_ends(Walk *walk, Place place) {
     int64_t own = (int64_t)walk->tree.nodes[place.node + 1].first - walk->tree.nodes[place.node].first;
-    if (own > walk->tree.token_count) return -1;
+    if (own + (int64_t)walk->ends.size / 2 > walk->tree.token_count) return -1;
     State *state = &walk->states[place.state];
     if (state->reported < 0) {
         int32_t *room = ints_extend(&walk->reported, 1);
@@ -127,7 +138,7 @@ static int note_ends(Walk *walk, Place place) {
 
 /* Returns -1 with no exception set for a damaged tree, or for want of memory. */
 static int run(Walk *walk, int counted) {
-    const Node *nodes = walk->tree.nodes;
+    const volatile Node *nodes = walk->tree.nodes;
     const int32_t size = walk->tree.size;
     const State *states = walk->states;
     int32_t node = 1, accepted_from = 1, deepest = 0, room = 64, quiet = 0;
@@ -135,7 +146,8 @@ static int run(Walk *walk, int counted) {
     if (!path) return -1;
     path[0] = (Place){0, 0, 0};
     while (node < size) {
-        int32_t depth = DEPTH(nodes[node]), byte = BYTE(nodes[node]);
+        const Node here = {.edge = nodes[node].edge};
+        int32_t depth = DEPTH(here), byte = BYTE(here);
         if ((uint32_t)(depth - 1) > (uint32_t)deepest) return -1;
         if (depth == room) {
             if (!ints_extend(&walk->path, 3 * (size_t)room)) return -1;
@@ -156,13 +168,14 @@ static int run(Walk *walk, int counted) {
         if (to == REJECTED) {
             /* Accepted nodes come in runs, and a run's tokens are one range. */
             if (accepted_from < node && append_tokens(&walk->tree, accepted_from, node, &walk->inside) < 0) return -1;
-            if (nodes[node].past <= node || nodes[node].past > size) return -1;
-            accepted_from = node = nodes[node].past;
+            int32_t past = nodes[node].past;
+            if (past <= node || past > size) return -1;
+            accepted_from = node = past;
             deepest = depth - 1;
             continue;
         }
         path[depth] = (Place){to, parent->count + states[to].counts, node};
-        if (states[to].may_end && append_suffixes(&walk->tree, node, node + 1, 0, &walk->closers) < 0) return -1;
+        if (states[to].may_end && note_closers(walk, node) < 0) return -1;
         if (counted && note_ends(walk, path[depth]) < 0) return -1;
         deepest = depth;
         node++;
@@ -216,6 +229,7 @@ KERNEL_FUNCTION(kernel_walk) {
     else if (!PyErr_Occurred())
         damaged_tree();
     for (size_t i = 0; i < array_count; i++) free(arrays[i]->items);
+    for (int32_t i = 0; i < walk.state_count; i++) Py_DECREF(walk.states[i].object);
     free(walk.states);
     Py_XDECREF(walk.numbers);
     tree_close(&walk.tree);

@@ -17,9 +17,12 @@ from itertools import chain
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+import numpy as np
+
 from lmfe_heal.kernel import Buffer
 from lmfe_heal.vocabulary.mapped_tree import MappedTree
 from lmfe_heal.vocabulary.pieces import PieceTable
+from lmfe_heal.vocabulary.settings import MAX_TOKEN_ID
 from lmfe_heal.vocabulary.tree import PrefixTree
 
 FORMAT = f"lmfe-heal vocabulary 1 {sys.byteorder}".encode()
@@ -28,6 +31,7 @@ FORMAT = f"lmfe-heal vocabulary 1 {sys.byteorder}".encode()
 _CHECKSUM = struct.Struct("<Q")
 _SIZES = struct.Struct("<5Q")
 _HEADER_SIZE = _CHECKSUM.size + _SIZES.size
+_NODE_SIZE = 12
 _CHUNK_SIZE = 2**16
 
 
@@ -42,14 +46,14 @@ class Summary(NamedTuple):
 
 
 def serialise(path: Path, summary: Summary, tree: PrefixTree) -> list[Buffer]:
-    parts = [tree.nodes, tree.tokens, tree.offsets, tree.text, json.dumps(summary).encode()]
+    parts = [*tree.arrays(), tree.offsets, tree.text, json.dumps(summary).encode()]
     body = [_SIZES.pack(*map(len, parts)), *parts]
     return [_CHECKSUM.pack(_checksum(path, body)), *body]
 
 
 def read(path: Path) -> tuple[Summary, PieceTable] | None:
     """None if the file is missing, or is in any way not what was written under this name."""
-    with suppress(OSError, ValueError, TypeError, struct.error):
+    with suppress(OSError, ValueError, TypeError, AttributeError, RecursionError, struct.error):
         if path.is_file():
             with path.open("rb") as file:
                 return _read(path, file)
@@ -62,14 +66,37 @@ def _read(path: Path, file: BinaryIO) -> tuple[Summary, PieceTable] | None:
     sizes = _SIZES.unpack(packed_sizes := file.read(_SIZES.size))
     if _HEADER_SIZE + sum(sizes) != status.st_size:
         return None
-    nodes_size, tokens_size, *other_sizes = sizes
+    nodes_size, *other_sizes = sizes
     # Checked by reading: to touch a mapping while someone truncates its file would kill the process.
-    so_far = _checksum(path, chain([packed_sizes], _chunks(file, nodes_size + tokens_size)))
-    offsets, text, summary = map(file.read, other_sizes)
-    if zlib.crc32(summary, zlib.crc32(text, zlib.crc32(offsets, so_far))) != checksum:
+    so_far = _checksum(path, chain([packed_sizes], _chunks(file, nodes_size)))
+    tokens, offsets, text, facts = parts = list(map(file.read, other_sizes))
+    for part in parts:
+        so_far = zlib.crc32(part, so_far)
+    if so_far != checksum or nodes_size % _NODE_SIZE:
         return None
-    tree = MappedTree(text, offsets, file, status, start=_HEADER_SIZE, sizes=(nodes_size, tokens_size))
-    return Summary(*json.loads(summary)), PieceTable(text, offsets, tree=tree)
+    summary = Summary(*json.loads(facts))
+    if not (_indexes_fit(tokens, offsets, text) and _is_well_formed(summary)):
+        return None
+    tree = MappedTree(text, offsets, file, status, start=_HEADER_SIZE, sizes=(nodes_size, len(tokens)))
+    return summary, PieceTable(text, offsets, tree=tree)
+
+
+def _indexes_fit(tokens: bytes, offsets: bytes, text: bytes) -> bool:
+    """Anyone can write a checksum. The nodes are many, so the kernel checks those as it meets them."""
+    bounds = np.frombuffer(offsets, np.uint32)
+    ascends = len(bounds) > 0 and bounds[-1] == len(text) and not (bounds[1:] < bounds[:-1]).any()
+    return bool(ascends and np.frombuffer(tokens, np.uint32).max(initial=0) < len(bounds) - 1)
+
+
+def _is_well_formed(summary: Summary) -> bool:
+    head_size, _ = (0, "") if summary.head is None else summary.head
+    ids = [*summary.special_tokens.values(), *summary.eos_token_ids]
+    return (
+        isinstance(summary.source, str)
+        and type(head_size) is int
+        and 0 <= head_size < 2**32
+        and all(type(token) is int and 0 <= token <= MAX_TOKEN_ID for token in ids)
+    )
 
 
 def _chunks(file: BinaryIO, size: int) -> Iterator[bytes]:

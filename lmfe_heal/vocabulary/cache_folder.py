@@ -6,7 +6,8 @@ import hashlib
 import os
 import re
 import secrets
-from collections.abc import Iterable
+import time
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,6 +19,8 @@ from lmfe_heal.kernel import Buffer
 
 DEFAULT_MAX_MEGABYTES = 512
 MAX_FILES = 1024
+ABANDONED_SECONDS = 60
+"""A write takes milliseconds, so a partial file of this age is from a process that was killed."""
 
 # The folder may be one that the user keeps other things in, so we only ever remove files named like this.
 _OURS = re.compile(r"[0-9a-f]{40}\.(vocabulary|hub|partial)")
@@ -56,19 +59,28 @@ class CacheFolder:
 
     def write(self, path: Path, parts: Iterable[Buffer]) -> None:
         """Readers see the old file or the whole new one. A crash of the machine is left to the checksum."""
-        partial = self.path / f"{secrets.token_hex(20)}.partial"
+        mark = path.stem[:20]
+        partial = self.path / f"{mark}{secrets.token_hex(10)}.partial"
+        self._remove_partials(lambda _, age: age > ABANDONED_SECONDS)
         try:
             self.path.mkdir(parents=True, exist_ok=True)
             with partial.open("xb") as file:
                 file.writelines(parts)
             if partial.stat().st_size <= self.max_bytes:
                 partial.replace(path)
+                self._remove_partials(lambda other, _: other.name.startswith(mark))  # They are needless now.
                 self._trim()
         except OSError:
             pass
         finally:
             with suppress(OSError):
                 partial.unlink()
+
+    def _remove_partials(self, is_unwanted: Callable[[Path, float], bool]) -> None:
+        for path, status in self.files().items():
+            if path.suffix == ".partial" and is_unwanted(path, time.time() - status.st_mtime):
+                with suppress(OSError):
+                    path.unlink()
 
     def _trim(self) -> None:
         total = 0

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from functools import cached_property
 from typing import Any, Literal
+
+from lmfe_heal.lazy import cached_property
 
 Kind = Literal["tokenizers", "sentencepiece", "tiktoken", "function"]
 
@@ -40,6 +42,11 @@ class Encoder(ABC):
         return ()
 
     @property
+    def added_tokens(self) -> Mapping[str, int]:
+        """Tokens that are not special, yet are found by name in any text."""
+        return {}
+
+    @property
     def backend(self) -> Any:
         """Our own `tokenizers.Tokenizer`, `SentencePieceProcessor` or `tiktoken.Encoding`, or None.
 
@@ -53,9 +60,10 @@ class Encoder(ABC):
         return None
 
     def __getstate__(self) -> dict[str, Any]:
-        kind = type(self)
         return {
-            k: v for k, v in vars(self).items() if not isinstance(getattr(kind, k, None), cached_property)
+            name: value
+            for name, value in vars(self).copy().items()  # Another thread may be adding to it.
+            if not isinstance(getattr(type(self), name, None), functools.cached_property)
         }
 
 
@@ -131,6 +139,10 @@ class DeferredEncoder(Encoder):
     @property
     def start_ids(self) -> tuple[int, ...]:
         return self._real.start_ids
+
+    @property
+    def added_tokens(self) -> Mapping[str, int]:
+        return self._real.added_tokens
 
     @property
     def backend(self) -> Any:

@@ -5,19 +5,22 @@ from __future__ import annotations
 import mmap
 import os
 import weakref
+from collections.abc import Callable
 from itertools import pairwise
-from typing import BinaryIO
+from typing import Any, BinaryIO, TypeVar
 
-from lmfe_heal.kernel import Buffer
+from lmfe_heal import kernel
 from lmfe_heal.vocabulary.tree import PrefixTree
+
+T = TypeVar("T")
 
 
 class MappedTree(PrefixTree):
-    """Ask for `nodes` and `tokens` at each use, and never keep them.
+    """Trusts what it reads only if the file is unchanged afterwards.
 
     We only ever replace or remove a cache file, which leaves a mapping whole. But another program may write
-    into it or cut it short, and then the mapping gives wrong bytes or kills the process. So each request
-    looks at the file first, and if that has changed, we build the same tree from our own copy of the pieces.
+    into it or cut it short, even during a read. The kernel survives that, and we then build the same tree
+    from our own copy of the pieces and read again.
     """
 
     def __init__(
@@ -30,44 +33,44 @@ class MappedTree(PrefixTree):
         start: int,
         sizes: tuple[int, int],
     ) -> None:
-        view = memoryview(mmap.mmap(file.fileno(), checked.st_size, access=mmap.ACCESS_READ))
-        middle = start + sizes[0]
-        arrays = view[start:middle], view[middle : middle + sizes[1]]
-        self._mapping: _Mapping
-        vars(self).update(text=text, offsets=offsets, _mapping=_Mapping(file, checked, arrays))
-
-    def arrays(self) -> tuple[Buffer, Buffer]:
-        return self._mapping.arrays(self.text, self.offsets)
-
-    @property
-    def nodes(self) -> Buffer:
-        return self.arrays()[0]
-
-    @property
-    def tokens(self) -> Buffer:
-        return self.arrays()[1]
-
-
-class _Mapping:
-    def __init__(self, file: BinaryIO, checked: os.stat_result, arrays: tuple[Buffer, Buffer]) -> None:
         self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor).atexit = False
-        self._checked = checked.st_size, checked.st_mtime_ns
-        self._mapped = arrays
-        self._rebuilt: tuple[Buffer, Buffer] | None = None
+        self._checked = _stamp(checked)
+        self._rebuilt: PrefixTree | None = None
+        if kernel.IS_NATIVE:
+            self._whole = memoryview(mmap.mmap(file.fileno(), checked.st_size, access=mmap.ACCESS_READ))
+        else:  # Python alone can't survive a file that is cut short, so it takes a copy.
+            file.seek(0)
+            self._whole = memoryview(file.read(checked.st_size))
+        middle = start + sizes[0]
+        super().__init__(text, offsets, self._whole[start:middle], self._whole[middle : middle + sizes[1]])
 
-    def arrays(self, text: Buffer, offsets: Buffer) -> tuple[Buffer, Buffer]:
+    def read(self, loop: Callable[..., T], *arguments: Any) -> T:
         if self._rebuilt is None:
-            if self._is_unchanged():
-                return self._mapped
-            bounds = pairwise(memoryview(offsets).cast("i"))
-            tree = PrefixTree.build([bytes(text[start:end]) for start, end in bounds])
-            self._rebuilt = tree.nodes, tree.tokens
-        return self._rebuilt
+            try:
+                result = kernel.shielded(self._whole, loop, self._arrays + arguments)
+            except IndexError:
+                pass
+            except Exception:
+                if self._is_unchanged():
+                    raise
+            else:
+                if self._is_unchanged():
+                    return result
+            bounds = pairwise(memoryview(self.offsets).cast("i"))
+            self._rebuilt = PrefixTree.build([self.text[start:end] for start, end in bounds])
+        return self._rebuilt.read(loop, *arguments)
+
+    def arrays(self) -> tuple[Any, Any]:
+        return self._arrays if self._rebuilt is None and self._is_unchanged() else super().arrays()
 
     def _is_unchanged(self) -> bool:
         try:
-            status = os.fstat(self._descriptor)
+            return _stamp(os.fstat(self._descriptor)) == self._checked
         except OSError:  # A network file system has dropped the file.
             return False
-        return (status.st_size, status.st_mtime_ns) == self._checked
+
+
+def _stamp(status: os.stat_result) -> tuple[int, int, int]:
+    """A writer can set the time of modification back, but not the time of change."""
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

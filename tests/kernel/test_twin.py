@@ -11,39 +11,9 @@ import numpy as np
 import pytest
 
 from lmfe_heal.kernel import Bitmask, twin
+from tests.kernel.samples import ints, random_automaton, random_pieces, random_word
 
 native = pytest.importorskip("lmfe_heal.kernel._native")
-
-ALPHABET = b"ab\x00\xff"
-
-
-def ints(*values):
-    return array("i", values).tobytes()
-
-
-def random_word(chance):
-    return bytes(chance.choices(ALPHABET, k=chance.choice((0, 1, 2, 3, 5, 9, 80))))
-
-
-def random_pieces(chance):
-    return tuple(chance.choice((None, *[random_word(chance)] * 9)) for _ in range(chance.choice((0, 3, 400))))
-
-
-class State:
-    def __init__(self, chance):
-        self.followers = chance.choice((None, bytes(chance.choices((0, 1), k=256))))
-        self.counts = chance.random() < 0.5
-        self.classes = bytes(chance.choices(range(4), k=256))
-
-    def row(self):
-        return self.classes, self.targets
-
-
-def random_automaton(chance):
-    states = [State(chance) for _ in range(chance.choice((1, 3, 30)))]
-    for state in states:
-        state.targets = [chance.choice(states) if chance.random() < 0.9 else None for _ in range(4)]
-    return states[0]
 
 
 def both(name, *arguments):
@@ -59,7 +29,8 @@ def test_trees(seed):
     nodes, tokens = both("build_tree", text, offsets, suffixes)
     words = tuple(sorted(random_word(chance) for _ in range(20)))
     for word in words:
-        if (node := both("find_node", nodes, word)) >= 0:
+        both("tokens_below", nodes, tokens, word)
+        for _, node in both("descend", nodes, tokens, (word,), 0)[1]:
             both("build_tree", text, offsets, both("suffixes_below", nodes, tokens, node))
     both("descend", nodes, tokens, words, 0)
     both("descend", nodes, tokens, tuple(b"xy" + word for word in words), 2)
@@ -95,21 +66,31 @@ NODES, TOKENS = twin.build_tree(TEXT, OFFSETS, SUFFIXES)
         ("build_tree", (TEXT[:1], OFFSETS, SUFFIXES)),
         ("build_tree", (TEXT, OFFSETS, ints(3, 1))),
         ("build_tree", (TEXT, OFFSETS, ints(0, 2))),
-        ("find_node", (b"", b"a")),
-        ("find_node", (NODES[:-1], b"a")),
-        ("find_node", (NODES[:-12], b"a")),
+        ("build_tree", (TEXT, OFFSETS, ints(0, 1, 0))),
+        ("build_tree", (TEXT, bytearray(OFFSETS), SUFFIXES)),
+        ("tokens_below", (b"", TOKENS, b"a")),
+        ("tokens_below", (NODES[:-1], TOKENS, b"a")),
+        ("tokens_below", (NODES + ints(0), TOKENS, b"a")),
+        ("tokens_below", (NODES[:-12], TOKENS, b"a")),
+        ("tokens_below", (NODES, TOKENS[:4], b"a")),
         ("descend", (NODES, b"", (b"a",), 0)),
         ("descend", (NODES, TOKENS, (b"a",), -1)),
         ("suffixes_below", (NODES, TOKENS, 99)),
         ("walk", (NODES, TOKENS, None, False)),
         ("pack", (ints(32), 1)),
         ("pack", (ints(-1), 1)),
+        ("pack", (np.zeros(2, np.float32), 1)),
+        ("pack", (np.zeros(2, np.int64), 1)),
+        ("pack", (np.zeros(2, np.dtype(np.int32).newbyteorder()), 1)),
+        ("pack", (np.zeros(4, np.int32)[::2], 1)),
+        ("pack", (memoryview(bytes(5))[1:], 1)),
+        ("fill", (np.zeros(1, np.int32), 1, (bytes(3),))),
         ("fill", (np.zeros(1, np.int32), 1, (Bitmask(bytes(8)),))),
         ("fill", (np.zeros(1, np.int32), 1, (ints(32),))),
     ],
 )
 def test_a_damaged_buffer_is_refused(name, arguments):
-    with pytest.raises((TypeError, ValueError)):
+    with pytest.raises((TypeError, ValueError, IndexError)):
         getattr(native, name)(*arguments)
 
 
@@ -126,7 +107,7 @@ def test_a_tree_with_any_field_overwritten_is_refused_or_yields_only_its_own_tok
             ):
                 try:
                     assert set(array("i", read(nodes))) <= {0, 1, 2}
-                except ValueError:
+                except IndexError:
                     refused += 1
     assert refused
 

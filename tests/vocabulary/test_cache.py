@@ -31,8 +31,7 @@ def is_warm(vocabulary):
 
 
 def facts(vocabulary):
-    tree = vocabulary._tree
-    arrays = bytes(tree.nodes), bytes(tree.tokens)
+    arrays = vocabulary._tree.arrays()
     return vocabulary.pieces, vocabulary.eos_token_ids, dict(vocabulary.special_tokens), arrays
 
 
@@ -119,7 +118,7 @@ def test_entries_of_another_format_are_not_read(small, monkeypatch):
 @pytest.mark.skipif(sys.byteorder != "little", reason="the checksum is of little-endian arrays")
 def test_the_format_is_counted_up_when_the_trees_layout_changes(mistral):
     tree = mistral._tree
-    checksum = zlib.crc32(b"".join([tree.text, tree.offsets, tree.nodes, tree.tokens]))
+    checksum = zlib.crc32(b"".join([tree.text, tree.offsets, *tree.arrays()]))
     assert (cache_entry.FORMAT, checksum) == (b"lmfe-heal vocabulary 1 little", 2845608989)
 
 
