@@ -3,8 +3,6 @@ import re
 import pytest
 import torch
 from transformers import (
-    AutoModelForCausalLM,
-    AutoTokenizer,
     GenerationConfig,
     GPT2Config,
     GPT2LMHeadModel,
@@ -24,16 +22,6 @@ from integrations.conformance_structure import *  # noqa: F403
 from integrations.predictors import Noisy
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.integrations.transformers import wrap
-
-
-@pytest.fixture(scope="module")
-def tokenizer(model_folder):
-    return AutoTokenizer.from_pretrained(model_folder)
-
-
-@pytest.fixture(scope="module")
-def real_model(model_folder):
-    return AutoModelForCausalLM.from_pretrained(model_folder, dtype=torch.float32)
 
 
 @pytest.fixture

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from lmfe_heal.errors import CutOffError, GenerationError, LimitError, TokenError
+from lmfe_heal.generation.constraints import allows_only_end_tokens
 from lmfe_heal.generation.result import FinishReason, Result
 from lmfe_heal.generation.stops import Stops, stopped_early
 from lmfe_heal.generation.text import Text
@@ -193,7 +194,7 @@ class Row:
             return
         self.matcher.fill_bitmask(self.bitmask)
         is_narrowed = self._closes and self.matcher._is_narrowed()
-        if can_end and not is_narrowed and self._allows_only_end_tokens():
+        if can_end and not is_narrowed and allows_only_end_tokens(self.bitmask, self._vocabulary):
             self.finish_reason = "stop"
         # Healed text is the model's to spell.
         elif self._forces and not self._forced and not self._text.pending_left:
@@ -214,10 +215,6 @@ class Row:
             except TokenError:
                 return tokens[:count]
         return tokens
-
-    def _allows_only_end_tokens(self) -> bool:
-        allowed_count = np.count_nonzero(np.unpackbits(self.bitmask.view(np.uint8)))
-        return bool(allowed_count == len(self._vocabulary.eos_token_ids))
 
 
 class Probe(Row):

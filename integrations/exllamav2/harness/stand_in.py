@@ -4,11 +4,9 @@ The cache keeps a token id where the real one keeps keys and values. So the engi
 reuse and rewinding decide which context the model sees, and a fault in them changes the output.
 """
 
-import functools
-from collections import deque
-
 import torch
-from transformers import AutoModelForCausalLM, DynamicCache
+
+from integrations import real_model
 
 
 class Cache:
@@ -38,7 +36,7 @@ class Model:
 
     def __init__(self, config, predict=None):
         self.config = config
-        self.predict = predict or transformers_predictor(config.model_dir)
+        self.predict = predict or real_model.predictor(config.model_dir)
         self.batch_sizes = []
 
     def load_autosplit(self, cache, progress=False):
@@ -73,31 +71,3 @@ class Model:
                     context = tuple(cache.tokens[slots[row][: position + 1]].tolist())
                     logits[row, column, : self.config.vocab_size] = torch.as_tensor(self.predict(context))
         return logits
-
-
-@functools.cache
-def transformers_predictor(folder):
-    model = AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    recent = deque([((), [])], maxlen=8)  # Contexts, each with its keys and values by layer.
-
-    @functools.lru_cache(maxsize=1024)
-    @torch.inference_mode()
-    def predict(context):
-        shared, layers = max(
-            ((_shared_length(known, context[:-1]), layers) for known, layers in recent),
-            key=lambda candidate: candidate[0],
-        )
-        past = DynamicCache()
-        for index, (keys, values) in enumerate(layers if shared else []):
-            past.update(keys[:, :, :shared], values[:, :, :shared], index)
-        # By position: the name of the cache argument differs between releases.
-        output = model(torch.tensor([context[shared:]]), None, None, past, logits_to_keep=1)
-        recent.append((context, [(layer.keys, layer.values) for layer in past.layers]))
-        return output.logits[0, -1]
-
-    return predict
-
-
-def _shared_length(left, right):
-    differences = (index for index, (a, b) in enumerate(zip(left, right, strict=False)) if a != b)
-    return next(differences, min(len(left), len(right)))

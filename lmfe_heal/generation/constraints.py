@@ -1,0 +1,44 @@
+"""What a filter or a logits processor is given, in one form."""
+
+from __future__ import annotations
+
+import string
+from typing import Any
+
+import numpy as np
+
+from lmfe_heal.errors import DeadEndError, Error
+from lmfe_heal.healing import Healed, heal
+from lmfe_heal.masking.budget.spelling import traits_of
+from lmfe_heal.masking.budget.steps import shortest_tokens
+from lmfe_heal.parsers.schemas import parser_for
+from lmfe_heal.vocabulary import Vocabulary
+
+
+def as_healed(constraint: Any, tokenizer: Any) -> Healed:
+    """A schema, pattern or parser is a healed prompt of which nothing was rolled back."""
+    if isinstance(constraint, Healed):
+        return constraint
+    is_read = isinstance(tokenizer, Vocabulary)
+    vocabulary = tokenizer if is_read else Vocabulary.from_tokenizer(tokenizer)
+    return heal([], vocabulary, parser_for(constraint), prefill="", mode=0)
+
+
+def check_spellable(healed: Healed) -> None:
+    """Raises for an output that the vocabulary can't write, as a model could write spaces for a long time."""
+    vocabulary = healed._vocabulary
+    if healed._parser is None or traits_of(vocabulary).spells_ascii:
+        return
+    try:
+        shortest_tokens(healed._first_step, vocabulary)
+    except DeadEndError:
+        missing = [sign for sign in string.punctuation if not vocabulary._tree.prefixes_of(sign.encode())]
+        hint = f" (it lacks {' '.join(missing)})" if missing else ""
+        raise DeadEndError(expected=f"a whole output{hint}") from None
+    except Error:
+        return  # No ending was found in time, which does not show that there is none.
+
+
+def allows_only_end_tokens(bitmask: Any, vocabulary: Vocabulary) -> bool:
+    """For the mask of an output that may end: whether it can't go on."""
+    return bool(np.count_nonzero(np.unpackbits(bitmask.view(np.uint8))) == len(vocabulary.eos_token_ids))

@@ -1,0 +1,170 @@
+"""Tells one generation from the next, and gives the place and the mask of each of its rows."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmfe_heal.errors import Error, UsageError
+from lmfe_heal.generation.constraints import allows_only_end_tokens, check_spellable
+from lmfe_heal.healing import Healed
+from lmfe_heal.healing.rollback import spell
+from lmfe_heal.integrations.transformers.call import Call, Settings
+from lmfe_heal.integrations.transformers.sequences import Place, Sequences, Tokens
+
+
+class Generation:
+    """One call of `generate`, or one run of a loop that the user wrote."""
+
+    def __init__(
+        self, constraints: Healed | list[Healed], max_tokens: int | None, prompts: Tokens, settings: Settings
+    ) -> None:
+        self.settings = settings
+        by_prompt = _by_prompt(constraints, len(prompts), settings)
+        self._rows_each = len(prompts) // len(by_prompt)
+        self.vocabulary = vocabulary = by_prompt[0]._vocabulary
+        self.start = settings.prompt_length
+        """Where the output starts: after the prompt, and after a start token that the model forces."""
+        if settings.forced_start_id is not None and vocabulary._piece(settings.forced_start_id) is None:
+            self.start += 1
+        self.stop_ids = settings.end_ids or vocabulary.eos_token_ids
+        """The tokens on which the engine stops."""
+        self.end_ids = {*self.stop_ids, *vocabulary.eos_token_ids}
+        self._other_stop_ids = self.end_ids - set(vocabulary.eos_token_ids)
+
+        if max_tokens is not None and settings.max_length is not None:
+            max_tokens = max(0, min(max_tokens, settings.max_length - self.start - settings.forces_end))
+        for row, prompt in enumerate(prompts):
+            _check_prompt(prompt, by_prompt[row // self._rows_each], row)
+        self._sequences = []
+        for healed, prompt in zip(by_prompt, prompts[:: self._rows_each], strict=True):
+            check_spellable(healed)
+            if settings.has_encoder:
+                healed = _with_opening_space(healed, prompt)
+            matcher = healed.matcher(max_tokens=max_tokens)
+            self._sequences.append(Sequences(matcher, end_ids=self.end_ids, pad_id=settings.pad_id))
+
+    def place(self, row: int, output: Tokens) -> Place:
+        """`output` is the row's ids from `start` on."""
+        return self._sequences[row // self._rows_each].place_after(output)
+
+    def fill(self, place: Place, bitmask: NDArray[np.int32]) -> None:
+        """Writes the tokens that may follow. After a fault there are none; one found here goes in `place`."""
+        if not (place.has_ended or place.fault):
+            try:
+                place.matcher.fill_bitmask(bitmask)
+                for token_id in self._other_stop_ids:
+                    _set(bitmask, token_id, self._may_stop_on(token_id, place, bitmask))
+                return
+            except Error as error:
+                place.fail(error)
+        bitmask[:] = 0
+        for token_id in self.stop_ids:
+            _set(bitmask, token_id, not place.fault)
+
+    def must_end(self, place: Place) -> bool:
+        """Whether the output is whole, and can't go on."""
+        if place.has_ended or not place.matcher.can_end():
+            return place.has_ended
+        bitmask = np.empty(len(self.vocabulary) // 32 + 1, np.int32)
+        place.matcher.fill_bitmask(bitmask)
+        return allows_only_end_tokens(bitmask, self.vocabulary)
+
+    def _may_stop_on(self, token_id: int, place: Place, bitmask: NDArray[np.int32]) -> bool:
+        """For a token that stops the engine, but that the tokenizer does not call an end token."""
+        if not int(bitmask[token_id // 32]) >> token_id % 32 & 1:
+            return self.vocabulary._piece(token_id) is None and place.matcher.can_end()
+        ahead = place.matcher.copy()
+        ahead.advance(token_id)
+        return ahead.can_end()
+
+
+class Generations:
+    """Keeps a generation for each running call, and nothing of a call that is over."""
+
+    def __init__(self, constraints: Healed | list[Healed], max_tokens: int | None) -> None:
+        self._constraints, self._max_tokens = constraints, max_tokens
+        self._by_call: dict[int, Generation] = {}
+        self._own_loop: tuple[Generation, Tokens] | None = None
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Generations, (self._constraints, self._max_tokens)
+
+    def of_call(self, call: Call) -> Generation:
+        key = id(call.identity)
+        if key not in self._by_call:
+            self._by_call[key] = self._begin(on_host(call.prompts), call.settings())
+            weakref.finalize(call.identity, self._by_call.pop, key)
+        return self._by_call[key]
+
+    def of_own_loop(self, ids: Tokens) -> Generation:
+        """Outside `generate`, only the ids can show that a new generation has begun."""
+        if self._own_loop and _continues(*self._own_loop, ids):
+            generation = self._own_loop[0]
+        else:
+            generation = self._begin(ids, Settings(prompt_length=ids.shape[1]))
+        self._own_loop = generation, ids
+        return generation
+
+    def forget_own_loop(self) -> None:
+        self._own_loop = None
+
+    def _begin(self, prompts: Tokens, settings: Settings) -> Generation:
+        return Generation(self._constraints, self._max_tokens, prompts, settings)
+
+
+def on_host(ids: Any) -> Tokens:
+    """A copy of our own, as a search may write into its tensor again."""
+    return np.array(ids.cpu().numpy(), np.int64)
+
+
+def _continues(generation: Generation, last: Tokens, ids: Tokens) -> bool:
+    """The prompts are the same, each row is at most a token past one of the last step, and not all ended."""
+    start, length = generation.start, ids.shape[1]
+    if len(ids) != len(last) or not start < length <= last.shape[1] + 1:
+        return False
+    known = {row[: length - 1].tobytes() for row in last}
+    if (ids[:, :start] != last[:, :start]).any() or any(row[:-1].tobytes() not in known for row in ids):
+        return False
+    return not np.isin(ids[:, start:], list(generation.end_ids)).any(axis=1).all()
+
+
+def _by_prompt(constraints: Healed | list[Healed], rows: int, settings: Settings) -> list[Healed]:
+    if isinstance(constraints, Healed):
+        return [constraints] * (settings.prompt_count or rows)
+    count = len(constraints)
+    if count != settings.prompt_count and (settings.prompt_count or rows % count):
+        raise UsageError(
+            f"the processor has {count} schemas, one for each prompt, but the batch has "
+            f"{settings.prompt_count or rows} prompts"
+        )
+    return constraints
+
+
+def _check_prompt(prompt: Tokens, healed: Healed, row: int) -> None:
+    """The pending bytes make sense only after the tokens that were kept. Embeddings come with no ids."""
+    kept, encoder = healed.input_ids, healed._vocabulary._encoder
+    count = min(len(prompt), len(kept) - len(encoder.start_ids if encoder else ()))
+    if count > 0 and prompt[-count:].tolist() != kept[-count:]:
+        raise UsageError(
+            f"row {row} does not end with the input_ids of its healed prompt: give the model those, "
+            "padded on the left"
+        )
+
+
+def _with_opening_space(healed: Healed, prompt: Tokens) -> Healed:
+    """T5 and its like start every text with a space that decoding drops, and know few words without one."""
+    vocabulary = healed._vocabulary
+    if healed.pending or vocabulary._encoder is None or any(map(vocabulary._piece, prompt.tolist())):
+        return healed
+    adds_space = spell(vocabulary._encoder.encode("a"), vocabulary) == b" a"
+    return replace(healed, pending=b" ") if adds_space else healed
+
+
+def _set(bitmask: NDArray[np.int32], token_id: int, is_allowed: bool) -> None:
+    words, bit = bitmask.view(np.uint32), np.uint32(1 << token_id % 32)
+    words[token_id // 32] = words[token_id // 32] | bit if is_allowed else words[token_id // 32] & ~bit

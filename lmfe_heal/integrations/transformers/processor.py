@@ -1,0 +1,106 @@
+"""The logits processor that users hand to `generate` or to a pipeline themselves."""
+
+from __future__ import annotations
+
+import copy
+import math
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import LogitsProcessor
+
+from lmfe_heal.errors import GenerationError, TokenError, UsageError
+from lmfe_heal.generation.constraints import as_healed
+from lmfe_heal.generation.row import all_banned_error
+from lmfe_heal.integrations.transformers.call import Call
+from lmfe_heal.integrations.transformers.generations import Generation, Generations, on_host
+from lmfe_heal.integrations.transformers.sequences import Place
+from lmfe_heal.masking.logits import apply_bitmask
+
+# Below any score of a live or a finished beam. A row of minus infinity would make a sampler's softmax NaN.
+_HOPELESS = -1e20
+
+
+class TokenEnforcerLogitsProcessor(LogitsProcessor):
+    """Holds what `generate` writes to a schema, a compiled pattern, a parser or a healed prompt.
+
+    `schema` may be a list, with one of those for each prompt of the batch. With `max_tokens`, the output is
+    finished within so many tokens. One processor serves any number of calls, from any threads.
+    """
+
+    def __init__(self, schema: Any, tokenizer: Any, *, max_tokens: int | None = None) -> None:
+        is_list = isinstance(schema, list | tuple)
+        given = list(schema) if is_list else [schema]
+        if not given:
+            raise UsageError("the list of schemas is empty")
+        distinct = {id(one): one for one in given}
+        healed = {key: as_healed(one, tokenizer) for key, one in distinct.items()}
+        for one in healed.values():
+            one.matcher(max_tokens=max_tokens)  # A budget that is too small raises now.
+        constraints = [healed[id(one)] for one in given]
+        self._generations = Generations(constraints if is_list else constraints[0], max_tokens)
+
+    def __call__(self, input_ids: Any, scores: Any) -> Any:
+        call = Call.find()
+        if call is None:
+            generation = self._generations.of_own_loop(on_host(input_ids))
+        elif call.has_foreign_tokens:
+            return scores  # The model itself checks each of these drafts, under the mask.
+        else:
+            generation = self._generations.of_call(call)
+        length = input_ids.shape[1]
+        if length < generation.start:
+            return scores
+
+        outputs = on_host(input_ids[:, generation.start :])
+        places = [generation.place(row, output) for row, output in enumerate(outputs)]
+        width = max(scores.shape[1], len(generation.vocabulary), max(generation.end_ids) + 1)
+        bitmask = np.empty((len(places), math.ceil(width / 32)), np.int32)
+        for place, row_mask in zip(places, bitmask, strict=True):
+            generation.fill(place, row_mask)
+        masked = scores.clone()  # transformers uses the original again, for prompt lookup and output_logits.
+        apply_bitmask(masked, bitmask)
+
+        best = masked.amax(dim=1).tolist()
+        stuck = [row for row, score in enumerate(best) if not score > -math.inf]
+        for row in stuck:
+            _free(masked[row], places[row], generation, length)
+        if stuck:
+            _raise_if_lost(places, generation, call, length)
+        return masked
+
+    def reset(self) -> None:
+        """Starts anew in a decoding loop of your own. `generate` and pipelines need no reset."""
+        self._generations.forget_own_loop()
+
+
+def _free(scores: torch.Tensor, place: Place, generation: Generation, length: int) -> None:
+    """Gives a row that has no token left one that does no harm."""
+    settings = generation.settings
+    scores.fill_(-math.inf)
+    if not place.fault and generation.must_end(place):
+        scores[generation.stop_ids[0]] = 0  # Even against a minimum length.
+        return
+    if not place.fault and settings.forces_end and length + 1 == settings.max_length:
+        place.fault = GenerationError(
+            "the model forces its end token at the length limit, before the output is complete; "
+            "raise max_new_tokens, or give the processor max_tokens",
+            setting="forced_eos_token_id",
+        )
+    place.fail(all_banned_error())
+    # Never an end token: that would pass the row off as complete.
+    filler = next(token_id for token_id in range(len(scores)) if token_id not in generation.end_ids)
+    scores[filler] = max(_HOPELESS, torch.finfo(scores.dtype).min)
+
+
+def _raise_if_lost(places: list[Place], generation: Generation, call: Call | None, length: int) -> None:
+    """A search may drop a beam or a draft that has a fault. It is an error once nothing else is left."""
+    if call and call.is_draft(length):
+        return
+    beams = generation.settings.beams
+    for prompt, first in enumerate(range(0, len(places), beams)):
+        faults = [place.fault for place in places[first : first + beams] if place.fault]
+        if len(faults) == beams and not (call and call.has_finished_beams(prompt)):
+            # A dead beam's forbidden token is the least telling of faults.
+            raise copy.copy(min(faults, key=lambda fault: isinstance(fault, TokenError)))
