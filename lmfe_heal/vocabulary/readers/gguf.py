@@ -15,7 +15,7 @@ from lmfe_heal.vocabulary.readers.gguf_encoders import TokenType
 from lmfe_heal.vocabulary.settings import USUAL_END_NAMES, usual_end_ids
 
 # Converters fill the table up to the width of the logits, and older ones did not mark these as unused.
-_FILLER = re.compile(r"\[PAD\d+\]")
+FILLER = re.compile(r"\[PAD\d+\]")
 # Byte-level tokenizers that llama.cpp starts with a token even when the file does not say so.
 _WITH_START_TOKEN = {"llama-bpe", "llama3", "llama-v3", "tekken", "pixtral"}
 
@@ -74,7 +74,7 @@ def _token_types(fields: dict[str, Any]) -> list[int]:
     names = fields["tokens"]
     types = list(fields.get("token_type") or [TokenType.NORMAL] * len(names))
     for token in [token for token, kind in enumerate(types) if kind != TokenType.NORMAL]:
-        if _FILLER.fullmatch(names[token]):
+        if FILLER.fullmatch(names[token]):
             types[token] = TokenType.UNUSED
         elif names[token] in USUAL_END_NAMES:
             types[token] = TokenType.CONTROL

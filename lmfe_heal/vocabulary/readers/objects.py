@@ -11,7 +11,15 @@ from typing import Any
 
 from lmfe_heal.errors import VocabularyError
 from lmfe_heal.vocabulary.contents import Contents
-from lmfe_heal.vocabulary.readers import decoding, sentencepiece, tekken, tiktoken, tokenizers, transformers
+from lmfe_heal.vocabulary.readers import (
+    decoding,
+    llamacpp,
+    sentencepiece,
+    tekken,
+    tiktoken,
+    tokenizers,
+    transformers,
+)
 from lmfe_heal.vocabulary.settings import Settings, id_list
 
 Reader = Callable[[Any, Settings], Contents]
@@ -21,8 +29,9 @@ _READER_BY_MEMBER: dict[str, Reader] = {
     "serialized_model_proto": sentencepiece.read,
     "encode_ordinary": tiktoken.read,
     "id_to_byte_piece": tekken.read,
+    "token_get_attr": llamacpp.read,
 }
-# Where transformers, ExLlama, vLLM and mistral-common keep the tokenizer that does the work.
+# Where the engines and mistral-common keep the tokenizer that does the work.
 _INNER_MEMBERS = ("backend_tokenizer", "hf_tokenizer", "instruct_tokenizer", "tokenizer", "_model")
 _MAX_LAYERS = 6
 

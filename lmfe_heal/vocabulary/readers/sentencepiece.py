@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lmfe_heal.errors import VocabularyError
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary.contents import Contents
 from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge, Names
 from lmfe_heal.vocabulary.pieces import blanked

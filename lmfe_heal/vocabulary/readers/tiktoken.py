@@ -5,11 +5,11 @@ from __future__ import annotations
 import zlib
 from binascii import a2b_base64
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from lmfe_heal.errors import VocabularyError
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary.contents import Contents
 from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge
 from lmfe_heal.vocabulary.readers import llama

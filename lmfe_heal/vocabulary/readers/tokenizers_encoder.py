@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge, Names
 
 _STEPS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
@@ -71,6 +71,10 @@ class TokenizersEncoder(Encoder):
         probe = self.backend.encode("a")
         own = probe.special_tokens_mask
         return tuple(probe.ids[: own.index(0)]) if 0 in own else ()
+
+    @property
+    def added_tokens(self) -> Mapping[str, int]:
+        return {entry["content"]: t for t, entry in self._added.items() if t not in self._special_names}
 
     @cached_property
     def backend(self) -> Any:

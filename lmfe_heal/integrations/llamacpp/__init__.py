@@ -1,0 +1,10 @@
+"""The adapter for llama-cpp-python."""
+
+from lmfe_heal.integrations.versions import require_version
+
+require_version("llama-cpp-python", ">=0.3.16,<0.4")
+
+from lmfe_heal.integrations.llamacpp.engine import wrap  # noqa: E402
+from lmfe_heal.integrations.llamacpp.processor import TokenEnforcerLogitsProcessor  # noqa: E402
+
+__all__ = ["TokenEnforcerLogitsProcessor", "wrap"]

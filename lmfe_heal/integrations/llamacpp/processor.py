@@ -1,0 +1,138 @@
+"""The logits processor that users hand to llama-cpp-python themselves."""
+
+from __future__ import annotations
+
+import sys
+import threading
+from collections.abc import Iterator
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+from numpy.typing import NDArray
+
+from lmfe_heal.errors import GenerationError, UsageError
+from lmfe_heal.generation.constraints import as_healed, check_spellable
+from lmfe_heal.generation.result import unless_failed
+from lmfe_heal.generation.row import Row, all_banned_error, has_candidate
+from lmfe_heal.healing import Healed
+from lmfe_heal.integrations.llamacpp import repairs
+from lmfe_heal.integrations.llamacpp.repairs import Draw
+from lmfe_heal.masking.logits import apply_bitmask
+from lmfe_heal.vocabulary import Vocabulary
+
+Logits = NDArray[np.float32]
+
+
+class TokenEnforcerLogitsProcessor(repairs.Guarded):
+    """Holds each call that it is given to, to a schema, a pattern, a parser or the result of `heal`.
+
+    With `max_tokens`, the output is finished within so many tokens. A fault raises from the engine's call.
+    """
+
+    def __init__(self, schema: Any, llm: Any, *, max_tokens: int | None = None) -> None:
+        if schema is None:
+            raise UsageError("expected a schema, a parser or the result of heal(), not None")
+        self._healed = as_healed(schema, llm)
+        self._prompt = schema.input_ids if isinstance(schema, Healed) else []
+        if len(self._healed._vocabulary) > len(Vocabulary.from_tokenizer(llm)):
+            raise UsageError("the prompt was healed with another model's vocabulary")
+        check_spellable(self._healed)
+        self._healed.matcher(max_tokens=max_tokens)  # A budget that is too small raises now.
+        self._max_tokens = max_tokens
+        self._outputs: WeakKeyDictionary[object, _Output] = WeakKeyDictionary()
+        repairs.install()
+
+    def __iter__(self) -> Iterator[TokenEnforcerLogitsProcessor]:
+        """The engine takes a list of processors, and this may stand for a list of one."""
+        yield self
+
+    def __call__(self, input_ids: NDArray[np.intc], scores: Logits) -> Logits:
+        draw = repairs.current_draw()
+        if draw is None:
+            self._output_at(input_ids, Draw()).mask(scores)
+            return scores
+        try:
+            output = self._output_at(input_ids[: draw.length], draw)
+            output.mask(scores)
+            draw.checks[self] = output.check if draw.call is None else output.take
+        except BaseException as error:
+            draw.fault = error
+            scores[:] = 0  # The samplers may crash on NaN. What they draw is thrown away.
+        return scores
+
+    def _output_at(self, input_ids: NDArray[np.intc], draw: Draw) -> _Output:
+        """Outside `generate`, only the ids can tell the next step from a new prompt."""
+        key = draw.call or threading.current_thread()
+        output = self._outputs.get(key)
+        if output is None or (draw.call is None and not output.follows(input_ids)):
+            output = self._outputs[key] = self._start(input_ids, draw)
+        return output
+
+    def _start(self, input_ids: NDArray[np.intc], draw: Draw) -> _Output:
+        if self._prompt and not np.array_equal(input_ids, self._prompt):
+            raise UsageError("a processor for a healed prompt needs healed.input_ids as the prompt")
+        for stop in draw.stops:
+            if stop.encode() in self._healed.pending:
+                raise UsageError(f"the stop string {stop!r} is in the healed end of the prompt; use wrap()")
+        row = Row(
+            self._healed,
+            input_ids=[],
+            max_tokens=sys.maxsize if self._max_tokens is None else self._max_tokens,
+            context_length=sys.maxsize,
+            closes=self._max_tokens is not None,
+        )
+        row.stop_at(draw.stops)
+        return _Output(row, self._healed._vocabulary, input_ids)
+
+
+class _Output:
+    """One generation. Once it is finished, only end tokens are allowed."""
+
+    def __init__(self, row: Row, vocabulary: Vocabulary, input_ids: NDArray[np.intc]) -> None:
+        self._row = row
+        self._end_ids = list(vocabulary.eos_token_ids)
+        self._seen = np.array(input_ids)  # The engine writes over its own array.
+
+    def follows(self, input_ids: NDArray[np.intc]) -> bool:
+        """Whether these are the same ids again or have one more, which is then taken."""
+        known = len(self._seen)
+        if len(input_ids) > known + 1 or not np.array_equal(input_ids[:known], self._seen):
+            return False
+        if len(input_ids) > known:
+            self.take(int(input_ids[-1]))
+            self._seen = np.array(input_ids)
+        return True
+
+    def mask(self, scores: Logits) -> None:
+        self._raise_fault()
+        if self._row.is_finished:
+            kept = scores[self._end_ids]
+            scores[:] = -np.inf
+            scores[self._end_ids] = kept
+        else:
+            apply_bitmask(scores, self._row.bitmask)
+        if not has_candidate(scores):
+            raise all_banned_error()
+
+    def check(self, token_id: int) -> None:
+        bitmask, (word, bit) = self._row.bitmask, divmod(token_id, 32)
+        if self._row.is_finished:
+            is_allowed = token_id in self._end_ids
+        else:
+            is_allowed = word < len(bitmask) and bool(int(bitmask[word]) >> bit & 1)
+        if not is_allowed:
+            raise GenerationError(
+                f"token {token_id} was sampled, which the constraint forbids: a later processor or a "
+                "grammar has lifted the mask, or banned all that it allows",
+                setting="logits_processor",
+            )
+
+    def take(self, token_id: int) -> None:
+        self.check(token_id)
+        self._row.accept(token_id)
+        self._raise_fault()
+
+    def _raise_fault(self) -> None:
+        if self._row.finish_reason == "error":
+            unless_failed(self._row.result())
