@@ -187,7 +187,7 @@ def step_for(state: State, vocabulary: Vocabulary, limits: Limits = DEFAULT_LIMI
     if tree is None:
         store = Store(prefixes.text, prefixes.offsets, word_count(vocabulary))
         source = proxy(prefixes)  # The value of a weak dict must not keep its own key alive.
-        tree = _trees.setdefault(prefixes, TokenTree(store, lambda: source.arrays()))
+        tree = _trees.setdefault(prefixes, TokenTree(store, lambda *call: source.read(*call)))
         track(tree)
     graph = _Graph(tree, limits)
     step = graph.steps[state] = StateStep(state, graph)

@@ -24,11 +24,12 @@ _walk = metered(kernel.walk)  # One walk may reach exponentially many states of 
 class TokenTree:
     """See `parsers.tokens.TokenTree`."""
 
-    __slots__ = ("__weakref__", "_arrays", "_below", "_lengths", "_overruns", "_splits", "_store", "groups")
+    __slots__ = ("__weakref__", "_below", "_lengths", "_overruns", "_read", "_splits", "_store", "groups")
 
-    def __init__(self, store: Store, arrays: Callable[[], tuple[kernel.Buffer, kernel.Buffer]]) -> None:
+    def __init__(self, store: Store, read: Callable[..., Any]) -> None:
+        """`read` is as `PrefixTree.read`."""
         self._store = store
-        self._arrays = arrays
+        self._read = read
         self._splits: dict[Hashable, Split] = {}
         self._lengths: dict[Lexeme, Lengths] = {}
         self._overruns: dict[Hashable, Overruns] = {}
@@ -41,12 +42,12 @@ class TokenTree:
         self._store.residuals = {}
 
     def everything(self) -> Tokens:
-        return self._store.tokens(bytes(self._arrays()[1]))
+        return self._store.tokens(self._read(lambda _, tokens: bytes(tokens)))
 
     def split(self, lexeme: Lexeme) -> Split:
         split = self._splits.get(lexeme)
         if split is None:
-            ids, closers, exits, _, _ = _walk(*self._arrays(), lexeme, False)
+            ids, closers, exits, _, _ = self._read(_walk, lexeme, False)
             split = Split(self._store, self._store.tokens(ids), closers, exits)
             if lexeme.followers is not None:
                 split.add_whole_tree(lexeme, self)
@@ -56,7 +57,7 @@ class TokenTree:
     def split_within(self, lexeme: Lexeme, least: int, most: int | None) -> Split:
         lengths = self._lengths.get(lexeme)
         if lengths is None:
-            lengths = Lengths(self._store, *_walk(*self._arrays(), lexeme, True))
+            lengths = Lengths(self._store, *self._read(_walk, lexeme, True))
             self._store.keep(self._lengths, lexeme, lengths, lengths.size)
         key = (lexeme, lengths.summary(least, most))
         split = self._splits.get(key)
@@ -79,7 +80,7 @@ class TokenTree:
             return None
         overruns = self._overruns.get((lexeme, followers))
         if overruns is None:
-            overruns = Overruns(_walk(*self._arrays(), Followed(lexeme, followers, {}), False)[2])
+            overruns = Overruns(self._read(_walk, Followed(lexeme, followers, {}), False)[2])
             self._store.keep(self._overruns, (lexeme, followers), overruns, overruns.size)
         key = (*overruns.clipped(least, most), settled)
         rest = overruns.trees.get(key, False)
@@ -92,8 +93,7 @@ class TokenTree:
     def along(
         self, words: tuple[bytes, ...], start: int
     ) -> tuple[Tokens, list[tuple[int, protocol.TokenTree]]]:
-        nodes, ids = self._arrays()
-        ids, overrun = kernel.descend(nodes, ids, words, start)
+        ids, overrun = self._read(kernel.descend, words, start)
         rests = (
             [(index, self._below.get(node) or self._descend(node)) for index, node in overrun]
             if overrun
@@ -103,7 +103,7 @@ class TokenTree:
         return (ids,) if ids else (), rests  # type: ignore[return-value]
 
     def _descend(self, node: int) -> TokenTree:
-        suffixes = kernel.suffixes_below(*self._arrays(), node)
+        suffixes = self._read(kernel.suffixes_below, node)
         return self._store.keep(self._below, node, _residual(self._store, suffixes))
 
 
@@ -113,7 +113,12 @@ def _residual(store: Store, suffixes: bytes) -> TokenTree:
     if tree is None:
         nodes, ids = kernel.build_tree(store.text, store.offsets, suffixes)
         size = len(nodes) + len(ids) + len(suffixes)
-        tree = store.keep(store.residuals, suffixes, TokenTree(store, lambda: (nodes, ids)), size)
+        tree = store.keep(
+            store.residuals,
+            suffixes,
+            TokenTree(store, lambda loop, *arguments: loop(nodes, ids, *arguments)),
+            size,
+        )
     return tree
 
 

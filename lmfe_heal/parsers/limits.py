@@ -36,7 +36,7 @@ class Limits:
     max_search: int = 20_000
     """Steps in one search for a way to finish an array or an object."""
 
-    max_step_seconds: float = 1.0
+    max_step_seconds: float = 1.25
     """The calling thread's CPU time, to build a parser, to make a mask or to take a token."""
 
     def __post_init__(self) -> None:

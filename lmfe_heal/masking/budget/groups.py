@@ -124,7 +124,7 @@ class FineTree:
         tree, key = self.tree, (lexeme, by_length)
         groups = tree.groups.get(key)
         if groups is None:
-            ids, _, _, _, ends = _walk(*tree._arrays(), lexeme, True)
+            ids, _, _, _, ends = tree._read(_walk, lexeme, True)
             states, lengths = np.frombuffer(ends, np.int32).reshape(-1, 2).T
             keys = states * (lengths.max(initial=0) + 1) + lengths if by_length else states
             groups = tuple([group.tobytes() for group in _cut(np.frombuffer(ids, np.int32), keys)])

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from lmfe_heal.caching import charge
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.combinators.choice import WHOLE, Deferred, any_of, first_bytes
 from lmfe_heal.parsers.combinators.frontier import Frontier, Room
 from lmfe_heal.parsers.combinators.threads import Thread

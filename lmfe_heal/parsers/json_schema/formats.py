@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from zoneinfo import available_timezones
 
 from lmfe_heal.caching import shared_cache
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema import format_grammars as g
 from lmfe_heal.parsers.json_schema import pydantic_grammars as p
 from lmfe_heal.parsers.json_schema.pydantic_formats import URL_WITH_SCHEMES

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import re
 from abc import ABC, abstractmethod
-from functools import cached_property
 
 from lmfe_heal.caching import shared_cache
 from lmfe_heal.errors import PatternError
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.regex import pieces
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.language import Language, all_of, any_of

@@ -7,6 +7,7 @@ from heapq import heappop, heappush
 from string import ascii_lowercase, ascii_uppercase, digits
 from typing import TYPE_CHECKING, NamedTuple
 
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.lengths import ENDLESS
 from lmfe_heal.parsers.regex.limits import metered, spend
@@ -184,6 +185,7 @@ def _words_of_length(language: Language, length: int) -> Iterator[str]:
     word: list[str] = []
     stack = [_choices(language, length - 1)]
     while stack:
+        check_time()
         choice = next(stack[-1], None)
         if choice is None:
             stack.pop()

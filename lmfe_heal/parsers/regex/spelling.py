@@ -9,10 +9,10 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 from lmfe_heal.caching import charge, shared_cache
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.regex.charset import CODE_POINTS, CharSet, Range
 
 Runs = tuple[tuple[int, int, int], ...]

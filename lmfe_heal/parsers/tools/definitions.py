@@ -30,6 +30,8 @@ class Tool(NamedTuple):
 
 def read_tool(tool: Any, options: Mapping[str, Any]) -> Tool:
     """`options` are those of `JsonSchemaParser`."""
+    if isinstance(tool, Tool):
+        return tool
     if isinstance(tool, Mapping):
         function = _function_in(tool)
         with _faults_of(function["name"]):

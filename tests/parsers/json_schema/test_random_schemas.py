@@ -7,6 +7,7 @@ import pytest
 
 from lmfe_heal import JsonSchemaParser, SchemaError
 from tests.parsers.json_schema.random_schemas import random_schema, random_value
+from tests.support.limits import UNTIMED
 from tests.support.oracle import Oracle
 from tests.support.walking import BYTES, tangled_vocabulary, walk
 
@@ -16,7 +17,7 @@ BATCH = 25
 
 def parser_or_none(schema, **options):
     try:
-        return JsonSchemaParser(schema, **options)
+        return JsonSchemaParser(schema, limits=UNTIMED, **options)
     except SchemaError as error:
         assert "no value" in error.reason, (schema, error)
         return None

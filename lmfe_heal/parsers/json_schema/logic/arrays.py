@@ -141,10 +141,7 @@ class ArrayShape(Shape):
         if not all(item.is_satisfiable() for item in chosen) or (fillers and not filler.is_satisfiable()):
             return None
         if not self.unique or not (chosen or fillers):
-            return lambda: [
-                (index, item.examples(1)[0])
-                for index, item in enumerate(chosen + [filler] * fillers, written.size)
-            ]
+            return lambda: _first_examples(chosen, filler, fillers, written.size)
         values = _distinct(chosen, filler, fillers, set(_items(written)))
         return None if values is None else lambda: list(enumerate(values, written.size))
 
@@ -182,6 +179,13 @@ class ArrayShape(Shape):
                 queue.append((path, left))
             check_search(len(tried))
         return None
+
+
+def _first_examples(
+    chosen: list[Constraint], filler: Constraint, fillers: int, start: int
+) -> list[tuple[int, Value]]:
+    check_search(fillers)
+    return [(index, item.examples(1)[0]) for index, item in enumerate(chosen + [filler] * fillers, start)]
 
 
 def _items(written: Written) -> tuple[Value, ...]:

@@ -29,8 +29,9 @@ from lmfe_heal.parsers.json_schema.logic.values import (
     NUMBER,
     STRING,
     Value,
+    count_parts,
 )
-from lmfe_heal.parsers.metering import check_time
+from lmfe_heal.parsers.metering import check_search, check_time, search_limit
 
 Form = Any
 
@@ -181,7 +182,9 @@ class Constraint:
                 kind = rest.derived.get("first kind") or rest._first_kind()
                 plan = rest._plan(kind)
                 assert plan is not None
-                value = tuple([item for _, item in plan()]) if kind == ARRAY else frozenset(plan())
+                members = plan()
+                check_search(count_parts(tuple(members), search_limit()))  # Hashing it visits them all.
+                value = tuple([item for _, item in members]) if kind == ARRAY else frozenset(members)
                 example = rest.derived.setdefault("example", (value, rest & ~among((value,))))
             value, rest = example
             yield value

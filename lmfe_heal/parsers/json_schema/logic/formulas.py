@@ -6,9 +6,9 @@ A formula is never multiplied out: twenty `if`s on one object are twenty clauses
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.values import Position, Value, Written
 from lmfe_heal.parsers.metering import check_search, check_time
 

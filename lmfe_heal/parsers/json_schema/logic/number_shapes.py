@@ -8,13 +8,15 @@ from collections.abc import Iterator
 from decimal import Decimal
 from enum import IntEnum
 from fractions import Fraction
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from typing import NamedTuple
 
 from lmfe_heal.caching import charge
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.metering import check_time
 
-Interval = tuple[Fraction, Fraction]
+Interval = tuple[Decimal, Decimal]
+"""Its ends are only compared and negated: arithmetic would round them to the caller's decimal context."""
 
 MAX_DIGITS = 64
 """The longest run of digits, unless a bound needs more. Models loop on digits."""
@@ -23,6 +25,8 @@ MAX_EXPONENT_DIGITS = 4
 _ANY_EXPONENT = (1 - 10**MAX_EXPONENT_DIGITS, 10**MAX_EXPONENT_DIGITS - 1)
 _SAFE_DIGITS = 15  # A float keeps this many, so a fraction that has no more is never read as a whole number.
 _SMALLEST_SAFE_ORDER = -300
+_FEW = 8
+_ZERO = Decimal(0)
 _FAR = 10**6  # An order of magnitude that no number reaches.
 
 
@@ -50,31 +54,56 @@ def _power(exponent: int) -> int:
 
 
 def decimal_of(number: Fraction) -> tuple[str, int]:
-    """A positive decimal's significant digits, and its order: it is 0.digits times ten to that."""
-    places = 0
-    if number.denominator > 1:
-        places = number.denominator.bit_length()
-        number *= _power(places)
-    # Decimal prints integers of any length, where str refuses the longest.
-    digits = str(Decimal(number.numerator))
-    return digits.rstrip("0"), len(digits) - places
+    """`digits_of`, for a positive fraction that has a finite decimal form."""
+    places = number.denominator.bit_length() if number.denominator > 1 else 0
+    digits, order = digits_of(Decimal(number.numerator * _power(places) // number.denominator))
+    return digits, order - places
 
 
-class _Side(NamedTuple):
-    """The magnitudes that a shape allows with one sign."""
-
-    ends: list[tuple[int, int, int, int]]
-    """Each interval as the numerators and denominators of its ends."""
-    highs: list[Fraction]
-    orders: list[tuple[int, int]]
-    """The ranges of orders that hold any interval, highest first."""
-    takes_any_digits: bool
-    """Some interval spans a factor of ten and there are no steps, so an exponent can make any digits fit."""
+def digits_of(number: Decimal) -> tuple[str, int]:
+    """Its significant digits and its order: but for its sign, it is 0.digits times ten to that."""
+    return f"{number:e}".partition("e")[0].replace(".", "").strip("-0"), number.adjusted() + 1
 
 
-_decimal_of_end = lru_cache(maxsize=8192)(
-    lambda numerator, denominator: decimal_of(Fraction(numerator, denominator))
-)
+class _Side:
+    """The magnitudes that a shape allows with one sign. There may be thousands, so each gets little work."""
+
+    def __init__(self, intervals: list[Interval], floor: int, ceiling: int, is_free: bool) -> None:
+        self.intervals = intervals
+        self.highs = [high for _, high in intervals]
+        self.orders: list[tuple[int, int]] = []
+        """The ranges of orders that hold any interval, highest first."""
+        for low, high in dict.fromkeys(
+            [(low.adjusted() if low else -_FAR, high.adjusted()) for low, high in intervals]
+        ):
+            first, last = max(floor, low + 1), min(ceiling, high + 1)
+            if self.orders and first <= self.orders[0][1] + 1:
+                first = self.orders.pop(0)[0]
+            self.orders.insert(0, (first, last))
+        self.takes_any_digits = is_free and any(
+            not low or high.adjusted() > low.adjusted() + 1 for low, high in intervals
+        )
+        """Some interval spans a factor of ten and there are no steps, so an exponent makes any digits fit."""
+        self._ratios: dict[int, tuple[int, int, int, int]] = {}
+
+    def ratios(self, index: int) -> tuple[int, int, int, int]:
+        """An interval as the numerators and denominators of its ends."""
+        ratios = self._ratios.get(index)
+        if ratios is None:
+            low, high = self.intervals[index]
+            ratios = self._ratios[index] = (*_ratio(low), *_ratio(high))
+        return ratios
+
+    @cached_property
+    def by_digits(self) -> dict[str | None, list[Interval]]:
+        """The single numbers by their digits, and under None the wider intervals."""
+        found: dict[str | None, list[Interval]] = {}
+        for low, high in self.intervals:
+            found.setdefault(digits_of(low)[0] if low == high else None, []).append((low, high))
+        return found
+
+
+_ratio = lru_cache(maxsize=64)(Decimal.as_integer_ratio)  # The outermost ends are huge, and in most shapes.
 
 
 class NumberShape:
@@ -88,58 +117,58 @@ class NumberShape:
         non_steps: frozenset[Fraction],
     ) -> None:
         check_time()
-        charge(1000 + 500 * len(intervals) + 50 * len(non_steps))
+        charge(1500 + 500 * len(intervals) + 50 * len(non_steps))
         self.spelling = spelling
         self.is_float = spelling is not Spelling.INTEGER
         self.intervals = intervals
         self.step = step
         self.non_steps = non_steps
         self.keeps_precision = self.is_float and 1 in non_steps
-        self.has_zero = not non_steps and any(low.numerator <= 0 <= high.numerator for low, high in intervals)
+        self.has_zero = not non_steps and any(low <= _ZERO <= high for low, high in intervals)
+        self._is_one_number = len(intervals) == 1 and intervals[0][0] == intervals[0][1]
 
     @cached_property
     def ends(self) -> list[tuple[str, int]]:
-        """`decimal_of` each end but zero."""
-        pairs = {
-            (abs(end.numerator), end.denominator) for interval in self.intervals for end in interval if end
-        }
-        return [_decimal_of_end(*pair) for pair in pairs]
+        """`digits_of` each end but zero."""
+        ends = [low for low, _ in self.intervals] + [high for low, high in self.intervals if high is not low]
+        return list(map(digits_of, filter(None, ends)))
 
     @cached_property
     def digits_needed(self) -> int:
         """A run of digits that is long enough for the ends, and to reach each interval."""
         needed = [len(digits) for digits, _ in self.ends]
         if not self.is_float:
-            nearest = [min(abs(low), abs(high)) for low, high in self.intervals if low > 0 or high < 0]
-            needed += [decimal_of(number)[1] + 1 for number in (*nearest, self.step) if number]
+            nearest = [
+                low if low > _ZERO else high for low, high in self.intervals if not low <= _ZERO <= high
+            ]
+            needed += [number.adjusted() + 2 for number in nearest]
+            needed += [decimal_of(self.step)[1] + 1] if self.step else []
         return max([MAX_DIGITS, *needed])
 
     @cached_property
     def _sides(self) -> tuple[_Side, _Side]:
-        return self._side(self.intervals), self._side(
-            [(-high, -low) for low, high in reversed(self.intervals)]
-        )
-
-    def _side(self, intervals: tuple[Interval, ...] | list[Interval]) -> _Side:
         is_free = self.spelling is Spelling.FLOAT and self.step is None and not self.non_steps
-        side = _Side([], [], [], is_free and any(high > 0 and high >= 10 * low for low, high in intervals))
         floor, ceiling = (_SMALLEST_SAFE_ORDER, _SAFE_DIGITS) if self.keeps_precision else (-_FAR, _FAR)
         if self.step is not None:
             floor = max(floor, decimal_of(self.step)[1])
-        for low, high in intervals:
-            if high.numerator > 0:
-                side.ends.append((max(low.numerator, 0), low.denominator, high.numerator, high.denominator))
-                side.highs.append(high)
-                first = max(floor, _decimal_of_end(*side.ends[-1][:2])[1]) if low.numerator > 0 else floor
-                last = min(ceiling, _decimal_of_end(*side.ends[-1][2:])[1])
-                if side.orders and first <= side.orders[0][1] + 1:
-                    first = side.orders.pop(0)[0]
-                side.orders.insert(0, (first, last))
-        return side
+        positive = [(low if low > _ZERO else _ZERO, high) for low, high in self.intervals if high > _ZERO]
+        negative = [
+            (high.copy_negate() if high < _ZERO else _ZERO, low.copy_negate())
+            for low, high in reversed(self.intervals)
+            if low < _ZERO
+        ]
+        return _Side(positive, floor, ceiling, is_free), _Side(negative, floor, ceiling, is_free)
 
     def can_be_written(self) -> bool:
         if self.step is not None and any(self.step % step == 0 for step in self.non_steps):
             return False
+        if self.step is None and not self.non_steps and self.spelling is not Spelling.WHOLE_FLOAT:
+            return bool(self.intervals)
+        if (
+            len(self.intervals) > _FEW
+            and NumberShape(self.spelling, self.intervals[:_FEW], self.step, self.non_steps).can_be_written()
+        ):
+            return True
         return self.has_zero or (
             bool(self.intervals) and (self.can_start(False, 0) or self.can_start(True, 0))
         )
@@ -151,6 +180,9 @@ class NumberShape:
 
     def can_grow(self, start: Mantissa, in_fraction: bool, run: int) -> bool:
         """Whether a mantissa that may still take digits can lead to an allowed number."""
+        # Among many alternatives, such as tags, most are ruled out here.
+        if self._is_one_number and self.ends and not self.ends[0][0].startswith(str(start.value).rstrip("0")):
+            return False
         run = max(run, self.digits_needed)
         if start.whole_digits > run or start.fraction_digits > run:
             return False
@@ -186,9 +218,10 @@ class NumberShape:
         if self.step is not None:
             least = max(least, _first_whole_scale(value / self.step))
         most = min([most, *[_first_whole_scale(value / step) - 1 for step in self.non_steps]])
-        for ends in self._sides[mantissa.negative].ends:
-            low, low_order = _decimal_of_end(*ends[:2]) if ends[0] else ("", -_FAR)
-            high, high_order = _decimal_of_end(*ends[2:])
+        by_digits = self._sides[mantissa.negative].by_digits
+        for lowest, highest in by_digits.get(None, []) + by_digits.get(digits, []):
+            low, low_order = digits_of(lowest) if lowest else ("", -_FAR)
+            high, high_order = digits_of(highest)
             first, last = low_order - order + (digits < low), high_order - order - (digits > high)
             if max(least, first) <= min(most, last):
                 yield max(least, first), min(most, last)
@@ -233,9 +266,9 @@ class NumberShape:
     def _holds_any(self, side: _Side, least: int, most: int, scale: int) -> bool:
         """Whether some n from `least` to `most` is allowed as n times ten to the `scale`."""
         up, down = (_power(scale), 1) if scale >= 0 else (1, _power(-scale))
-        start = bisect_left(side.highs, Fraction(least * up, down)) if len(side.highs) > 8 else 0
-        for index in range(start, len(side.ends)):
-            low, low_divisor, high, high_divisor = side.ends[index]
+        start = bisect_left(side.highs, Decimal(f"{least}e{scale}")) if len(side.highs) > _FEW else 0
+        for index in range(start, len(side.highs)):
+            low, low_divisor, high, high_divisor = side.ratios(index)
             first = max(least, -(-low * down // (low_divisor * up)))
             if first > most:
                 break
@@ -265,7 +298,7 @@ class NumberShape:
         for places in range(finest if self.spelling is Spelling.FLOAT else 1):
             down = _power(places)
             for sign, side in zip((1, -1), self._sides, strict=True):
-                for low, low_divisor, high, high_divisor in side.ends:
+                for low, low_divisor, high, high_divisor in map(side.ratios, range(len(side.highs))):
                     first, last = max(1, -(-low * down // low_divisor)), high * down // high_divisor
                     for n in self._multiples(first, last, 1, down):
                         if self.is_float and len(str(n).rstrip("0")) > (_SAFE_DIGITS if first < last else 17):

@@ -10,6 +10,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Iterable, Iterator
+from decimal import Decimal
 from fractions import Fraction
 from functools import lru_cache
 from itertools import chain
@@ -20,13 +21,20 @@ from lmfe_heal.parsers.metering import check_alternatives
 
 Number = int | float
 
-_LARGEST_FLOAT = Fraction(repr(sys.float_info.max))
-_LARGEST_INTEGER = Fraction(10**1300)  # Above any number that a schema may hold.
+_LARGEST_FLOAT = Decimal(repr(sys.float_info.max))
+_LARGEST_INTEGER = Decimal("1e1300")  # Above any number that a schema may hold.
+_EXACT_INTEGERS = 2**53  # Below it, a float and an int agree.
+
+_Ends = tuple[Decimal, Decimal]
+"""An end for integer literals, and one for float literals."""
+
+_TOP = (_LARGEST_INTEGER, _LARGEST_FLOAT)
+_BOTTOM = (_LARGEST_INTEGER.copy_negate(), _LARGEST_FLOAT.copy_negate())
 
 
-def exact(number: Number) -> Fraction:
-    """The decimal that a schema's author wrote, where `Fraction` would give the float's binary value."""
-    return Fraction(repr(number)) if isinstance(number, float) else Fraction(number)
+def exact(number: Number) -> Decimal:
+    """The decimal that a schema's author wrote, and not the float's binary value."""
+    return Decimal(repr(number) if isinstance(number, float) else number)
 
 
 class Numbers:
@@ -98,10 +106,15 @@ def _common_multiple(first: Fraction | None, second: Fraction | None) -> Fractio
 def _common(first: tuple[Interval, ...], second: tuple[Interval, ...]) -> tuple[Interval, ...]:
     common, i, j = [], 0, 0
     while i < len(first) and j < len(second):
-        low, high = max(first[i][0], second[j][0]), min(first[i][1], second[j][1])
+        (low, high), (other_low, other_high) = first[i], second[j]
+        if other_low > low:
+            low = other_low
+        if high <= other_high:
+            i += 1
+        else:
+            high, j = other_high, j + 1
         if low <= high:
             common.append((low, high))
-        i, j = (i + 1, j) if first[i][1] <= second[j][1] else (i, j + 1)
     return tuple(common)
 
 
@@ -116,30 +129,25 @@ def _united(shapes: list[NumberShape]) -> NumberShape:
 
 
 @lru_cache(maxsize=4096, typed=True)
-def _highest(bound: Number, strict: bool) -> tuple[Fraction, Fraction]:
+def _highest(bound: Number, strict: bool) -> _Ends:
     """The highest integer literal and float literal below `bound`, or at it, however they are read."""
     decimal = exact(bound)
-    lower = min(decimal, Fraction(bound))
-    integer = Fraction(math.ceil(lower) - 1 if strict else math.floor(lower))
-    if decimal < -_LARGEST_FLOAT:
-        return integer, 2 * decimal
+    lower = min(decimal, Decimal.from_float(bound))
+    integer = Decimal(math.ceil(lower) - 1 if strict else math.floor(lower))
+    if decimal < _BOTTOM[1]:
+        return integer, _BOTTOM[0]
     real = min(decimal, _LARGEST_FLOAT)
     while float(real) > bound or (strict and (float(real) == bound or real >= decimal)):
         below = math.nextafter(float(real), -math.inf)
         if math.isinf(below):
-            return integer, 2 * decimal
+            return integer, _BOTTOM[0]
         real = exact(below)
     return integer, real
 
 
-def _lowest(bound: Number, strict: bool) -> tuple[Fraction, Fraction]:
+def _lowest(bound: Number, strict: bool) -> _Ends:
     integer, real = _highest(-bound, strict)
-    return -integer, -real
-
-
-_TOP = (_LARGEST_INTEGER, _LARGEST_FLOAT)
-_BOTTOM = (-_LARGEST_INTEGER, -_LARGEST_FLOAT)
-_Ends = tuple[Fraction, Fraction]
+    return integer.copy_negate(), real.copy_negate()
 
 
 def _spanning(
@@ -168,18 +176,24 @@ def above(bound: Number, strict: bool) -> Numbers:
 @lru_cache(maxsize=256, typed=True)
 def multiples_of(step: Number, positive: bool) -> Numbers:
     """The multiples of `step`, or the other numbers."""
-    whole_range = [(_BOTTOM, _TOP)]
+    whole_range, fraction = [(_BOTTOM, _TOP)], Fraction(exact(step))
     return Numbers(
-        _spanning(whole_range, exact(step))
-        if positive
-        else _spanning(whole_range, None, frozenset([exact(step)]))
+        _spanning(whole_range, fraction) if positive else _spanning(whole_range, None, frozenset([fraction]))
     )
 
 
 def just(numbers: Iterable[Number]) -> Numbers:
-    points = [(number, (_lowest(number, False), _highest(number, False))) for number in sorted(numbers)]
-    whole = _spanning([ends for number, ends in points if number % 1 == 0], floats=Spelling.WHOLE_FLOAT)
-    return Numbers(whole + _spanning([ends for number, ends in points if number % 1]))
+    ordered = sorted(numbers)
+    whole = _spanning([_point(number) for number in ordered if number % 1 == 0], floats=Spelling.WHOLE_FLOAT)
+    others = tuple([(decimal, decimal) for decimal in [exact(number) for number in ordered if number % 1]])
+    return Numbers([*whole, NumberShape(Spelling.FLOAT, others, None, frozenset())])
+
+
+def _point(number: Number) -> tuple[_Ends, _Ends]:
+    if abs(number) >= _EXACT_INTEGERS:
+        return _lowest(number, False), _highest(number, False)
+    ends = (decimal := Decimal(int(number)), decimal)
+    return ends, ends
 
 
 def all_but(numbers: Iterable[Number]) -> Numbers:

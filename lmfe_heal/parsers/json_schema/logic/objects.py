@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
 from itertools import chain, count, islice
 from typing import NamedTuple
 
 from lmfe_heal.caching import charge, shared_cache
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, among
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Plan, Shape, both, either, solve
 from lmfe_heal.parsers.json_schema.logic.strings import tighter
@@ -66,6 +66,9 @@ class ObjectShape(Shape):
     invited: tuple[KeyPattern, ...] = ()
     """The undeclared keys that the schema speaks of, and so means to allow."""
 
+    _admits_required = False
+    """Whether that has been proved. With thousands of keys it is too dear to do again after each."""
+
     def __post_init__(self) -> None:
         charge(500 + 60 * (len(self.named) + len(self.required) + len(self.excluded)))
         self.compares_values = bool(self.excluded)
@@ -107,6 +110,11 @@ class ObjectShape(Shape):
             return self.named
         excluded = (key for value in self.excluded for key, _ in value)
         return dict.fromkeys(chain(self.named, sorted(chain(self.required, excluded, *exempt))))
+
+    @cached_property
+    def admitted_names(self) -> frozenset[str]:
+        """Not for use inside a proof, where a key may only seem impossible."""
+        return frozenset(filter(self.admits, self.names))
 
     @cached_property
     def patterns(self) -> tuple[KeyPattern, ...]:
@@ -174,8 +182,10 @@ class ObjectShape(Shape):
         check_time()
         missing = self.required - written.keys
         room = None if self.most is None else self.most - written.size - len(missing)
-        if (room is not None and room < 0) or not all(map(self.admits, missing)):
+        if (room is not None and room < 0) or not (self._admits_required or all(map(self.admits, missing))):
             return None
+        if len(missing) == len(self.required):
+            self._admits_required = True
         if self.somes:
             return self._plan_some(written, steps or count())
         wanted = max(0, self.least - written.size - len(missing))
@@ -183,6 +193,7 @@ class ObjectShape(Shape):
             return None
 
         def members() -> list[tuple[str, Value]]:
+            check_search(wanted)
             keys = chain(sorted(missing), islice(self._spare_keys(written), wanted))
             return [(key, self.value(key).examples(1)[0]) for key in keys]
 

@@ -53,6 +53,17 @@ def strings_in(value: Value) -> Iterator[str]:
             yield from strings_in(part)
 
 
+def count_parts(value: Value, enough: int) -> int:
+    """Stops once past `enough`. Parts may be shared, so a value that takes little room may be vast."""
+    parts = [value]
+    for part in parts:
+        if len(parts) > enough:
+            break
+        if isinstance(part, tuple | frozenset):
+            parts += part
+    return len(parts)
+
+
 class Written:
     """What an unfinished array or object holds so far. `members` is kept only where values are compared."""
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from typing import Any
 
 from lmfe_heal.caching import shared_cache
@@ -17,7 +18,7 @@ from lmfe_heal.parsers.json_schema.logic.schemas import (
     has_key,
 )
 from lmfe_heal.parsers.json_schema.logic.unevaluated import Unevaluated
-from lmfe_heal.parsers.json_schema.logic.values import ALL_KINDS, ARRAY, NUMBER, OBJECT
+from lmfe_heal.parsers.json_schema.logic.values import ALL_KINDS, ARRAY, NUMBER, OBJECT, Value
 from lmfe_heal.parsers.json_schema.reading.drafts import Draft
 from lmfe_heal.parsers.json_schema.reading.literals import INTEGER
 
@@ -91,6 +92,25 @@ def _dependency(key: str, needed: Constraint | frozenset[str]) -> Constraint:
     return conditional(has_key(key), then, ALWAYS)
 
 
+def _as_enum(branches: tuple[Constraint, ...], *, once: bool) -> list[Constraint]:
+    """A long enum is often written as a branch for each value, so that each can have a title."""
+    uses: Counter[Value] = Counter()
+    typings = set()
+    for branch in branches:
+        if not isinstance(branch, Schema) or branch.keywords.keys() - {"integer"} not in (
+            {"const"},
+            {"enum"},
+        ):
+            return []
+        uses.update(dict.fromkeys(branch.keywords.get("const") or branch.keywords["enum"]).keys())
+        typings.add((branch.types, branch.keywords.get("integer")))
+    if len(typings) != 1:
+        return []
+    types, integer = typings.pop()
+    values = [value for value, count in uses.items() if count == 1 or not once]
+    return [Schema({"integer": integer} if integer else {}, types), Among(values)]
+
+
 def _conditions(keywords: Keywords, draft: Draft) -> list[Constraint]:
     found: list[Constraint] = []
     for name, value in keywords.items():
@@ -98,6 +118,8 @@ def _conditions(keywords: Keywords, draft: Draft) -> list[Constraint]:
             found.append(Among(value))
         elif name == "allOf":
             found += value
+        elif name in ("anyOf", "oneOf") and (listed := _as_enum(value, once=name == "oneOf")):
+            found += listed
         elif name == "anyOf":
             found.append(any_of(value))
         elif name == "oneOf":

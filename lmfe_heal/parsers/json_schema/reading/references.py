@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
-from functools import cached_property
 from typing import Any
 
 from referencing import Registry, Resource
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DynamicAnchor, lookup_recursive_ref
 
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.reading import drafts
 from lmfe_heal.parsers.json_schema.reading.drafts import Draft

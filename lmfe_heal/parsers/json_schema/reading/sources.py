@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from os import PathLike
 from typing import Any
 
@@ -15,10 +16,19 @@ from lmfe_heal.parsers.json_schema.reading.python_types import schema_of_type
 from lmfe_heal.parsers.json_schema.reading.snapshot import check_size
 
 
+@dataclass(frozen=True)
+class TypeDocument:
+    """The schema that a Python type gave, without the type. It is read by pydantic's rules all the same."""
+
+    document: Any
+
+
 def document_of(schema: Any) -> tuple[Any, TypeAdapter[Any] | None]:
     """The schema as JSON data and, if it came from a type, the adapter that makes values of that type."""
     if isinstance(schema, dict | bool):
         return schema, None
+    if isinstance(schema, TypeDocument):
+        return schema.document, TypeAdapter(Any)
     if schema is None:
         return True, None
     if isinstance(schema, Mapping):

@@ -6,6 +6,7 @@ from typing import Any, TypeGuard
 
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.branches import spread
+from lmfe_heal.parsers.json_schema.logic.constraints import NEVER
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, closes, shapes_in
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, Value, Written, strings_in
 from lmfe_heal.parsers.json_schema.states.gaps import gap
@@ -27,7 +28,7 @@ def open_array(slot: Slot) -> State:
         if len(slot.wanted) == len(alternatives) == 1 and slot.watch is None:
             if _is_plain(alternatives[0]):
                 return _PlainArray(alternatives[0], 1, 0, slot).start
-            if state := string_set(alternatives[0], slot):
+            if slot.style.current().max_array_length is None and (state := string_set(alternatives[0], slot)):
                 return state
         threads += [Thread(1 << index, formula) for formula in alternatives]
     threads = merged(threads)
@@ -39,6 +40,10 @@ def open_array(slot: Slot) -> State:
 
 def _is_plain(formula: Formula) -> TypeGuard[ArrayShape]:
     return isinstance(formula, ArrayShape) and not formula.counters and not formula.compares_values
+
+
+def _has_most(formula: Formula) -> bool:
+    return any(isinstance(shape, ArrayShape) and shape.most is not None for shape in shapes_in(formula))
 
 
 def _treats_items_alike(formula: Formula) -> bool:
@@ -69,8 +74,9 @@ class _PlainArray(Slot):
         self.outer = outer
         self.style = style = outer.style.current()
         self.watch = None
-        self.wanted = (shape.item(size),)
         closer = "]" if size >= shape.least else ""
+        is_full = style.max_array_length and closer and shape.most is None and style.ends_array_at(size)
+        self.wanted = (NEVER if is_full else shape.item(size),)
         self.start = Lexing(gap("," if size else "", self.kinds(), closer, style.max_whitespace), self)
 
     def after(self, label: Any) -> State:
@@ -79,7 +85,7 @@ class _PlainArray(Slot):
     def finish(self, outcome: int, value: Value) -> State:
         shape = self._shape
         stays = shape.most is None and self._size >= max(1, shape.least, len(shape.prefix))
-        if stays and not self.style.is_lenient:
+        if stays and not self.style.is_lenient and self.style.max_array_length is None:
             return self.start
         return _PlainArray(shape, self._outcome, self._size + 1, self.outer).start
 
@@ -95,7 +101,10 @@ class _AnyArray(Slot):
     def __init__(self, threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> None:
         self._threads = threads
         self._written = written
-        self._cases = Cases(threads, written.size, written, watch is not None)
+        going_on = threads
+        if outer.style.current().ends_array_at(written.size):
+            going_on = [t for t in threads if _has_most(t.formula) or not closes(t.formula, written)]
+        self._cases = Cases(going_on, written.size, written, watch is not None)
         self._outcome = 0
         for thread in threads:
             self._outcome |= thread.outcome if closes(thread.formula, written) else 0

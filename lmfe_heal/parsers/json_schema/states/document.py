@@ -9,7 +9,7 @@ from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.states import slots
 from lmfe_heal.parsers.json_schema.states.arrays import open_array
 from lmfe_heal.parsers.json_schema.states.lexing import END, JsonState
-from lmfe_heal.parsers.json_schema.states.objects import open_object
+from lmfe_heal.parsers.json_schema.states.objects import after_whole_key, open_object
 from lmfe_heal.parsers.json_schema.states.slots import RootSlot
 from lmfe_heal.parsers.json_schema.states.strings import open_string
 from lmfe_heal.parsers.json_schema.states.style import Style
@@ -37,7 +37,10 @@ def resume(
         check_time()
         piece, before = match[0], state
         is_space = not piece.strip(b" \t\n\r")
-        following = state if is_space and state is END else state.feed(b" " if is_space else piece)
+        if is_space:
+            following = state if state is END else state.feed(b" ")
+        else:
+            following = after_whole_key(state, piece) or state.feed(piece)
         state = following or reject_prefill(state, prefill, match.start())
         if not (
             isinstance(state, JsonState) and isinstance(before, JsonState) and state.follow is before.follow

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from functools import cached_property
-from itertools import chain
+import re
+from itertools import chain, filterfalse, islice
 from typing import Any, cast
 
+from lmfe_heal.caching import charge
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes, rewritten
@@ -21,8 +23,11 @@ from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
 from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, split_words
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.regex.language import ANY
 
+_PLAIN_KEY = re.compile(rb'"[ !#-\[\]-~]*"').fullmatch
 _BLANK = ObjectShape()
 _BLANK_OFFER = Offer(_BLANK)
 
@@ -37,6 +42,13 @@ def open_object(slot: Slot) -> State:
         _object(threads, NOTHING_WRITTEN, slot)
         or _AnyObject(threads, NOTHING_WRITTEN, watch_for(threads, slot.watch), slot).start()
     )
+
+
+def after_whole_key(state: State, piece: bytes) -> State | None:
+    """A short cut for a prefill, which spares sorting all the keys that might have come instead."""
+    if not (isinstance(state, Lexing) and isinstance(state.follow, _AnyObject) and _PLAIN_KEY(piece)):
+        return None
+    return state.follow.after_text(piece[1:-1].decode()) if state.lexeme.step(piece[0]) else None
 
 
 def _threads(constraint: Constraint) -> list[Thread]:
@@ -95,9 +107,10 @@ class _AnyObject(Follow):
         """For each alternative that still has a key to fill, the index of its first among the declared."""
         first: dict[Offer, int] = {}
         for shaped in self._shaped:
-            for index, key in enumerate(shaped.offer.declared[: first.get(shaped.offer)]):
+            declared = shaped.offer.declared[: first.get(shaped.offer)]
+            for key in filterfalse(self.written.keys.__contains__, declared):
                 if shaped.must_fill(key, self.outer):
-                    first[shaped.offer] = index
+                    first[shaped.offer] = declared.index(key)
                     break
         return first
 
@@ -107,6 +120,16 @@ class _AnyObject(Follow):
 
     def _is_allowed(self, key: str) -> bool:
         return any(self._allows(shaped, key) for shaped in self._shaped)
+
+    @cached_property
+    def _allowed_names(self) -> set[str]:
+        allowed: set[str] = set()
+        for shaped in self._shaped:
+            check_time()
+            last = self._first_to_fill.get(shaped.offer) if self.style.declared_order else None
+            names = self._names.keys() - allowed if last is None else shaped.offer.declared[: last + 1]
+            allowed |= shaped.allowed_among(names)
+        return allowed
 
     @cached_property
     def _shapes(self) -> list[ObjectShape]:
@@ -121,6 +144,7 @@ class _AnyObject(Follow):
             names.update(dict.fromkeys(shaped.offer.declared))
         for shape in self._shapes:
             names.update(shape.names)
+        charge(80 * len(names))
         return names
 
     @cached_property
@@ -135,16 +159,22 @@ class _AnyObject(Follow):
                     () if watched is None else (key for key in chain([key], keys) if key not in watched)
                 )
                 allowed.append((region, next(iter(unwatched), None)))
-        listed = filter(self._is_allowed, outside([region for region, _ in allowed], self._names))
+        open_regions = [region for region, _ in allowed]
+        listed = () if ANY in open_regions else outside(open_regions, self._allowed_names)
         return Keys(*split_words(listed, self.style.is_lenient), open_keys(allowed, self._blocked))
 
     def _blocked(self) -> frozenset[str]:
-        return self.written.keys.union([key for key in self._names if not self._is_allowed(key)])
+        return self.written.keys | (self._names.keys() - self._allowed_names)
 
     def start(self) -> State:
-        kinds = STRING if self._next_keys.any() else 0
+        # A prefill's keys are read whole, so the list of all that might come is seldom needed.
+        kinds = STRING if (self.style.is_lenient and self._surely_goes_on()) or self._next_keys.any() else 0
         lead, closer = "," if self.written.size else "", "}" if self._outcome else ""
         return Lexing(gap(lead, kinds, closer, self.style.max_whitespace), self)
+
+    def _surely_goes_on(self) -> bool:
+        unused = filterfalse(self.written.keys.__contains__, self._shapes[0].names)
+        return any(map(self._is_allowed, islice(unused, 1)))
 
     def restyled(self) -> State:
         return _AnyObject(self.threads, self.written, self.watch, self.outer).start()

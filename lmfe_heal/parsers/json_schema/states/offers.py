@@ -5,11 +5,11 @@ The options never change what is satisfiable: where one would lead to a dead end
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from functools import cached_property
-from itertools import takewhile
-from typing import Any
+from collections.abc import Iterable, Iterator
+from itertools import filterfalse, takewhile
+from typing import Any, cast
 
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.constraints import NEVER, Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Shape, both, parts_of, shapes_in, solve
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, Rule, having, lacking
@@ -31,6 +31,7 @@ class Offer:
     def __init__(self, formula: Formula) -> None:
         self._shapes = object_shapes(formula)
         self._opened: dict[tuple[Formula, bool, bool], Shaped] = {}
+        self._last_narrowed: tuple[Formula, Formula] = (False, False)
         self.menus: dict[tuple[Formula, bool], Any] = {}
 
     def shaped(self, formula: Formula, written: Written, style: Style) -> Shaped:
@@ -45,6 +46,11 @@ class Offer:
         return tuple(dict.fromkeys([key for shape in self._shapes for key in shape.declared or ()]))
 
     @cached_property
+    def required(self) -> tuple[str, ...]:
+        """The declared keys that it requires."""
+        return tuple([key for key in self.declared if any(key in shape.required for shape in self._shapes)])
+
+    @cached_property
     def no_invention(self) -> ObjectShape | None:
         """Forbids the keys that the schema never speaks of. None if it means any key to be allowed."""
         invited = tuple([pattern for shape in self._shapes for pattern in shape.invited])
@@ -52,6 +58,13 @@ class Offer:
             return None
         spoken_of = frozenset(self.declared).union(*[shape.required for shape in self._shapes])
         return ObjectShape(rules=(Rule(NEVER, spoken_of, missing=invited),))
+
+    def without_invention(self, formula: Formula) -> Formula:
+        """Most keys leave the formula as it was, so the last answer is kept."""
+        last = self._last_narrowed
+        if last[0] is not formula:
+            last = self._last_narrowed = formula, both((formula, self.no_invention or True))
+        return last[1]
 
 
 class Shaped:
@@ -62,15 +75,16 @@ class Shaped:
         self.offer = offer
         self._written = written
         self._in_order = style.declared_order
+        self._required_first = style.required_first
         self._allows: dict[str, bool] = {}
         self.offered = formula
         solution = None
         if not style.undeclared_keys and offer.no_invention is not None:
-            without_invention = both((formula, offer.no_invention))
+            without_invention = offer.without_invention(formula)
             solution = solve(without_invention, written)
             self.offered = formula if solution is None else without_invention
         self._solution = solution
-        self._base = parts_of(self.offered)[0]
+        self._base = cast(ObjectShape, parts_of(self.offered)[0])
 
     @cached_property
     def _roomy_solution(self) -> ObjectShape | None:
@@ -89,30 +103,53 @@ class Shaped:
                 self._allows[key] = allows
         return allows
 
+    def allowed_among(self, names: Iterable[str]) -> set[str]:
+        """`allows`, for many keys at once."""
+        unused = set(names) - self._written.keys
+        if self._in_order:
+            return set(filter(self.allows, unused & self._reachable if self._is_held_up else unused))
+        certain = unused & self._roomy_solution.admitted_names if self._roomy_solution else set()
+        return certain.union(filter(self.allows, unused - certain))
+
+    @cached_property
+    def _reachable(self) -> set[str]:
+        """The keys still to come in the order, as far as the first that can't be skipped."""
+        keys = set()
+        for key in self._unwritten_in_order():
+            keys.add(key)
+            if key in self._base.required:
+                break
+        return keys
+
+    @cached_property
+    def _is_held_up(self) -> bool:
+        return not self._base.required.isdisjoint(self._reachable)
+
     def _can_take(self, key: str) -> bool:
-        assert isinstance(self._base, ObjectShape)
         if not self._base.admits(key):
             return False
         if self._in_order:
-            if not self._base.required.isdisjoint(self._skipped_by(key)):
+            if self._is_held_up and key not in self._reachable:
                 return False
+            if self.offered is self._base and self._base.is_roomy() and not self._base.least:
+                return True
         elif self._roomy_solution is not None and self._roomy_solution.admits(key):
             return True
         return solve(both((self.taking(key, self.offered), having(key))), self._written) is not None
 
     def taking(self, key: str, formula: Formula) -> Formula:
         """`formula`, once the model has chosen this key: in declared order it can't go back."""
-        skipped = list(self._skipped_by(key)) if self._in_order else []
+        skipped = list(takewhile(key.__ne__, self._unwritten_in_order())) if self._in_order else []
         return both((formula, lacking(skipped))) if skipped else formula
 
-    def _skipped_by(self, key: str) -> Iterator[str]:
-        return (name for name in takewhile(key.__ne__, self.offer.declared) if name not in self._written.keys)
+    def _unwritten_in_order(self) -> Iterator[str]:
+        order = self.offer.required if self._required_first else self.offer.declared
+        return filterfalse(self._written.keys.__contains__, order)
 
     def must_fill(self, key: str, slot: Slot) -> bool:
         """Whether `require_all_keys` asks for this key. It gives way where that would nest without end."""
         if not self.allows(key):
             return False
-        assert isinstance(self._base, ObjectShape)
         value = self._base.value(key)
         return _can_be_flat(value) or not _is_open(value, slot)
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from bisect import bisect_left
-from functools import cached_property
 from typing import Any, NamedTuple
 
 from lmfe_heal.caching import charge
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, STRING, Value

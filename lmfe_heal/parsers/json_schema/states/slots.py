@@ -7,9 +7,9 @@ alternatives share one stack, however deep they nest.
 from __future__ import annotations
 
 from collections.abc import Callable
-from functools import cached_property
 from typing import Any
 
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.values import ATOMS, NUMBER, STRING, Value
 from lmfe_heal.parsers.json_schema.states import gaps

@@ -11,7 +11,7 @@ from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, shapes_in
 from lmfe_heal.parsers.json_schema.logic.values import Position, Written, strings_in
 from lmfe_heal.parsers.json_schema.states.slots import Watch
-from lmfe_heal.parsers.metering import check_alternatives
+from lmfe_heal.parsers.metering import check_alternatives, check_time
 
 
 class Thread(NamedTuple):
@@ -48,6 +48,7 @@ class Cases:
     ) -> None:
         self._onward: dict[Constraint, list[Thread]] = {}
         for outcome, formula, offer in threads:
+            check_time()
             for constraint, rest in branches(formula, position, written, keeps_values):
                 self._onward.setdefault(constraint, []).append(Thread(outcome, rest, offer))
         self.wanted = tuple(self._onward)
