@@ -1,5 +1,22 @@
 """Make a language model write valid JSON or match a regex, even when the prompt stops mid-word."""
 
+from lmfe_heal import consts as consts
+from lmfe_heal import tokenlist as tokenlist
+from lmfe_heal.analyzer import FormatEnforcerAnalyzer
+from lmfe_heal.characterlevelparser import (
+    CharacterLevelParser,
+    CharacterLevelParserConfig,
+    SequenceParser,
+    StringParser,
+    UnionParser,
+)
+from lmfe_heal.drop_in.parsers import (
+    FreeTextParser,
+    RepeatParser,
+    SpecialToken,
+    ThinkingParser,
+    ToolCallParser,
+)
 from lmfe_heal.errors import (
     BudgetError,
     CutOffError,
@@ -14,35 +31,31 @@ from lmfe_heal.errors import (
     UsageError,
     VocabularyError,
 )
+from lmfe_heal.exceptions import LMFormatEnforcerException
 from lmfe_heal.generation import Result, TraceStep, Update
 from lmfe_heal.healing import Healed, heal
+from lmfe_heal.jsonschemaparser import JsonSchemaParser
 from lmfe_heal.masking import Matcher
 from lmfe_heal.masking.logits import apply_bitmask, fill_bitmasks
-from lmfe_heal.parsers.combinators.parsers import (
-    FreeTextParser,
-    RepeatParser,
-    SequenceParser,
-    SpecialToken,
-    StringParser,
-    UnionParser,
-)
-from lmfe_heal.parsers.combinators.thinking import ThinkingParser
-from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.limits import Limits
-from lmfe_heal.parsers.regex.parser import RegexParser
 from lmfe_heal.parsers.tools.calls import ToolCall, ToolReply
-from lmfe_heal.parsers.tools.parser import ToolCallParser
+from lmfe_heal.regexparser import RegexParser
+from lmfe_heal.tokenenforcer import TokenEnforcer, TokenEnforcerTokenizerData
 from lmfe_heal.vocabulary import Vocabulary
 
 __all__ = [
     "BudgetError",
+    "CharacterLevelParser",
+    "CharacterLevelParserConfig",
     "CutOffError",
     "DeadEndError",
     "Error",
+    "FormatEnforcerAnalyzer",
     "FreeTextParser",
     "GenerationError",
     "Healed",
     "JsonSchemaParser",
+    "LMFormatEnforcerException",
     "LimitError",
     "Limits",
     "Matcher",
@@ -56,6 +69,8 @@ __all__ = [
     "SpecialToken",
     "StringParser",
     "ThinkingParser",
+    "TokenEnforcer",
+    "TokenEnforcerTokenizerData",
     "TokenError",
     "ToolCall",
     "ToolCallParser",

@@ -12,7 +12,7 @@ from lmfe_heal.parsers.combinators.combined import Combined, checked_count, chec
 from lmfe_heal.parsers.combinators.free_text import Text, UntilMarker, until_string
 from lmfe_heal.parsers.combinators.leaves import Literal, Marker
 from lmfe_heal.parsers.combinators.nodes import Either, Group, Node, Repeat, separated
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.protocol import Enforceable, Parser, as_parser
 from lmfe_heal.parsers.regex.language import ANY
 
 
@@ -33,19 +33,21 @@ class SpecialToken(Combined):
 class SequenceParser(Combined):
     """Each parser's output in turn. Its value is the list of their values."""
 
-    def __init__(self, parsers: Iterable[Parser]) -> None:
-        parsers = _listed(parsers)
-        super().__init__(Group(map(node_of, parsers)), {"parsers": parsers}, parsers)
+    def __init__(self, parsers: Iterable[Enforceable]) -> None:
+        given = _listed(parsers)
+        parts = [*map(_part, given)]
+        super().__init__(Group(map(node_of, parts)), {"parsers": given}, parts)
 
 
 class UnionParser(Combined):
     """The output of any one of the parsers. Its value is that of the first that allows it."""
 
-    def __init__(self, parsers: Iterable[Parser]) -> None:
-        parsers = _listed(parsers)
-        if not parsers:
+    def __init__(self, parsers: Iterable[Enforceable]) -> None:
+        given = _listed(parsers)
+        if not given:
             raise UsageError("a union of no parsers allows no output")
-        super().__init__(Either(map(node_of, parsers)), {"parsers": parsers}, parsers)
+        parts = [*map(_part, given)]
+        super().__init__(Either(map(node_of, parts)), {"parsers": given}, parts)
 
 
 class RepeatParser(Combined):
@@ -56,25 +58,26 @@ class RepeatParser(Combined):
 
     def __init__(
         self,
-        parser: Parser,
+        parser: Enforceable,
         *,
         min_count: int = 0,
         max_count: int | None = None,
-        separator: str | Parser | None = None,
+        separator: str | Enforceable | None = None,
     ) -> None:
-        part, least = node_of(parser), checked_count(min_count, "min_count")
+        repeated = _part(parser)
+        part, least = node_of(repeated), checked_count(min_count, "min_count")
         most = inf if max_count is None else checked_count(max_count, "max_count")
         if least > most:
             raise UsageError(f"min_count={least} is more than max_count={most}")
         if separator is None:
             node: Node = Repeat(part, least, most)
         else:
-            between = node_of(StringParser(separator) if isinstance(separator, str) else separator)
+            between = node_of(StringParser(separator) if isinstance(separator, str) else _part(separator))
             node = separated(part, between, least, most)
         if part.may_be_empty and least:
             node = Group([node], lambda values: _padded(values[0], least, part))
         arguments = {"parser": parser, "min_count": min_count, "max_count": max_count, "separator": separator}
-        super().__init__(node, arguments, [parser])
+        super().__init__(node, arguments, [repeated])
 
 
 class FreeTextParser(Combined):
@@ -95,7 +98,13 @@ class FreeTextParser(Combined):
         super().__init__(node, {"until": until, "max_tokens": max_tokens})
 
 
-def _listed(parsers: Iterable[Parser]) -> list[Parser]:
+def _part(given: Enforceable) -> Parser:
+    if isinstance(given, str):
+        raise UsageError(f"expected a parser, such as StringParser(text), not {given!r:.80}")
+    return as_parser(given)
+
+
+def _listed(parsers: Iterable[Enforceable]) -> list[Enforceable]:
     if isinstance(parsers, str) or not isinstance(parsers, Iterable):
         raise UsageError(f"expected a list of parsers, not {parsers!r:.80}")
     return list(parsers)

@@ -1,0 +1,72 @@
+"""`CharacterLevelParserConfig`, and the environment variables that fill what it leaves unset."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from os import environ
+from typing import Any
+
+from lmfe_heal.drop_in import consts
+from lmfe_heal.errors import UsageError
+
+_DEFAULT_CHARACTERS = frozenset(consts.COMPLETE_ALPHABET)
+_TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
+
+
+def _alphabet() -> str:
+    return environ.get(consts.CONFIG_ENV_VAR_DEFAULT_ALPHABET) or consts.COMPLETE_ALPHABET
+
+
+def whitespace_from_environment(default: int = consts.DEFAULT_MAX_CONSECUTIVE_WHITESPACES) -> int:
+    return _number(consts.CONFIG_ENV_VAR_MAX_CONSECUTIVE_WHITESPACES, default)
+
+
+def array_length_from_environment(default: int = consts.DEFAULT_MAX_JSON_ARRAY_LENGTH) -> int:
+    return _number(consts.CONFIG_ENV_VAR_MAX_JSON_ARRAY_LENGTH, default)
+
+
+def field_order_from_environment() -> bool:
+    name = consts.CONFIG_ENV_VAR_STRICT_JSON_FIELD_ORDER
+    if not (text := environ.get(name)):
+        return consts.DEFAULT_FORCE_JSON_FIELD_ORDER
+    if (word := text.strip().lower()) not in _TRUE + _FALSE:
+        raise UsageError(f"{name} must be true or false, not {text!r:.60}")
+    return word in _TRUE
+
+
+def _number(name: str, default: int) -> int:
+    text = environ.get(name)
+    try:
+        return int(text) if text else default
+    except ValueError:
+        raise UsageError(f"{name} must be a whole number, not {text!r:.60}") from None
+
+
+@dataclass
+class CharacterLevelParserConfig:
+    """A field that is left out comes from its `LMFE_*` variable, or else is lm-format-enforcer's default."""
+
+    alphabet: str = field(default_factory=_alphabet)
+    """What `get_allowed_characters` lists where any character may come. It narrows no mask of our parsers."""
+
+    max_consecutive_whitespaces: int = field(default_factory=whitespace_from_environment)
+    """The longest run of whitespace between the parts of a JSON document."""
+
+    force_json_field_order: bool = field(default_factory=field_order_from_environment)
+    """Whether an object's required keys come first, in the order of `required`."""
+
+    max_json_array_length: int = field(default_factory=array_length_from_environment)
+    """The most items of an array that has no `maxItems`. Zero is no limit."""
+
+
+def checked_config(config: Any) -> CharacterLevelParserConfig:
+    if not isinstance(config, CharacterLevelParserConfig):
+        raise UsageError(
+            f"config must be a CharacterLevelParserConfig, not {config!r:.60}; other options go by keyword"
+        )
+    return config
+
+
+def is_restriction(alphabet: str) -> bool:
+    """Whether it leaves out characters of the default alphabet, where others only add to them."""
+    return not _DEFAULT_CHARACTERS.issubset(alphabet)

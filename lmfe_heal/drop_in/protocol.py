@@ -1,0 +1,73 @@
+"""`CharacterLevelParser`: the parser that users write themselves."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable
+
+from lmfe_heal.drop_in.config import CharacterLevelParserConfig
+from lmfe_heal.drop_in.consts import WHITESPACE_CHARACTERS
+from lmfe_heal.parsers.protocol import Parser
+
+
+class CharacterLevelParser(ABC):
+    """One place in a text that is read character by character. A subclass works wherever a parser does."""
+
+    # It is no `Parser`, as a subclass is free to name its own members `_start` or `_value`, and to have no
+    # hash. Its `__init__` need not call this one, and it may be frozen.
+
+    def __init__(self, config: CharacterLevelParserConfig | None = None) -> None:
+        vars(self)["_config"] = config or CharacterLevelParserConfig()
+
+    @abstractmethod
+    def add_character(self, new_character: str) -> CharacterLevelParser:
+        """The parser after an allowed character. This one must stay as it is."""
+
+    @abstractmethod
+    def get_allowed_characters(self) -> str:
+        """The characters that may come next."""
+
+    @abstractmethod
+    def can_end(self) -> bool:
+        """Whether the text so far is a whole output."""
+
+    def cache_key(self) -> Hashable | None:
+        """Equal for places that allow the same tokens, which then share a mask."""
+        return None
+
+    def shortcut_key(self) -> Hashable | None:
+        """Never consulted: every mask is exact."""
+        return None
+
+    @property
+    def config(self) -> CharacterLevelParserConfig:
+        members = vars(self)
+        config: CharacterLevelParserConfig | None = members.get("_config")
+        if config is None:
+            config = members["_config"] = CharacterLevelParserConfig()
+        return config
+
+    @config.setter
+    def config(self, new_config: CharacterLevelParserConfig) -> None:
+        vars(self)["_config"] = new_config
+
+    def _enforced(self) -> Parser:
+        from lmfe_heal.drop_in.adapter import Adapter  # It reads this class.
+
+        return Adapter(self)
+
+
+class ForceStopParser(CharacterLevelParser):
+    """Allows the end of the output and nothing else, or whitespace too."""
+
+    def __init__(self, allow_whitespace: bool = False) -> None:
+        self.allow_whitespace = allow_whitespace
+
+    def add_character(self, new_character: str) -> CharacterLevelParser:
+        return self
+
+    def get_allowed_characters(self) -> str:
+        return WHITESPACE_CHARACTERS if self.allow_whitespace else ""
+
+    def can_end(self) -> bool:
+        return True
