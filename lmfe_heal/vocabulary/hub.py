@@ -10,6 +10,7 @@ from pathlib import Path
 from lmfe_heal.errors import VocabularyError
 from lmfe_heal.vocabulary import settings
 from lmfe_heal.vocabulary.cache_folder import CacheFolder
+from lmfe_heal.vocabulary.readers import merges
 from lmfe_heal.vocabulary.sources import TOKENIZER_NAMES
 
 TRUSTED_SECONDS = 3600
@@ -46,7 +47,7 @@ def _recent(note: Path, hub_id: str) -> Path | None:
 def _download(hub_id: str) -> Path:
     from huggingface_hub import snapshot_download
 
-    for names in (TOKENIZER_NAMES[:1], TOKENIZER_NAMES[1:]):
+    for names in (TOKENIZER_NAMES[:1], TOKENIZER_NAMES[1:], (merges.TABLE_NAME, merges.MERGES_NAME)):
         try:
             folder = Path(snapshot_download(hub_id, allow_patterns=[*names, *settings.FILE_NAMES]))
         except Exception as error:  # Which errors it raises depends on its HTTP library.

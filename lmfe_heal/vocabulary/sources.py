@@ -10,7 +10,7 @@ from pathlib import Path
 
 from lmfe_heal.errors import LimitError, VocabularyError
 from lmfe_heal.vocabulary.contents import Contents
-from lmfe_heal.vocabulary.readers import gguf, sentencepiece, tekken, tiktoken, tokenizers
+from lmfe_heal.vocabulary.readers import gguf, merges, sentencepiece, tekken, tiktoken, tokenizers
 from lmfe_heal.vocabulary.settings import FILE_NAMES, Settings
 
 TOKENIZER_NAMES = (
@@ -56,17 +56,22 @@ class Source:
     @classmethod
     def at(cls, path: Path) -> Source:
         # The JSON files beside a file with a name of its own need not be about it.
-        has_settings = path.is_dir() or path.name in TOKENIZER_NAMES
+        has_settings = path.is_dir() or path.name in (*TOKENIZER_NAMES, merges.TABLE_NAME)
         path = (_file_in(path) if path.is_dir() else path).absolute()
         found = _format(path)
         if found == "gguf":
             return cls(path, found, start_of(path, _GGUF_START_BYTES), {})
         beside = [path.parent / name for name in FILE_NAMES if has_settings]
+        if _has_merges(path):
+            found = "merges"
+            beside.append(path.with_name(merges.MERGES_NAME))
         return cls(path, found, _whole(path), {file.name: _whole(file) for file in beside if file.is_file()})
 
     def read(self) -> Contents:
         if self.format == "gguf":
             return gguf.read_file(self.path)
+        if self.format == "merges":
+            return merges.read_bytes(self.data, self.path, self.settings_files)
         settings = Settings.from_files(self.path.parent, self.settings_files)
         return _READERS[self.format](self.data, self.path, settings)
 
@@ -106,7 +111,13 @@ def _file_in(folder: Path) -> Path:
             raise VocabularyError(f"{folder} has several tokenizers; name one, such as {found[0]}")
         if found:
             return found[0]
+    if _has_merges(folder / merges.TABLE_NAME):
+        return folder / merges.TABLE_NAME
     raise VocabularyError(f"{folder} has no tokenizer.json, SentencePiece, tiktoken, Tekken or GGUF file")
+
+
+def _has_merges(path: Path) -> bool:
+    return path.name == merges.TABLE_NAME and path.is_file() and path.with_name(merges.MERGES_NAME).is_file()
 
 
 def _format(path: Path) -> str:

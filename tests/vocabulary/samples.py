@@ -1,6 +1,7 @@
 """Texts, small tokenizers, and real vocabularies written out in other formats."""
 
 import base64
+import io
 import json
 
 from tokenizers import Tokenizer, decoders, models, normalizers, pre_tokenizers
@@ -69,3 +70,27 @@ def write_gguf(path, *, weights=None, **fields):
     writer.write_tensors_to_file()
     writer.close()
     return path
+
+
+def tekken():
+    """The content of a Tekken file: 20 special tokens, 256 bytes and `ab`."""
+    pieces = [*(bytes([byte]) for byte in range(256)), b"ab"]
+    config = {"pattern": r"\w+|\W", "default_vocab_size": 277, "default_num_special_tokens": 20}
+    return {
+        "config": config | {"num_vocab_tokens": 257, "version": "v3"},
+        "vocab": [
+            {"rank": rank, "token_bytes": base64.b64encode(piece).decode(), "token_str": None}
+            for rank, piece in enumerate(pieces)
+        ],
+    }
+
+
+def sentencepiece_model():
+    from sentencepiece import SentencePieceTrainer
+
+    model = io.BytesIO()
+    options = {"model_type": "bpe", "vocab_size": 30, "normalization_rule_name": "identity", "minloglevel": 2}
+    SentencePieceTrainer.train(
+        sentence_iterator=iter(["ab abc cab is a bad cad"]), model_writer=model, **options
+    )
+    return model.getvalue()

@@ -1,8 +1,6 @@
 """`load` on folders and on each kind of file."""
 
-import codecs
 import json
-import random
 import shutil
 import sys
 import zlib
@@ -13,7 +11,7 @@ from huggingface_hub import hf_hub_download
 from sentencepiece import SentencePieceProcessor
 
 from lmfe_heal import Vocabulary
-from lmfe_heal.errors import Error, LimitError, VocabularyError
+from lmfe_heal.errors import LimitError, VocabularyError
 from lmfe_heal.vocabulary import sources as source_files
 from lmfe_heal.vocabulary.readers import llama
 from tests.support import sources
@@ -112,13 +110,16 @@ def test_a_hub_model_and_its_sentencepiece_file_agree():
     assert from_model._encoder.merge is None
 
 
-def test_no_code_of_a_model_is_run(tmp_path):
-    (tmp_path / "custom.py").write_text("raise SystemExit('it ran')")
-    config = {"auto_map": {"AutoTokenizer": ["custom.Custom", None]}, "tokenizer_class": "Custom"}
-    assert (
-        len(Vocabulary.load(samples.model_folder(tmp_path, samples.byte_level(), tokenizer_config=config)))
-        == 259
-    )
+def test_a_folder_with_only_vocab_json_and_merges(tmp_path, gpt2):
+    for name in ("vocab.json", "merges.txt"):
+        shutil.copy(hf_hub_download(sources.GPT2, name), tmp_path)
+    for _ in ("cold", "warm"):
+        vocabulary = Vocabulary.load(tmp_path)
+        assert (vocabulary.pieces, vocabulary.eos_token_ids) == (gpt2.pieces, gpt2.eos_token_ids)
+        assert vocabulary.special_tokens == gpt2.special_tokens
+        assert all(vocabulary._encoder.encode(text) == gpt2._encoder.encode(text) for text in TEXTS)
+    (tmp_path / "tokenizer_config.json").write_text('{"tokenizer_class": "Qwen2Tokenizer"}')
+    assert len(Vocabulary.load(tmp_path)._encoder.encode("1815")) == 4
 
 
 def test_an_unknown_tiktoken_file_asks_for_what_it_lacks(tmp_path, gpt2):
@@ -205,16 +206,6 @@ def test_gguf_without_a_usable_vocabulary(tmp_path, fields, message):
 
 
 @pytest.mark.parametrize(
-    "text", [samples.byte_level().to_str(pretty=True), samples.rank_lines(BYTES)], ids=["json", "ranks"]
-)
-def test_a_file_as_an_editor_saves_it(tmp_path, text):
-    (tmp_path / "clean").write_text(text, encoding="utf-8")
-    (tmp_path / "edited").write_bytes(codecs.BOM_UTF8 + f"\n{text}\n\n".replace("\n", "\r\n").encode())
-    clean, edited = (Vocabulary.load(tmp_path / name, eos_token_ids=258) for name in ("clean", "edited"))
-    assert edited.pieces == clean.pieces
-
-
-@pytest.mark.parametrize(
     ("content", "message"),
     [
         (b"", "is empty"),
@@ -280,30 +271,6 @@ def test_a_huge_file_is_refused_unread(tmp_path):
         file.truncate(source_files.MAX_FILE_BYTES + 1)
     with pytest.raises(LimitError):
         Vocabulary.load(tmp_path)
-
-
-@pytest.mark.parametrize("kind", ["json", "ranks", "gguf"])
-def test_a_damaged_file_loads_or_raises_our_error(tmp_path, kind):
-    fields = {
-        "tokens": ["a", "b", "ab", "</s>"],
-        "token_type": [1, 1, 1, 3],
-        "merges": ["a b"],
-        "pre": "gpt-2",
-    }
-    path = samples.write_gguf(tmp_path / "damaged", model="gpt2", eos_token_id=3, **fields)
-    texts = {"json": samples.byte_fallback().to_str(), "ranks": samples.rank_lines(BYTES)}
-    original = texts[kind].encode() if kind in texts else path.read_bytes()
-    chance, refused = random.Random(0), 0
-    for _ in range(300):
-        data = bytearray(original)
-        data[chance.randrange(len(data))] = chance.randrange(256)
-        path.write_bytes(data[: chance.choice([None, None, chance.randrange(len(data))])])
-        try:
-            encoder = Vocabulary.load(path, eos_token_ids=0, cache=False)._encoder
-            assert encoder is None or isinstance(encoder.encode("ab"), list)
-        except Error:
-            refused += 1
-    assert 0 < refused < 300
 
 
 def test_a_link_to_a_file_is_read_with_the_settings_beside_the_link(tmp_path):

@@ -18,6 +18,8 @@ from lmfe_heal.vocabulary.settings import USUAL_END_NAMES, usual_end_ids
 FILLER = re.compile(r"\[PAD\d+\]")
 # Byte-level tokenizers that llama.cpp starts with a token even when the file does not say so.
 _WITH_START_TOKEN = {"llama-bpe", "llama3", "llama-v3", "tekken", "pixtral"}
+_ITEM_TYPES = {"tokens": str, "merges": str, "token_type": int, "scores": float, "precompiled_charsmap": int}
+_SWITCHES = ("add_bos_token", "add_space_prefix", "remove_extra_whitespaces")
 
 
 def read_file(path: Path) -> Contents:
@@ -46,6 +48,7 @@ def read_metadata(metadata: bytes) -> Contents:
 
 
 def _read(fields: dict[str, Any]) -> Contents:
+    _check_types(fields)
     names = fields["tokens"]
     types = _token_types(fields)
     byte_level = fields["model"] == "gpt2" and not _has_byte_tokens(types)
@@ -67,6 +70,21 @@ def _read(fields: dict[str, Any]) -> Contents:
     start_ids = tuple(_role_ids(fields, "bos")) if starts else ()
     encoder = gguf_encoders.encoder_for(fields | {"token_type": types}, special, start_ids, byte_level)
     return Contents.of(pieces, special, ends, encoder)
+
+
+def _check_types(fields: dict[str, Any]) -> None:
+    """Now, though the encoder reads its fields only at first use. An array has items of one type."""
+    for name, kind in _ITEM_TYPES.items():
+        items = fields.get(name, [])
+        if not isinstance(items, list) or (items and type(items[0]) is not kind):
+            raise TypeError(f"{name} must be an array of {kind.__name__}")
+    for name, value in fields.items():
+        if name in _SWITCHES and value not in (False, True):
+            raise TypeError(f"{name} must be true or false")
+        if name.endswith("_token_id") and not isinstance(value, int):
+            raise TypeError(f"{name} must be an integer")
+    if not set(fields.get("token_type", ())) <= set(TokenType):
+        raise ValueError("token_type has a number that is no type")
 
 
 def _token_types(fields: dict[str, Any]) -> list[int]:

@@ -89,8 +89,8 @@ def _from_scores(fields: dict[str, Any], special: dict[str, int], start_ids: tup
     trainer = _field(3, 2 if is_bpe else 1) + _field(35, TokenType.BYTE in types)
     normalizer = (
         _field(2, bytes(byte & 255 for byte in fields.get("precompiled_charsmap", ())))
-        + _field(3, fields.get("add_space_prefix", is_bpe))
-        + _field(4, fields.get("remove_extra_whitespaces", False))
+        + _field(3, bool(fields.get("add_space_prefix", is_bpe)))
+        + _field(4, bool(fields.get("remove_extra_whitespaces")))
     )
     return SentencePieceEncoder(
         b"".join([*pieces, _field(2, trainer), _field(3, normalizer)]), special, {}, start_ids

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,11 +13,22 @@ from lmfe_heal.vocabulary.contents import Contents
 from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge, Names
 from lmfe_heal.vocabulary.pieces import blanked
 from lmfe_heal.vocabulary.readers import spelling
+from lmfe_heal.vocabulary.readers.faults import reported_as
 from lmfe_heal.vocabulary.settings import Settings, id_list
 
 
 def read_bytes(data: bytes, path: Path, settings: Settings) -> Contents:
-    return read(_processor(data, str(path)), settings)
+    with reported_as(f"{path} holds a damaged or unfinished SentencePiece model"):
+        processor = _processor(data)
+        if _ends_with_a_piece(data, processor):
+            raise ValueError("the settings that follow the pieces are missing")
+        return read(processor, settings)
+
+
+def _ends_with_a_piece(data: bytes, processor: Any) -> bool:
+    """A file cut between two pieces is a valid protobuf. A piece is a name, a score and maybe a type."""
+    name = processor.id_to_piece(processor.get_piece_size() - 1).encode()
+    return re.search(re.escape(name) + rb"\x15.{4}(\x18.)?\Z", data[-len(name) - 7 :], re.DOTALL) is not None
 
 
 def read(processor: Any, settings: Settings) -> Contents:
@@ -69,6 +81,7 @@ class SentencePieceEncoder(Encoder):
         self._model = model
         self._special = Names(special_tokens)
         self._special_names = {token: name for name, token in special_tokens.items()}
+        self._added_tokens = added_tokens
         self._added = Names(added_tokens)
         self._start_ids = start_ids
 
@@ -89,9 +102,14 @@ class SentencePieceEncoder(Encoder):
     def start_ids(self) -> tuple[int, ...]:
         return self._start_ids
 
+    @property
+    def added_tokens(self) -> Mapping[str, int]:
+        return self._added_tokens
+
     @cached_property
     def backend(self) -> Any:
-        return _processor(self._model)
+        with reported_as("the tokenizer holds a damaged SentencePiece model"):
+            return _processor(self._model)
 
     @cached_property
     def merge(self) -> Merge | None:
@@ -116,13 +134,10 @@ class SentencePieceEncoder(Encoder):
         return self.backend.piece_to_id(list(self._special_names[token]))  # type: ignore[no-any-return]
 
 
-def _processor(model: bytes, name: str = "the tokenizer") -> Any:
+def _processor(model: bytes) -> Any:
     from sentencepiece import SentencePieceProcessor
 
-    try:
-        return SentencePieceProcessor(model_proto=model)
-    except (RuntimeError, ValueError) as error:
-        raise VocabularyError(f"{name} holds a damaged or unfinished SentencePiece model: {error}") from error
+    return SentencePieceProcessor(model_proto=model)
 
 
 def _id_of(processor: Any, name: str) -> int | None:

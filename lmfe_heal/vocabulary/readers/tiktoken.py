@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+import re
 import zlib
 from binascii import a2b_base64
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -13,16 +15,27 @@ from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary.contents import Contents
 from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge
 from lmfe_heal.vocabulary.readers import llama
+from lmfe_heal.vocabulary.readers.faults import reported_as, table_size
 from lmfe_heal.vocabulary.settings import Settings, checked_id
+
+# The decoder of base64 would pass over these.
+_STRAY = re.compile(r"[^A-Za-z0-9+/=\s]")
+_RUN = 25_000
+_LONG_SPACE = re.compile(rf"(?<!\s)\s{{{_RUN},}}")
 
 
 def read_bytes(data: bytes, path: Path, settings: Settings) -> Contents:
     # tiktoken's own loader keeps a copy under the file's name, and serves that after the file has changed.
     try:
-        fields = data.decode("utf-8-sig").split()
+        text = data.decode("utf-8-sig")
+        if stray := _STRAY.search(text):
+            raise ValueError(f"{stray[0]!r} at offset {stray.start()}")
+        fields = text.split()
         ranks = dict(zip(map(a2b_base64, fields[::2]), map(int, fields[1::2]), strict=True))
     except ValueError as error:
-        raise VocabularyError(f"{path} must have a piece in base64 and its rank on each line") from error
+        raise VocabularyError(
+            f"{path} must have a piece in base64 and its rank on each line: {error}"
+        ) from error
     if len(set(ranks.values())) * 2 != len(fields):
         raise VocabularyError(f"{path} has a piece or a rank twice")
     pieces = _by_id(ranks)
@@ -60,11 +73,16 @@ def _contents(
 
 
 def _by_id(ranks: Mapping[bytes, int]) -> list[bytes | None]:
-    checked_id(min(ranks.values(), default=0))
-    pieces: list[bytes | None] = [None] * (checked_id(max(ranks.values(), default=0)) + 1)
+    pieces: list[bytes | None] = [None] * table_size(ranks.values())
     for piece, rank in ranks.items():
         pieces[rank] = piece
     return pieces
+
+
+def _parts(text: str) -> list[str]:
+    """The library overflows its stack on a very long run of whitespace, so such a run is cut."""
+    cuts = [cut for run in _LONG_SPACE.finditer(text) for cut in range(run.start() + _RUN, run.end(), _RUN)]
+    return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
 
 
 class TiktokenEncoder(Encoder):
@@ -84,11 +102,13 @@ class TiktokenEncoder(Encoder):
     def kind(self) -> Kind:
         return "tiktoken"
 
+    @reported_as("the tokenizer can't encode the text")
     def encode(self, text: str) -> list[int]:
-        return list(self.backend.encode_ordinary(text))
+        return [token for part in _parts(text) for token in self.backend.encode_ordinary(part)]
 
+    @reported_as("the tokenizer can't encode the text")
     def encode_special(self, text: str) -> list[int]:
-        return list(self.backend.encode(text, allowed_special="all"))
+        return [token for part in _parts(text) for token in self.backend.encode(part, allowed_special="all")]
 
     @property
     def start_ids(self) -> tuple[int, ...]:

@@ -11,9 +11,10 @@ from typing import Any
 from lmfe_heal.errors import VocabularyError
 from lmfe_heal.vocabulary.contents import Contents
 from lmfe_heal.vocabulary.readers import spelling
+from lmfe_heal.vocabulary.readers.faults import reported_as, table_size
 from lmfe_heal.vocabulary.readers.spelling import Spelling
 from lmfe_heal.vocabulary.readers.tokenizers_encoder import TokenizersEncoder, unknown_id
-from lmfe_heal.vocabulary.settings import Settings, checked_id
+from lmfe_heal.vocabulary.settings import Settings
 
 _JOINING_DECODERS = {"ByteLevel", "Metaspace", "Replace", "ByteFallback", "Fuse", "Strip"}
 _SPACE_DROPPERS = {"Whitespace", "WhitespaceSplit", "BertPreTokenizer"}
@@ -23,13 +24,13 @@ _SAMPLE_SIZE = 500
 def read_bytes(data: bytes, path: Path, settings: Settings) -> Contents:
     from tokenizers import Tokenizer
 
-    try:
+    with reported_as(f"{path} is not a valid tokenizer.json"):
         tokenizer = Tokenizer.from_str(data.decode("utf-8-sig"))
-    except BaseException as error:
-        # The library raises plain exceptions, and panics at some faults.
-        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-            raise
-        raise VocabularyError(f"{path} is not a valid tokenizer.json: {error}") from error
+    return read_with_added_tokens(tokenizer, settings)
+
+
+def read_with_added_tokens(tokenizer: Any, settings: Settings) -> Contents:
+    """For a tokenizer of our own, which is given the tokens that only the settings list."""
     missing = [name for name in settings.added if tokenizer.token_to_id(name) is None]
     for name in sorted(missing, key=settings.added.__getitem__):
         if settings.added[name] == tokenizer.get_vocab_size():
@@ -74,7 +75,7 @@ def _names(tokenizer: Any, special_ids: Iterable[int]) -> list[str]:
     names: list[str] = list(map(tokenizer.model.id_to_token, range(size)))
     if not all(names):
         table = tokenizer.get_vocab(with_added_tokens=False)
-        names = [""] * (checked_id(max(table.values())) + 1)
+        names = [""] * table_size(table.values())
         for name, token in table.items():
             names[token] = name
     for token in special_ids:

@@ -8,6 +8,7 @@ from typing import Any
 
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge, Names
+from lmfe_heal.vocabulary.readers.faults import reported_as
 
 _STEPS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _MATCHING = ("single_word", "lstrip", "rstrip", "normalized")
@@ -47,6 +48,7 @@ class TokenizersEncoder(Encoder):
     def kind(self) -> Kind:
         return "tokenizers"
 
+    @reported_as("the tokenizer can't encode the text")
     def encode(self, text: str) -> list[int]:
         encoding = self.backend.encode(text, add_special_tokens=False)
         ids = self._true_ids(encoding.ids)
@@ -58,6 +60,7 @@ class TokenizersEncoder(Encoder):
             for spelled in self._as_text(token, text[start:end])
         ]
 
+    @reported_as("the tokenizer can't encode the text")
     def encode_special(self, text: str) -> list[int]:
         def encode_rest(part: str) -> list[int]:
             return self._true_ids(self._special_backend.encode(part, add_special_tokens=False).ids)
