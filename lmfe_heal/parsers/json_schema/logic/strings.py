@@ -9,7 +9,9 @@ from typing import Literal, NamedTuple
 from lmfe_heal.caching import charge
 from lmfe_heal.parsers.metering import check_alternatives, check_time
 from lmfe_heal.parsers.regex.language import ANY, Language, any_of, one_of
-from lmfe_heal.parsers.regex.schema_pattern import schema_pattern
+from lmfe_heal.parsers.regex.lengths import ENDLESS
+from lmfe_heal.parsers.regex.linking import whole_match
+from lmfe_heal.parsers.regex.pieces import ANY_ONE, loop
 
 _KEPT_APART = 4  # Up to this many languages are masked one by one, so that other schemas can share the masks.
 _FEW = 4
@@ -56,10 +58,8 @@ class TextShape(NamedTuple):
         language = self.language & ~one_of(self.excluded)
         if self.least == 0 and self.most is None:
             return language
-        return (
-            language
-            & schema_pattern(f"^[^]{{{self.least},{'' if self.most is None else self.most}}}$").surely
-        )
+        most = ENDLESS if self.most is None else min(self.most, ENDLESS)
+        return language & whole_match(loop(ANY_ONE, self.least, most))
 
 
 def tighter(first: int | None, second: int | None) -> int | None:
