@@ -7,7 +7,7 @@ import sys
 from contextlib import redirect_stdout
 from enum import Enum
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -24,6 +24,7 @@ _LARGEST_CACHE = 32_768
 class EngineName(str, Enum):
     transformers = "transformers"
     exllamav2 = "exllamav2"
+    vllm = "vllm"
 
 
 ModelOption = Annotated[
@@ -42,12 +43,41 @@ def load(model: str | None, engine: EngineName, batch_size: int = 1) -> Wrapper:
         with redirect_stdout(sys.stderr):  # Engines print notices as they start.
             if engine is EngineName.exllamav2:
                 return _load_exllamav2(model, is_batched=batch_size > 1)
+            if engine is EngineName.vllm:
+                return _load_vllm(model)
             return _load_transformers(model, batch_size)
     except Error:
         raise
     except Exception as error:  # Engines have no common error for a model that they can't load.
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UsageError(f"can't load the model {model or DEFAULT_MODEL!r}: {reason}") from error
+
+
+def connect(
+    url: str | None, model: str | None, engine: EngineName, **options: Any
+) -> tuple[Wrapper | None, str | None]:
+    """The server, if one is named, and the name of the model. An option of None is left unset."""
+    given = {name: value for name, value in options.items() if value is not None}
+    if url is None:
+        if given:
+            raise UsageError(f"--{next(iter(given)).replace('_', '-')} goes with --server")
+        return None, model
+    if engine not in (EngineName.transformers, EngineName.vllm):  # The first is the default.
+        raise UsageError(f"--server names a vLLM server, so it can't go with --engine {engine.value}")
+
+    from lmfe_heal.integrations.vllm import wrap
+
+    wrapper: Any = wrap(url, model=model, **{"api_key": os.environ.get("VLLM_API_KEY")} | given)
+    return wrapper, wrapper._engine.model
+
+
+def _load_vllm(name: str | None) -> Wrapper:
+    os.environ.setdefault("VLLM_LOGGING_STREAM", "ext://sys.stderr")  # Its processes log to stdout.
+    from vllm import LLM
+
+    from lmfe_heal.integrations.vllm import wrap
+
+    return wrap(LLM(name or DEFAULT_MODEL, max_model_len=-1, max_logprobs=-1, trust_remote_code=False))
 
 
 def _load_transformers(name: str | None, batch_size: int) -> Wrapper:

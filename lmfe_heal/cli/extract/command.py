@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from lmfe_heal.cli import inputs, models
+from lmfe_heal.cli.extract import serving
 from lmfe_heal.cli.extract.job import Job
 from lmfe_heal.cli.extract.output import open_output
 from lmfe_heal.cli.extract.records import Format, read_records
@@ -58,6 +60,12 @@ def extract(
     on_limit: inputs.OnLimitOption = inputs.OnLimit.cut,
     temperature: inputs.TemperatureOption = 0,
     seed: inputs.SeedOption = None,
+    server: serving.ServerOption = None,
+    tokenizer: serving.TokenizerOption = None,
+    api_key: serving.ApiKeyOption = None,
+    concurrency: serving.ConcurrencyOption = None,
+    timeout: serving.TimeoutOption = None,
+    retries: serving.RetriesOption = None,
 ) -> None:
     """Run a prompt on each record of a file, and write one line of JSON for each, in order."""
     parse_mode(heal)
@@ -66,8 +74,19 @@ def extract(
         raise UsageError("give --schema or --regex, to say what to extract")
     if output is not None and output.exists() and source.exists() and output.samefile(source):
         raise UsageError("--output is the file of records itself; name another")
+    template = _read_template(prompt, prompt_file, chat=chat)
+    remote, model = models.connect(
+        server,
+        model,
+        engine,
+        tokenizer=tokenizer,
+        api_key=api_key,
+        concurrency=concurrency,
+        timeout=timeout,
+        retries=retries,
+    )
     job = Job(
-        template=_read_template(prompt, prompt_file),
+        template=template,
         parser=parser,
         model=model or models.DEFAULT_MODEL,
         chat=chat,
@@ -88,26 +107,32 @@ def extract(
         if done := results.counts.total():
             report(f"{output} has {done} of {len(records)} results already")
         if done < len(records):
-            generator = models.load(model, engine, batch_size)
+            generator = remote or models.load(model, engine, batch_size)
             job.check(generator)
-            with _progress(done, len(records)) as show:
-                for start in range(done, len(records), batch_size):
-                    lines = job.run(generator, records[start : start + batch_size], start + 1)
+            work = (generator, records[done:], done + 1, batch_size)
+            batches = (
+                serving.batches(job, *work, concurrency or serving.CONCURRENCY)
+                if remote
+                else job.batches(*work)
+            )
+            with _progress(done, len(records)) as show, closing(batches):
+                for lines in batches:
                     results.write(lines)
                     for line in lines:
                         if "error" in line:
                             report(f"{source}, line {line['line']}: {line['error']}")
-                    show(start + len(lines))
+                    show(results.counts.total())
     report(_summary(results.counts))
     raise typer.Exit(1 if results.counts["length"] or results.counts["error"] else 0)
 
 
-def _read_template(prompt: str | None, file: Path | None) -> Template:
+def _read_template(prompt: str | None, file: Path | None, *, chat: bool) -> Template:
     if prompt is not None and file is None:
         return Template(prompt)
     if prompt is None and file is not None:
-        # The last newline is the editor's.
-        return Template(inputs.read_file(file, "the prompt").removesuffix("\n"))
+        text = inputs.read_file(file, "the prompt")
+        # The last newline is the editor's. In a chat so are blank lines; a raw prompt may mean to end in one.
+        return Template(re.sub(r"\n\s*\Z", "", text) if chat else text.removesuffix("\n"))
     raise UsageError("give either --prompt or --prompt-file, with {name} for each field that it uses")
 
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -57,16 +57,27 @@ class Job:
         if self.options["on_limit"] == "close" and self.prefill_column is None:
             Matcher(self.parser, engine.vocabulary, max_tokens=self.options["max_tokens"])
 
-    def run(self, generator: Wrapper, records: Sequence[Record], first_number: int) -> list[Line]:
-        good = [record for record in records if self._fault(record) is None]
+    def batches(
+        self, generator: Wrapper, records: Sequence[Record], first_number: int, size: int
+    ) -> Generator[list[Line], None, None]:
+        for start in range(0, len(records), size):
+            batch, number = records[start : start + size], first_number + start
+            yield self.lines(batch, self.results(generator, batch, number), number)
+
+    def results(self, generator: Wrapper, records: Sequence[Record], first_number: int) -> list[Result]:
+        """For those of the records that give a prompt."""
+        good = self._good(records)
         seed = self.options["seed"]
-        results = generator.generate_batch(
+        return generator.generate_batch(
             [self._prompt(record) for record in good],
             self.parser,
             # In a chat, "auto" looks only at the assistant's turn, where the template may open a reasoning.
             prefill=[self._prefill(record) or ("auto" if self.chat else "") for record in good],
             **(self.options | {"seed": None if seed is None else seed + first_number}),
         )
+
+    def lines(self, records: Sequence[Record], results: Sequence[Result], first_number: int) -> list[Line]:
+        good = self._good(records)
         outcomes = {record.line: _outcome(result) for record, result in zip(good, results, strict=True)}
         return [
             {
@@ -87,6 +98,9 @@ class Job:
             constraint = type(self.parser).__name__
         settings = json.dumps([constraint, self.model, self.options["describe"]], default=str)
         return hashlib.sha256(settings.encode()).hexdigest()
+
+    def _good(self, records: Sequence[Record]) -> list[Record]:
+        return [record for record in records if self._fault(record) is None]
 
     def _fault(self, record: Record) -> str | None:
         missing = (name for name in self.template.fields if record.values.get(name) is None)

@@ -1,0 +1,110 @@
+"""From a request's arguments to its matcher: in the front end to admit it, and in each worker to run it."""
+
+from __future__ import annotations
+
+import hashlib
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from lmfe_heal.errors import UsageError, VocabularyError
+from lmfe_heal.generation.engine import as_list
+from lmfe_heal.healing import Healed
+from lmfe_heal.healing.branches import Branch, as_ids
+from lmfe_heal.integrations.vllm.arguments import PREFIX, Arguments, Spelling
+from lmfe_heal.integrations.vllm.parser_cache import shared_cache
+from lmfe_heal.lazy import cached_property
+from lmfe_heal.masking import Matcher
+from lmfe_heal.vocabulary import Vocabulary
+
+_SPELLINGS = TypeAdapter(list[Spelling])
+
+
+class Constraints:
+    """For one model, whose logits have `width` columns."""
+
+    def __init__(self, vocabulary: Vocabulary, width: int) -> None:
+        self.vocabulary = vocabulary
+        self.fault_token = _spare_token(vocabulary, width)
+        """A worker has no way to fail one request. It forces this token, which it otherwise forbids."""
+
+    @classmethod
+    def of_model(cls, model_config: Any) -> Constraints:
+        from vllm.tokenizers import cached_tokenizer_from_config
+
+        tokenizer = cached_tokenizer_from_config(model_config)
+        if tokenizer is None:
+            raise VocabularyError("vLLM has no tokenizer, as skip_tokenizer_init is on")
+        # Exactly those on which vLLM stops.
+        end_ids = {*as_list(tokenizer.eos_token_id)}
+        end_ids.update(as_list(model_config.try_get_generation_config().get("eos_token_id")))
+        vocabulary = Vocabulary.from_tokenizer(tokenizer, eos_token_ids=sorted(end_ids) or None)
+        return cls(vocabulary, model_config.get_vocab_size())
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_of(self.vocabulary)
+
+    def healed(self, arguments: Arguments) -> Healed:
+        vocabulary = self.vocabulary
+        if arguments.vocabulary is not None and arguments.vocabulary != self.digest:
+            raise VocabularyError("the client's tokenizer is not the server's; name the right one")
+        parser = shared_cache().parser_for(arguments)
+        parser = parser and parser._bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
+        if parser and self.fault_token in parser._markers.values():
+            raise UsageError(f"token {self.fault_token} signals a fault here, so it can't be a marker")
+        pending = bytes.fromhex(arguments.pending)
+        return Healed(
+            input_ids=[],
+            pending=pending,
+            prefill=arguments.prefill,
+            mode="",
+            _vocabulary=vocabulary,
+            _parser=parser,
+            _split_character=bytes.fromhex(arguments.split_character),
+            _branch=None if arguments.spellings is None else self._branch(arguments.spellings, pending),
+        )
+
+    def matcher(self, arguments: Arguments) -> Matcher:
+        matcher = self.healed(arguments).matcher(max_tokens=arguments.budget)
+        for token_id in arguments.written:
+            matcher.advance(token_id)
+        return matcher
+
+    def _branch(self, text: str, pending: bytes) -> Branch:
+        """The token sequences that the client's healing mode allows. The parser still judges each."""
+        wrong = UsageError(f"{PREFIX}spellings does not list ways to write the pending bytes")
+        try:
+            spellings = _SPELLINGS.validate_json(text)
+        except ValidationError:
+            raise wrong from None
+        root = Branch()
+        for path, leaves in spellings:
+            branch, rest = root, pending
+            for token_id in path:
+                piece = self.vocabulary._piece(token_id)
+                if not piece or piece == rest or not rest.startswith(piece):
+                    raise wrong
+                branch, rest = branch.inner.setdefault(token_id, Branch()), rest[len(piece) :]
+            if not leaves or min(leaves) < 0 or max(leaves) >= len(self.vocabulary):
+                raise wrong
+            branch.leaves = as_ids(leaves)
+        return root
+
+
+def digest_of(vocabulary: Vocabulary) -> str:
+    """Of the tokens that are text, as engines differ on the rest."""
+    pieces = [piece or b"" for piece in vocabulary.pieces]
+    return hashlib.sha256(b"\0".join(pieces).rstrip(b"\0")).hexdigest()[:16]
+
+
+def _spare_token(vocabulary: Vocabulary, width: int) -> int:
+    """A byte that no UTF-8 holds, or else the last token that is neither text nor an end."""
+    spare = list(vocabulary._tree.prefixes_of(b"\xff")) or [
+        token_id
+        for token_id, piece in enumerate(vocabulary.pieces[:width])
+        if piece is None and token_id not in vocabulary.eos_token_ids
+    ]
+    if not spare:
+        raise VocabularyError("the vocabulary has no spare token with which to signal a fault")
+    return int(spare[-1])

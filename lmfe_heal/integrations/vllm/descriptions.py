@@ -1,0 +1,150 @@
+"""Parsers as plain JSON data: {"type": "RegexParser", "pattern": "a+"}, with the constructor's keywords.
+
+A description comes from a stranger. It can name only the classes listed here, and never sets limits.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from time import thread_time
+from typing import Any
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.combinators import parsers
+from lmfe_heal.parsers.combinators.combined import Combined, checked_count
+from lmfe_heal.parsers.combinators.thinking import ThinkingParser
+from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
+from lmfe_heal.parsers.json_schema.reading.sources import TypeDocument
+from lmfe_heal.parsers.limits import Limits, past_limit
+from lmfe_heal.parsers.protocol import Parser, as_parser
+from lmfe_heal.parsers.regex.parser import RegexParser
+from lmfe_heal.parsers.tools.definitions import Tool, read_tool
+from lmfe_heal.parsers.tools.parser import ToolCallParser
+
+Description = dict[str, Any]
+
+SCHEMA_OPTIONS = (
+    *("key_order", "undeclared_keys", "require_all_keys"),
+    *("max_whitespace", "registry", "check_formats"),
+)
+_STYLE_DEFAULTS = {"max_array_length": None, "required_first": False}
+"""What only the config of lm-format-enforcer sets."""
+_CALL_OPTIONS = ("format", "tool_choice", "parallel")
+_COMBINATORS: dict[str, type[Combined]] = {
+    kind.__name__: kind
+    for kind in (
+        *(parsers.FreeTextParser, parsers.RepeatParser, parsers.SequenceParser),
+        *(parsers.SpecialToken, parsers.StringParser, parsers.UnionParser, ThinkingParser),
+    )
+}
+
+
+class NotDataError(UsageError):
+    """A parser is code, or holds something that JSON can't."""
+
+    def __init__(self, what: str) -> None:
+        super().__init__(
+            f"{what} can't be sent to a server, which takes only plain data; use a JSON schema, "
+            "a pattern's text or the combinators, or wrap an offline vllm.LLM"
+        )
+
+
+def describe(parser: Parser) -> Description:
+    if isinstance(parser, JsonSchemaParser):
+        given = parser._arguments
+        return {
+            "type": "JsonSchemaParser",
+            "schema": parser._document,
+            "from_type": parser._adapter is not None,
+            **{name: given[name] for name in SCHEMA_OPTIONS},
+            **{name: getattr(parser._style, name) for name in _STYLE_DEFAULTS},
+        }
+    if isinstance(parser, RegexParser):
+        if not isinstance(parser._source, str):
+            raise NotDataError("an interegular automaton")
+        return {"type": "RegexParser", "pattern": parser._source, "flags": parser._flags}
+    if isinstance(parser, ToolCallParser):
+        options = dict(parser._arguments)
+        keywords = {name: options.pop(name) for name in _CALL_OPTIONS}
+        tools = [read_tool(tool, options) for tool in options.pop("tools")]
+        return {"type": "ToolCallParser", "tools": {t.name: describe(t.parser) for t in tools}, **keywords}
+    for name, kind in _COMBINATORS.items():
+        if isinstance(parser, kind):
+            built = {"schema": parser._parser} if isinstance(parser, ThinkingParser) else {}
+            return {"type": name, **{key: _part(value) for key, value in (parser._arguments | built).items()}}
+    raise NotDataError("a parser of your own")
+
+
+def _part(value: Any) -> Any:
+    if isinstance(value, list):
+        return [_part(item) for item in value]
+    return value if isinstance(value, str | int | None) else describe(as_parser(value))
+
+
+def build(description: Any, limits: Limits) -> Parser:
+    parser = _Builder(limits).parser(description)
+    parser._limits = limits  # Or a combinator would take the defaults where they are wider.
+    return parser
+
+
+class _Builder:
+    def __init__(self, limits: Limits) -> None:
+        self._limits = limits
+        self._deadline = thread_time() + limits.max_step_seconds
+
+    def parser(self, description: Any) -> Parser:
+        if not isinstance(description, Mapping) or not isinstance(description.get("type"), str):
+            raise UsageError(f'a parser is an object with a "type", not {description!r:.80}')
+        keywords = dict(description)
+        name = keywords.pop("type")
+        leaves = {"JsonSchemaParser": self._schema, "RegexParser": self._regex, "ToolCallParser": self._calls}
+        if name not in leaves and name not in _COMBINATORS:
+            raise UsageError(f"the parser {name!r:.80} is none of {', '.join([*leaves, *_COMBINATORS])}")
+        try:
+            if name in leaves:
+                return leaves[name](keywords)
+            return _COMBINATORS[name](**{key: self._part(key, value) for key, value in keywords.items()})
+        except (TypeError, KeyError) as error:
+            raise UsageError(f"a keyword of {name} is wrong or missing: {error}") from None
+
+    def _part(self, keyword: str, value: Any) -> Any:
+        if isinstance(value, list):
+            return [self.parser(item) for item in value]
+        # `ThinkingParser` would build a bare schema itself, with other limits.
+        is_parser = isinstance(value, Mapping) or (keyword == "schema" and value is not None)
+        return self.parser(value) if is_parser else value
+
+    def _schema(self, keywords: Description) -> JsonSchemaParser:
+        self._admit(keywords, "schema", "from_type", *SCHEMA_OPTIONS, *_STYLE_DEFAULTS)
+        schema = keywords.pop("schema", True)
+        schema = TypeDocument(schema) if keywords.pop("from_type", False) else schema
+        style = {name: keywords.pop(name, default) for name, default in _STYLE_DEFAULTS.items()}
+        if style["max_array_length"] is not None:
+            checked_count(style["max_array_length"], "max_array_length")
+        parser = JsonSchemaParser(schema, **keywords, limits=self._limits)
+        parser._style = replace(parser._style, **style)
+        return parser
+
+    def _regex(self, keywords: Description) -> Parser:
+        self._admit(keywords, "pattern", "flags")
+        return RegexParser(**keywords, limits=self._limits)
+
+    def _calls(self, keywords: Description) -> Parser:
+        self._admit(keywords, "tools", *_CALL_OPTIONS)
+        if not isinstance(schemas := keywords.pop("tools"), Mapping):
+            raise UsageError("tools must map each name to a JsonSchemaParser")
+        tools: list[Any] = []
+        for name, description in schemas.items():
+            if not isinstance(parser := self.parser(description), JsonSchemaParser):
+                raise UsageError(f"the tool {name!r:.80} needs a JsonSchemaParser")
+            tools.append(Tool({"name": name}, parser, dict))
+        return ToolCallParser(tools, **keywords, limits=self._limits)
+
+    def _admit(self, keywords: Description, *known: str) -> None:
+        if unknown := next((name for name in keywords if name not in known), None):
+            raise UsageError(f"a request can't set {unknown!r:.80}; it may set {', '.join(known)}")
+        # Each part has a clock of its own, so many parts need one more.
+        if thread_time() > self._deadline:
+            seconds = self._limits.max_step_seconds
+            raise past_limit("the parser's parts take too long to build", "max_step_seconds", seconds)

@@ -1,0 +1,145 @@
+"""What a logits processor's interface lacks, added around three methods of vLLM's front end.
+
+That interface shows admission no vocabulary, and can't fail one request. Requests without our arguments pass
+straight through.
+"""
+
+from __future__ import annotations
+
+import sys
+import weakref
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, wraps
+from typing import Any
+
+from vllm.exceptions import VLLMValidationError
+from vllm.platforms import current_platform
+from vllm.v1.engine import FinishReason
+from vllm.v1.engine.input_processor import InputProcessor
+from vllm.v1.engine.output_processor import OutputProcessor
+
+from lmfe_heal.errors import Error, UsageError
+from lmfe_heal.integrations.vllm.arguments import FAULT, PREFIX, Arguments, ours
+from lmfe_heal.integrations.vllm.constraints import Constraints
+
+_OVERRIDING = ("thinking_token_budget", "trace_decode_token_ids")
+"""Settings with which vLLM writes tokens over the mask."""
+_EXACT_REJECTION = ("standard", "block")
+_HTTP_REQUESTS = {"completion": "CompletionRequest", "chat_completion": "ChatCompletionRequest"}
+
+_constraints: weakref.WeakKeyDictionary[Any, Constraints] = weakref.WeakKeyDictionary()
+
+
+def install() -> None:
+    _follow(InputProcessor, "process_inputs", _admit)
+    _follow(OutputProcessor, "add_request", _watch)
+    for package, name in _HTTP_REQUESTS.items():
+        if module := sys.modules.get(f"vllm.entrypoints.openai.{package}.protocol"):
+            _follow(getattr(module, name), "to_beam_search_params", _refuse_beams)
+
+
+@contextmanager
+def as_refusal() -> Iterator[None]:
+    """Makes our errors an HTTP 400."""
+    try:
+        yield
+    except Error as error:
+        raise VLLMValidationError(f"lmfe-heal: {error}") from error
+
+
+def constraints_of(input_processor: Any) -> Constraints:
+    if input_processor not in _constraints:
+        _constraints[input_processor] = Constraints.of_model(input_processor.model_config)
+    return _constraints[input_processor]
+
+
+def _follow(owner: type, name: str, then: Callable[..., None]) -> None:
+    """Has a method call `then` with its result and its own arguments."""
+    method = getattr(owner, name)
+
+    @wraps(method)
+    def followed(*args: Any, **keywords: Any) -> Any:
+        result = method(*args, **keywords)
+        then(result, *args, **keywords)
+        return result
+
+    setattr(owner, name, followed)
+
+
+def _admit(request: Any, input_processor: Any, *_: Any, **__: Any) -> None:
+    """Tries the first mask, and makes the fault token a stop token. The parameters are the request's copy."""
+    params = request.sampling_params
+    if params is None or not ours(params.extra_args):
+        return
+    with as_refusal():
+        _check_engine(input_processor.vllm_config)
+        constraints, arguments = constraints_of(input_processor), Arguments.read(params.extra_args)
+        _check_settings(params, constraints, arguments)
+        if arguments.budget is not None:
+            prompt = request.prompt_token_ids or request.prompt_embeds
+            steps = min(params.max_tokens, input_processor.model_config.max_model_len - len(prompt))
+            # vLLM counts the end token, and a budget does not.
+            budget = min(arguments.budget, len(arguments.written) + steps - 1)
+            arguments = arguments.model_copy(update={"budget": budget})
+        constraints.matcher(arguments).allowed_tokens()
+    others = {name: value for name, value in params.extra_args.items() if not str(name).startswith(PREFIX)}
+    params.extra_args = others | arguments.written_out()
+    params.stop_token_ids = [*params.stop_token_ids, constraints.fault_token]
+    params._stop_token_ids_set = frozenset(params.stop_token_ids)
+
+
+def _check_engine(config: Any) -> None:
+    if config.model_config.is_diffusion or current_platform.uses_standalone_cpu_model_runner():
+        raise UsageError("this model or platform samples without logits processors")
+    speculation = config.speculative_config
+    if speculation is not None and speculation.rejection_sample_method not in _EXACT_REJECTION:
+        raise UsageError(
+            f"{speculation.rejection_sample_method} rejection may accept a forbidden draft token"
+        )
+
+
+def _check_settings(params: Any, constraints: Constraints, arguments: Arguments) -> None:
+    for name in _OVERRIDING:
+        if getattr(params, name) is not None:
+            raise UsageError(f"{name} can't be used with a constraint: it writes tokens over the mask")
+    vocabulary, parser = constraints.vocabulary, constraints.healed(arguments)._parser
+    markers = parser._markers.values() if parser else ()
+    stops = [token for token in params.stop_token_ids if vocabulary._piece(token) or token in markers]
+    stops += [
+        text for text in params.stop if vocabulary.special_tokens.get(text) not in vocabulary.eos_token_ids
+    ]
+    if stops:
+        raise UsageError(f"stopping at {stops[0]!r:.80} could pass off half an output as whole; leave it out")
+    params.stop = []  # These name end tokens, which stop it anyway. As text they may be part of the output.
+
+
+def _refuse_beams(_: Any, http_request: Any, *__: Any, **___: Any) -> None:
+    if ours(http_request.vllm_xargs):
+        raise VLLMValidationError("lmfe-heal: beam search drops vllm_xargs, so it can't keep a constraint")
+
+
+def _watch(_: None, output_processor: Any, request: Any, *__: Any, **___: Any) -> None:
+    params = request.sampling_params
+    if params is not None and (arguments := ours(params.extra_args)):
+        state = output_processor.request_states[request.request_id]
+        # A server drops the last tokens of a reply that fails, and `wrap` wants them.
+        reason = FinishReason.STOP if f"{PREFIX}vocabulary" in arguments else FinishReason.ERROR
+        make_output = partial(type(state).make_request_output, weakref.proxy(state))
+        state.make_request_output = partial(_show_fault, make_output, params.stop_token_ids[-1], reason)
+
+
+def _show_fault(
+    make_output: Callable[..., Any],
+    fault_token: int,
+    fault_reason: Any,
+    token_ids: list[int],
+    pooled: Any,
+    finish_reason: Any,
+    stop_reason: Any,
+    *args: Any,
+    **keywords: Any,
+) -> Any:
+    if stop_reason == fault_token:
+        finish_reason, stop_reason = fault_reason, FAULT
+    return make_output(token_ids, pooled, finish_reason, stop_reason, *args, **keywords)

@@ -1,0 +1,85 @@
+"""The parser that a request asks for. Requests with the same text share one, and so its masks."""
+
+from __future__ import annotations
+
+import os
+import threading
+from collections import OrderedDict
+from functools import cache
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+
+from lmfe_heal.errors import UsageError
+from lmfe_heal.integrations.vllm import descriptions, lending
+from lmfe_heal.integrations.vllm.arguments import PREFIX, Arguments, parsed
+from lmfe_heal.parsers.limits import Limits
+from lmfe_heal.parsers.metering import nesting_error
+from lmfe_heal.parsers.protocol import Parser
+
+CAPACITY = 128 << 20
+"""Bytes, for the parsers as they are built. What they remember as they run is bounded by `caching`."""
+
+_BYTES_PER_PARSER = 32_000
+_BYTES_PER_CHARACTER = 100
+
+_Key = tuple[str | None, ...]
+
+
+class ParserCache:
+    """The least recently used go first."""
+
+    def __init__(self, limits: Limits, capacity: int = CAPACITY) -> None:
+        self._limits = limits
+        self._room = capacity
+        self._parsers: OrderedDict[_Key, Parser] = OrderedDict()
+        self._lock = threading.Lock()
+
+    def parser_for(self, arguments: Arguments) -> Parser | None:
+        if arguments.lent is not None:
+            return lending.borrow(arguments.lent)
+        key = (arguments.schema_, arguments.options, arguments.regex, arguments.parser)
+        if all(text is None for text in key):
+            return None
+        with self._lock:
+            if key in self._parsers:
+                self._parsers.move_to_end(key)
+                return self._parsers[key]
+        try:
+            parser = descriptions.build(_description(arguments), self._limits)
+        except RecursionError:
+            raise nesting_error("the parser") from None
+        with self._lock:
+            if key not in self._parsers:
+                self._room -= _size(key)
+                self._parsers[key] = parser
+            while self._room < 0:
+                self._room += _size(self._parsers.popitem(last=False)[0])
+        return parser
+
+
+@cache
+def shared_cache() -> ParserCache:
+    """The process's own, under the limits that the operator has set."""
+    text = os.environ.get("LMFE_HEAL_LIMITS") or "{}"
+    try:
+        return ParserCache(Limits(**TypeAdapter(dict[str, Any]).validate_json(text)))
+    except (ValidationError, TypeError) as error:
+        raise UsageError(f"LMFE_HEAL_LIMITS must be a JSON object of the fields of Limits: {error}") from None
+
+
+def _description(arguments: Arguments) -> object:
+    if arguments.parser is not None:
+        return parsed(arguments.parser, "parser")
+    if arguments.schema_ is None:
+        return {"type": "RegexParser", "pattern": arguments.regex}
+    options = parsed(arguments.options or "{}", "options")
+    if not isinstance(options, dict) or not options.keys() <= set(descriptions.SCHEMA_OPTIONS):
+        raise UsageError(
+            f"{PREFIX}options is an object that may set {', '.join(descriptions.SCHEMA_OPTIONS)}"
+        )
+    return {"type": "JsonSchemaParser", "schema": parsed(arguments.schema_, "schema"), **options}
+
+
+def _size(key: _Key) -> int:
+    return _BYTES_PER_PARSER + _BYTES_PER_CHARACTER * sum(len(text or "") for text in key)
