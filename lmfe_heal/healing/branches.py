@@ -8,10 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 from numpy.typing import NDArray
 
+from lmfe_heal.errors import DeadEndError, LimitError
 from lmfe_heal.vocabulary import Vocabulary
 
 Ids = NDArray[np.int32]
 Path = tuple[int, ...]
+
+MOST_SPELLED_BYTES = 8192
+"""Only a mode such as r5000 rolls back more."""
 
 
 def as_ids(tokens: Sequence[int] = ()) -> Ids:
@@ -36,6 +40,12 @@ def single_step(pending: bytes, vocabulary: Vocabulary) -> Branch:
 
 def every_spelling(pending: bytes, vocabulary: Vocabulary) -> Branch:
     """Every way to write the pending bytes. Ways that meet at an offset share its branch."""
+    if len(pending) > MOST_SPELLED_BYTES:
+        raise LimitError(
+            "healing rolls back too much to list its spellings; use a mode that rolls back less",
+            limit="spelled_bytes",
+            value=MOST_SPELLED_BYTES,
+        )
     tree, reach = vocabulary._tree, longest_piece(vocabulary) + 1
     branches: dict[int, Branch] = {}
     for offset in reversed(range(len(pending))):
@@ -46,6 +56,8 @@ def every_spelling(pending: bytes, vocabulary: Vocabulary) -> Branch:
                 branch.inner[token] = following
         if branch.inner or branch.leaves.size:
             branches[offset] = branch
+    if 0 not in branches:
+        raise DeadEndError(expected=f"the pending bytes {pending[:80]!r}")
     return branches[0]
 
 

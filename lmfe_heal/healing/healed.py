@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
 from typing import Any
 
 from lmfe_heal.errors import UsageError
@@ -14,10 +13,11 @@ from lmfe_heal.healing.cover import cover
 from lmfe_heal.healing.modes import parse_mode
 from lmfe_heal.healing.prompt import Prompt
 from lmfe_heal.healing.steps import BranchStep, plain_step
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking.matcher import Matcher
 from lmfe_heal.masking.steps import Step
 from lmfe_heal.parsers.metering import within
-from lmfe_heal.parsers.protocol import Parser, State
+from lmfe_heal.parsers.protocol import Enforceable, Parser, State, as_parser
 from lmfe_heal.parsers.states import ANY_TEXT
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -84,7 +84,7 @@ class Healed:
 def heal(
     prompt: str | Sequence[int],
     vocabulary: Vocabulary,
-    parser: Parser | None = None,
+    parser: Enforceable | None = None,
     *,
     prefill: str = "auto",
     mode: str | int = "auto",
@@ -98,8 +98,7 @@ def heal(
     """
     if not isinstance(vocabulary, Vocabulary):
         raise UsageError(f"expected Vocabulary.from_tokenizer(tokenizer), not {type(vocabulary).__name__}")
-    if not isinstance(parser, Parser | None):
-        raise UsageError(f"expected a parser, such as JsonSchemaParser(schema), not {type(parser).__name__}")
+    parser = None if parser is None else as_parser(parser)
     name = parse_mode(mode)
     if name == "exact":
         raise UsageError(

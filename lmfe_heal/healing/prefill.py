@@ -116,12 +116,20 @@ def _is_mid_document(window: str, start: int) -> bool:
     if not is_inside:
         return False
     # The window may begin anywhere in a lexeme, so take up the reading after a quote or a comma.
-    return any(_is_all_lexemes(window, cut.end()) for cut in re.finditer(r'(?<!\\)"|,', window[:256]))
+    cuts = [cut.end() for cut in re.finditer(r'(?<!\\)"|,', window[:256])]
+    return _is_all_lexemes(window, cuts)
 
 
-def _is_all_lexemes(text: str, position: int) -> bool:
-    marks = 0
-    while (lexeme := _LEXEME.match(text, position)) and lexeme.lastgroup != "end":
-        position = lexeme.end()
-        marks += lexeme.lastgroup == "mark"
-    return lexeme is not None and marks > 0
+def _is_all_lexemes(text: str, starts: list[int]) -> bool:
+    """Whether from one of the `starts` it is all lexemes, and one a mark. Readings that meet merge."""
+    has_met_mark = dict.fromkeys(starts, False)
+    while has_met_mark:
+        position = min(has_met_mark)
+        has_mark = has_met_mark.pop(position)
+        lexeme = _LEXEME.match(text, position)
+        if lexeme and lexeme.lastgroup != "end":
+            has_mark |= lexeme.lastgroup == "mark"
+            has_met_mark[lexeme.end()] = has_met_mark.get(lexeme.end(), False) or has_mark
+        elif lexeme and has_mark:
+            return True
+    return False

@@ -85,22 +85,27 @@ class Prompt:
         if parser is None or not parser._reasoning_markers:
             return find_prefill(begun, parser)
         parser = parser._bound(self.vocabulary.special_tokens, self.vocabulary.eos_token_ids)
-        return reasoning_in_chat(self._marked_text(len(begun.encode()) + LOOK_BACK, parser), begun, parser)
+        return reasoning_in_chat(
+            self._marked_text(len(_utf8(begun, "prefill")) + LOOK_BACK, parser), begun, parser
+        )
 
     def _ends_with_markers(self, text: str, parser: Parser) -> bool:
         return bool(parser._markers) and self._marked_text(len(_utf8(text, "prefill")), parser).endswith(text)
 
     def _marked_text(self, size: int, parser: Parser) -> str:
         """As `_last_text`, but it reaches past the parser's own special tokens, and shows their names."""
-        names = {token: name for name, token in parser._markers.items()}
-        text, end = self._last_text(size), len(self.ids)
-        while len(text) < size:
-            end -= 1 + sum(1 for _ in last_pieces(self.ids[:end], self.vocabulary))
-            if end < 0 or self.ids[end] not in names:
+        ids, text = self.ids, self.text or ""
+        if len(text) >= size:
+            return text
+        if self.text is not None:  # It stands for the tokens after the last special one.
+            ids = ids[: len(ids) - sum(1 for _ in last_pieces(ids, self.vocabulary))]
+        names = {token: name.encode() for name, token in parser._markers.items()}
+        pieces, missing = [], size - len(text)
+        for piece in last_pieces(ids, self.vocabulary, names):
+            pieces.append(piece)
+            if (missing := missing - len(piece.decode(errors="ignore"))) <= 0:
                 break
-            before = last_bytes(self.ids[:end], self.vocabulary, size).decode(errors="replace")
-            text = before + names[self.ids[end]] + text
-        return text
+        return _decode(b"".join(reversed(pieces)))[0] + text
 
     def _ends_with(self, text: str) -> bool:
         if self._last_text(len(_utf8(text, "prefill"))).endswith(text):
@@ -117,9 +122,12 @@ class Prompt:
 
     def _decode_end(self, size: int) -> tuple[str, bytes]:
         """The characters in the last `size` bytes or more, and the bytes of an unfinished one after them."""
-        decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
-        text = decoder.decode(last_bytes(self.ids, self.vocabulary, size + _LONGEST_CHARACTER))
-        return text, decoder.getstate()[0]
+        return _decode(last_bytes(self.ids, self.vocabulary, size + _LONGEST_CHARACTER))
+
+
+def _decode(data: bytes) -> tuple[str, bytes]:
+    decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
+    return decoder.decode(data), decoder.getstate()[0]
 
 
 def _utf8(text: str, option: str) -> bytes:

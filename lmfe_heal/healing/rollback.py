@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from lmfe_heal.errors import UsageError
@@ -13,15 +13,17 @@ def spell(ids: Sequence[int], vocabulary: Vocabulary) -> bytes:
     return b"".join([vocabulary._piece(token) or b"" for token in ids])
 
 
-def last_pieces(ids: Sequence[int], vocabulary: Vocabulary) -> Iterator[bytes]:
-    """The prompt's pieces from the last one backwards. A token that is not text is a barrier."""
+def last_pieces(
+    ids: Sequence[int], vocabulary: Vocabulary, names: Mapping[int, bytes] | None = None
+) -> Iterator[bytes]:
+    """The prompt's pieces from the last one backwards. A token with no text and no name is a barrier."""
     piece_of = vocabulary._piece
     for token in reversed(ids):
         try:
             piece = piece_of(token)
         except TypeError:
             raise UsageError(f"a prompt is text or token ids, but this one holds {token!r:.80}") from None
-        if piece is None:
+        if piece is None and (piece := (names or {}).get(token)) is None:
             return
         yield piece
 

@@ -53,8 +53,8 @@ def concatenate(pieces: tuple[bytes | None, ...]) -> tuple[bytes, bytes, bytes]:
     return b"".join(texts), offsets.tobytes(), array("i", whole).tobytes()
 
 
-def build_tree(text: Buffer, offsets: Buffer, suffixes: Buffer) -> tuple[bytes, bytes]:
-    """Gives the `nodes` and `tokens` of the tree over `suffixes`. `text` and `offsets` must be bytes."""
+def build_tree(text: bytes, offsets: bytes, suffixes: Buffer) -> tuple[bytes, bytes]:
+    """Gives the `nodes` and `tokens` of the tree over `suffixes`."""
     ends, pairs = _ints(offsets)[1:], _ints(suffixes)
     entries = sorted(
         (bytes(text[ends[token] - size : ends[token]]), token)

@@ -61,9 +61,6 @@ class MappedTree(PrefixTree):
             self._rebuilt = PrefixTree.build([self.text[start:end] for start, end in bounds])
         return self._rebuilt.read(loop, *arguments)
 
-    def arrays(self) -> tuple[Any, Any]:
-        return self._arrays if self._rebuilt is None and self._is_unchanged() else super().arrays()
-
     def _is_unchanged(self) -> bool:
         try:
             return _stamp(os.fstat(self._descriptor)) == self._checked

@@ -7,14 +7,19 @@ shape for the pre-tokeniser and the same merges with what comes before, so the e
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
-from functools import cached_property, lru_cache
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
 
+from lmfe_heal.caching import charge
 from lmfe_heal.healing.branches import Ids, as_ids
 from lmfe_heal.healing.cover.merges import LeftEdges, Merges
 from lmfe_heal.healing.cover.shapes import lead_of, shape_of
+from lmfe_heal.lazy import cached_property
+
+_BYTES_PER_CANDIDATE = 160
+"""Its id, its shape, its place in a group, and the rows of its edge."""
 
 
 class Grouper:
@@ -22,6 +27,7 @@ class Grouper:
         self._merges = merges
         self._longest_piece = longest_piece
         self._candidates = lru_cache(maxsize=2048)(lambda rest, lead: _Candidates(rest, lead, merges))
+        self.forget = self._candidates.cache_clear
 
     def groups(self, text: bytes, start: int) -> Iterator[Ids]:
         """The tokens that begin with `text[start:]`, in groups, each with its most common token first."""
@@ -46,6 +52,7 @@ class _Candidates:
             # Duplicates of one piece are few, and the encoder knows which of them it uses.
             shape = token if piece == rest else shape_of(lead, piece[len(rest) :])
             (words if is_word else others)[token] = shape
+        charge(2000 + _BYTES_PER_CANDIDATE * (len(words) + len(others)))
         self.words = _Shaped(words, merges, always_trace=False)
         self.others = _Shaped(others, merges, always_trace=True)
 

@@ -44,6 +44,7 @@ class Merges:
         self.merge = merge
         self.tree = tree
         self.piece = piece
+        # An entry is no larger than a small multiple of one piece, so these two stay near 10 MB.
         self.edge = lru_cache(maxsize=16_384)(self._edge)
         self.token_for = lru_cache(maxsize=16_384)(self._token_for)
 

@@ -9,11 +9,14 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
+from lmfe_heal.caching import charge, track
 from lmfe_heal.healing.branches import Branch, Ids, Path, as_ids, longest_piece
 from lmfe_heal.healing.cover.groups import Grouper
 from lmfe_heal.healing.cover.merges import Merges
 from lmfe_heal.healing.cover.shapes import completions, unfinished
 from lmfe_heal.healing.rollback import last_bytes, last_pieces
+from lmfe_heal.parsers.limits import DEFAULT_LIMITS
+from lmfe_heal.parsers.metering import within
 from lmfe_heal.vocabulary import Vocabulary
 from lmfe_heal.vocabulary.encoder import Encoder, Merge
 
@@ -26,6 +29,9 @@ _MARGINS = (2, 8, 32)
 _AFTER_PROMPT = ("", "q", "0", "00", "\n", " ", "\x7f")
 _AFTER_SPACE = ("", "0", "\x7f", "\n")
 """What may follow a text and move its last splits: a run of spaces, say, leaves its last one to a word."""
+
+_ARRAY_OVERHEAD = 300
+"""With its share of a path."""
 
 _GUARD = "\ue000"
 """A character that merges with nothing. It takes the space that SentencePiece adds before a text."""
@@ -45,7 +51,7 @@ def covering_tree(ids: Sequence[int], vocabulary: Vocabulary) -> tuple[int, Bran
         own = coverer.own_path(window)
         if own is None or (own != window and not is_last_try):
             continue
-        leaves = coverer.leaves(own, reach)
+        leaves = within(DEFAULT_LIMITS, coverer.leaves, own, reach)  # It empties the caches if they are full.
         count, branch = coverer.below_trunk(_as_tree(leaves), window)
         if count == len(ids):  # The first token stays, as a model needs some input.
             leaves = {path: tokens for path, tokens in leaves.items() if path[:1] == window[:1]}
@@ -89,6 +95,11 @@ class _Coverer:
         self._guard = "" if self._spell(encoder.encode("a")) == b"a" else _GUARD
         self._guard_size = len(encoder.encode(self._guard))
         self.leaves = lru_cache(maxsize=64)(self._leaves)  # Prompts from one template end alike.
+        track(self)
+
+    def forget(self) -> None:
+        self.leaves.cache_clear()
+        self._grouper.forget()
 
     def reach(self, text: bytes) -> int:
         """How many of the last bytes one token could cover."""
@@ -124,6 +135,7 @@ class _Coverer:
             groups = leaves.setdefault(path, [])
             if not any(token in group for group in groups):
                 groups.append(as_ids([token]))
+        charge(sum(_ARRAY_OVERHEAD + group.nbytes for groups in leaves.values() for group in groups))
         return leaves
 
     def below_trunk(self, root: Branch, window: Path) -> tuple[int, Branch]:
