@@ -15,7 +15,7 @@ from lmfe_heal.cli.demo import demo
 from lmfe_heal.cli.extract import extract
 from lmfe_heal.cli.generate import generate
 from lmfe_heal.cli.heal import heal
-from lmfe_heal.cli.terminal import report
+from lmfe_heal.cli.terminal import prepare_stdout, report
 from lmfe_heal.errors import Error
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -42,6 +42,7 @@ def _without_command(
 
 def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and gives its exit status."""
+    prepare_stdout()
     try:
         return app(arguments, prog_name="lmfe-heal", standalone_mode=False) or 0
     except typer.Abort:

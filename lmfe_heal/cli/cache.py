@@ -10,6 +10,7 @@ from rich.filesize import decimal
 from rich.table import Column, Table
 from rich.text import Text
 
+from lmfe_heal.cli.terminal import printable
 from lmfe_heal.errors import UsageError
 from lmfe_heal.vocabulary import cache_entry, cache_folder, loading
 from lmfe_heal.vocabulary.cache_folder import CacheFolder
@@ -38,11 +39,11 @@ def show() -> None:
     for path, status in files.items():
         if path.suffix == ".vocabulary":
             entry = cache_entry.read(path)
-            source = repr(entry[0].source)[1:-1] if entry else "(damaged, or from another version)"
+            source = printable(entry[0].source) if entry else "(damaged, or from another version)"
             table.add_row(Text(source), f"{entry[1].size:,}" if entry else "", decimal(status.st_size))
     used = sum(status.st_size for status in files.values())
     off = "" if cache_folder.is_enabled() else " (turned off by LMFE_HEAL_NO_CACHE)"
-    typer.echo(f"{cache.path}: {table.row_count} cached, {decimal(used)} of {decimal(cache.max_bytes)}{off}")
+    _say(f"{cache.path}: {table.row_count} cached, {decimal(used)} of {decimal(cache.max_bytes)}{off}")
     if table.row_count:
         Console().print(table)
 
@@ -62,7 +63,7 @@ def warm(
             raise UsageError(
                 f"{name} could not be cached: {cache.path} is unwritable, full or bounded too low"
             )
-        typer.echo(f"{name}: {size:,} tokens cached")
+        _say(f"{name}: {size:,} tokens cached")
 
 
 @app.command()
@@ -75,4 +76,8 @@ def clear() -> None:
             path.unlink(missing_ok=True)
         except OSError as error:
             raise UsageError(f"{path} can't be removed: {error.strerror}") from error
-    typer.echo(f"{cache.path}: freed {decimal(sum(status.st_size for status in files.values()))}")
+    _say(f"{cache.path}: freed {decimal(sum(status.st_size for status in files.values()))}")
+
+
+def _say(line: str) -> None:
+    print(printable(line))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from lmfe_heal.cli import models
+from lmfe_heal.cli.terminal import printable
 
 RECORD_PROMPT = 'Grace Hopper was born in 1906 in New York. As JSON: {"name": "Grace Hopp'
 CODE_PROMPT = "print('Hel"
@@ -23,8 +24,8 @@ def demo(
     console = Console(markup=False, highlight=False, emoji=False, soft_wrap=True)
 
     def show(label: str, prompt: str, completion: str) -> None:
-        console.print(f"  {label:<17}{prompt}", end="")
-        console.print(completion, style="bold green")
+        console.print(f"  {label:<17}{printable(prompt)}", end="")
+        console.print(printable(completion), style="bold green")
 
     generator = models.load(model, engine)
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import sys
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from lmfe_heal.cli import inputs, models
 from lmfe_heal.cli.explain import draw_trace
+from lmfe_heal.cli.terminal import print_output, report
 from lmfe_heal.errors import UsageError
 from lmfe_heal.healing.modes import parse_mode
 
@@ -63,7 +63,7 @@ def generate(
         seed=seed,
         temperature=temperature,
     )
-    print(result.text, flush=True)
+    print_output(result.text)
     if explain:
         draw_trace(result)
     _check_finished(result, is_constrained=parser is not None)
@@ -72,13 +72,8 @@ def generate(
 def _check_finished(result: Result, *, is_constrained: bool) -> None:
     if result.finish_reason == "length":
         advice = "; --on-limit close finishes it within the limit" if is_constrained else ""
-        print(
-            f"lmfe-heal: the output was cut off by --max-tokens or the model's context{advice}",
-            file=sys.stderr,
-        )
+        report(f"the output was cut off by --max-tokens or the model's context{advice}")
         raise typer.Exit(1 if is_constrained else 0)
     if result.finish_reason == "closed":
-        print(
-            "lmfe-heal: the output was closed early, so the model did not choose all of it", file=sys.stderr
-        )
+        report("the output was closed early, so the model did not choose all of it")
     inputs.checked_value(result)

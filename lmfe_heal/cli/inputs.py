@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import importlib
 import math
 import os
@@ -60,17 +61,13 @@ TemperatureOption = Annotated[
 ]
 SeedOption = Annotated[int | None, typer.Option(min=0, max=2**32, metavar="N", help="For sampling.")]
 
+NOT_UTF8 = "is not UTF-8, and may be in a legacy code page; save the file with the encoding UTF-8"
 _TYPE_NAME = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<name>[\w.]+)")
 
 
 def read_prompt(argument: str) -> str:
     """A last newline on stdin is kept: how a prompt ends is the whole point."""
-    if argument != "-":
-        return argument
-    try:
-        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n")
-    except UnicodeDecodeError as error:
-        raise _not_utf8("the prompt on stdin", error) from None
+    return _decode(sys.stdin.buffer.read(), "the prompt on stdin") if argument == "-" else argument
 
 
 def read_parser(schema: str | None, regex: str | None) -> Parser | None:
@@ -104,9 +101,7 @@ def _read_schema(source: str) -> Any:
 
 def read_file(source: str | Path, what: str) -> str:
     try:
-        return Path(source).read_text(encoding="utf-8-sig")
-    except UnicodeDecodeError as error:
-        raise _not_utf8(str(source), error) from None
+        return _decode(Path(source).read_bytes(), str(source))
     except OSError as error:
         raise UsageError(f"can't read {what} {str(source)!r}: {error.strerror}") from None
 
@@ -126,5 +121,16 @@ def _import_type(module: str, name: str) -> Any:
     return found
 
 
-def _not_utf8(what: str, error: UnicodeDecodeError) -> UsageError:
-    return UsageError(f"{what} is not UTF-8 (at byte {error.start}); save it with the encoding UTF-8")
+def _decode(data: bytes, what: str) -> str:
+    refuse_utf16(data, what)
+    try:
+        return re.sub("\r\n?", "\n", data.decode("utf-8-sig"))
+    except UnicodeDecodeError as error:
+        line = error.object.count(b"\n", 0, error.start) + 1
+        raise UsageError(f"line {line} of {what} {NOT_UTF8}") from None
+
+
+def refuse_utf16(data: bytes, what: str) -> None:
+    """Without its mark, UTF-16 of plain English would pass for UTF-8 with many zeros."""
+    if b"\0" in data[:8] or data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise UsageError(f"{what} is not UTF-8, and seems to be UTF-16; save it with the encoding UTF-8")

@@ -2,7 +2,22 @@
 
 from __future__ import annotations
 
+import io
+import re
 import sys
+
+_CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+def prepare_stdout() -> None:
+    """A file or a pipe gets UTF-8 in any locale, and a terminal gets escapes for what it can't show."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding=None if sys.stdout.isatty() else "utf-8", errors="backslashreplace")
+
+
+def print_output(text: str) -> None:
+    """Exact in a file or a pipe. On a terminal, control characters but for line ends and tabs are escaped."""
+    print(_CONTROL.sub(lambda found: printable(found[0]), text) if sys.stdout.isatty() else text, flush=True)
 
 
 def printable(text: str) -> str:

@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 
 import pytest
-from filelock import FileLock
 
 from lmfe_heal.cli import main, models
+from lmfe_heal.cli.extract.output import open_output
 from tests.cli.echo import Echo
 
 SCHEMA = json.dumps(
@@ -137,6 +137,36 @@ def test_a_killed_run_loses_and_doubles_nothing(extract):
     assert said(map(json.loads, Path("out").read_bytes().splitlines())) == TEXTS
 
 
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
+def test_a_full_disk_loses_and_doubles_nothing(extract):
+    extract("a.csv", CSV, "-o", "whole")
+    whole = Path("whole").read_bytes()
+    room = whole.index(b"four")
+    script = f"""
+import resource, sys
+from tests.cli.echo import *
+models.load = Echo(Vocabulary.load(SMOLLM2)).load
+resource.setrlimit(resource.RLIMIT_FSIZE, ({room}, {room}))
+sys.exit(main())
+"""
+    command = [sys.executable, "-Bc", script, "extract", Path("a.csv").resolve(), *COMMAND]
+    full = subprocess.run(
+        [*command, "-o", Path("out").resolve()], cwd=Path(__file__).parents[2], capture_output=True, text=True
+    )
+    assert (full.returncode, Path("out").read_bytes()) == (1, whole[:room])
+    assert "resumes" in full.stderr.splitlines()[-1]
+    assert (extract("a.csv", CSV, "-o", "out")[0], Path("out").read_bytes()) == (0, whole)
+
+
+def test_two_runs_never_write_one_file_and_no_lock_is_left(extract):
+    with open_output(Path("out"), [], overwrite=False) as first:
+        first.write([{"finish_reason": "stop"}])
+        assert "another run" in extract("a.csv", CSV, "-o", "out", "--overwrite")[2]
+    assert json.loads(Path("out").read_bytes()) == {"finish_reason": "stop"}
+    assert extract("a.csv", CSV, "-o", "out", "--overwrite")[0] == 0
+    assert sorted(path.name for path in Path().iterdir()) == ["a.csv", "out"]
+
+
 def test_the_output_of_another_job_is_left_alone(extract):
     extract("a.csv", CSV, "-o", "out")
     before = Path("out").read_bytes()
@@ -150,8 +180,6 @@ def test_the_output_of_another_job_is_left_alone(extract):
         assert (status, Path("out").read_bytes()) == (1, before) and "--overwrite" in err
     Path("out").write_text("my notes")
     assert extract("a.csv", CSV, "-o", "out")[0] == 1
-    with FileLock("out.lock"):
-        assert "another run" in extract("a.csv", CSV, "-o", "out", "--overwrite")[2]
     assert Path("out").read_text() == "my notes"
     assert (extract("a.csv", CSV, "-o", "out", "--overwrite")[0], Path("out").read_bytes()) == (0, before)
 

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import csv
+import io
 import json
 import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from enum import Enum
-from itertools import islice
 from pathlib import Path
 from typing import Any
 
+from lmfe_heal.cli.inputs import NOT_UTF8, refuse_utf16
 from lmfe_heal.errors import UsageError
 
 _DELIMITERS = ",;\t|"
 _LAST_HEADER_LINE = 100
-_NOT_UTF8 = re.compile("[\ud800-\udfff]")
-_SAVE_AS_UTF8 = "is not UTF-8; save the file with the encoding UTF-8"
+_UNDECODED = re.compile("[\ud800-\udfff]")
 
 
 class Format(str, Enum):
@@ -45,14 +45,14 @@ def read_records(
     if format is None:
         raise UsageError(f"the name {path.name!r} does not say if it is JSONL or CSV; give --format")
     try:
-        text = path.read_text(encoding="utf-8-sig", errors="surrogateescape")
+        data = path.read_bytes()
     except OSError as error:
         raise UsageError(f"can't read {str(path)!r}: {error.strerror}") from None
-    if "\0" in text[:8]:
-        raise UsageError(f"{path} {_SAVE_AS_UTF8}")
+    refuse_utf16(data, str(path))
+    text = data.decode("utf-8-sig", errors="surrogateescape")
     if not text.strip():
         return []
-    lines = re.findall(r"[^\n]*\n|[^\n]+", text)  # splitlines() would split inside records too.
+    lines = io.StringIO(text, newline=None).readlines()  # splitlines() would split inside records too.
     return _read_jsonl(lines, names) if format is Format.jsonl else list(_read_csv(lines, names, delimiter))
 
 
@@ -72,8 +72,8 @@ def _read_jsonl(lines: list[str], names: Sequence[str]) -> list[Record]:
 
 
 def _json_record(number: int, line: str, names: Sequence[str]) -> Record:
-    if _NOT_UTF8.search(line):
-        return Record(number, fault=_SAVE_AS_UTF8)
+    if _UNDECODED.search(line):
+        return Record(number, fault=NOT_UTF8)
     try:
         data = json.loads(line, parse_constant=lambda _: None)  # NaN is how some tools write a gap.
     except json.JSONDecodeError as error:
@@ -111,8 +111,8 @@ def _read_csv(lines: list[str], names: Sequence[str], delimiter: str | None) -> 
             yield Record(number, fault=f"has {len(cells)} cells, but the header has {width}; {advice}")
         else:
             values = {name: cells[index] for name, [index] in columns.items()}
-            is_text = not any(map(_NOT_UTF8.search, values.values()))
-            yield Record(number, values) if is_text else Record(number, fault=_SAVE_AS_UTF8)
+            is_text = not any(map(_UNDECODED.search, values.values()))
+            yield Record(number, values) if is_text else Record(number, fault=NOT_UTF8)
 
 
 def _find_header(lines: list[str], names: Sequence[str], delimiter: str | None) -> tuple[int, str, list[str]]:
@@ -135,8 +135,8 @@ def _find_header(lines: list[str], names: Sequence[str], delimiter: str | None) 
         default=(1, "", []),
     )
     number, _, cells = likeliest
-    if any(map(_NOT_UTF8.search, cells)):
-        raise UsageError(f"line {number} {_SAVE_AS_UTF8}")
+    if any(map(_UNDECODED.search, cells)):
+        raise UsageError(f"line {number} {NOT_UTF8}")
     missing = ", ".join(repr(name) for name in names if not _columns_named(name, cells))
     raise UsageError(
         f"no header has the column {missing}; line {number} has {', '.join(map(repr, cells)):.200}"
@@ -148,9 +148,8 @@ def _rows(lines: list[str], delimiter: str) -> Iterator[tuple[int, list[str] | c
     read = 0
     while read < len(lines):
         start = read
-        reader = csv.reader(
-            islice(lines, start, None), delimiter=delimiter, skipinitialspace=True, strict=True
-        )
+        rest = (lines[index] for index in range(start, len(lines)))
+        reader = csv.reader(rest, delimiter=delimiter, skipinitialspace=True, strict=True)
         try:
             for cells in reader:
                 if _width(cells):
