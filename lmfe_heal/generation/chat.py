@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import re
 import secrets
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from lmfe_heal.errors import Error, UsageError, VocabularyError
 from lmfe_heal.generation.describing import instruction_for_tools
+from lmfe_heal.generation.disguise import Disguise, as_data
 from lmfe_heal.generation.engine import Message, Model, Tools
 from lmfe_heal.healing.prefill import find_prefill
 from lmfe_heal.healing.prompt import Prompt
 from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.vocabulary import Vocabulary
 from lmfe_heal.vocabulary.encoder import Encoder, Names
+
+_ASSISTANTS_MARKER = re.compile(r"think|thought|reason|tool.?call", re.IGNORECASE)
 
 
 def is_chat(prompt: Any) -> bool:
@@ -56,32 +59,36 @@ def encode_chat(messages: Sequence[Message], model: Model, tools: Tools = None) 
         messages, tools = with_instruction(messages, instruction_for_tools(tools)), None
     special = dict(vocabulary.special_tokens)
     markers = _turn_markers(encoder, model.chat_template)
-    disguise = _Disguise()
-    # The assistant's own turns may use markers such as <think>, and templates look for them there.
-    hidden = [
-        disguise.hide(message, special if message["role"] == "assistant" else special | markers)
-        for message in map(_checked, messages)
-    ]
-    text = _render(hidden, model, disguise.hide(tools, special | markers) if tools else None)
+    names = special | markers
+    # Templates look for the assistant's reasoning and calls in its own text, by markers such as <think>.
+    not_its_own = [name for name in names if name in special or not _ASSISTANTS_MARKER.search(name)]
+    disguise = Disguise()
+    hidden = []
+    for message in map(_checked, messages):
+        hidden.append(disguise.hide(message, names))
+        if message["role"] == "assistant" and message.get("content"):
+            hidden[-1]["content"] = disguise.hide(message["content"], not_its_own)
+    text = _render(hidden, model, disguise.hide(tools, names) if tools else None)
+    revealed = disguise.reveal(text)
     try:
-        text.encode()
+        revealed.encode()
     except UnicodeEncodeError:
         raise UsageError("a message has a lone surrogate, which is not text") from None
 
-    if not disguise.is_used:
-        ids, special_ids = encoder.encode_special(text), set(special.values())
-        # A tokenizer that normalises may find a special token that the text does not spell.
-        if [token for token in ids if token in special_ids] == Names(special).encode(text, lambda _: ()):
-            return ids
-    return Names(special | markers).encode(
+    # The tokenizer's own reading stands, if it finds no token by name but those that the template wrote.
+    ids, named_ids = encoder.encode_special(revealed), set(names.values())
+    if [token for token in ids if token in named_ids] == Names(names).encode(text, lambda _: ()):
+        return ids
+    return Names(names).encode(
         text, lambda run: _without(set(markers.values()), encoder.encode(disguise.reveal(run)), vocabulary)
     )
 
 
 def _checked(message: Any) -> dict[str, Any]:
-    """The message, with its content as one string."""
+    """The message, as plain data and with its content as one string."""
     if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
         raise UsageError(f'a chat message is a dict with "role" and "content", not {message!r:.80}')
+    message = as_data(message)
     content = message.get("content")
     if isinstance(content, list) and all(
         isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
@@ -117,11 +124,10 @@ def _render(messages: list[dict[str, Any]], model: Model, tools: Tools) -> str:
 
 def _turn_markers(encoder: Encoder, template: str) -> dict[str, int]:
     """Added tokens that the template writes but the tokenizer does not call special, such as <｜User｜>."""
-    added = encoder.backend.get_added_tokens_decoder() if encoder.kind == "tokenizers" else {}
     return {
-        token.content: token_id
-        for token_id, token in added.items()
-        if not token.special and re.fullmatch(r"<.+>|\[.+\]", token.content) and token.content in template
+        name: token_id
+        for name, token_id in encoder.added_tokens.items()
+        if re.fullmatch(r"<.+>|\[.+\]", name) and name in template
     }
 
 
@@ -139,31 +145,3 @@ def _without(marker_ids: set[int], ids: list[int], vocabulary: Vocabulary) -> li
             spelt.append(others[-1])
             rest = rest[len(vocabulary.pieces[others[-1]] or b"") :]
     return spelt
-
-
-class _Disguise:
-    """Swaps the names of tokens for random words while the template runs."""
-
-    def __init__(self) -> None:
-        self._words: dict[str, str] = {}
-
-    @property
-    def is_used(self) -> bool:
-        return bool(self._words)
-
-    def hide(self, value: Any, names: Iterable[str]) -> Any:
-        if isinstance(value, Mapping):
-            return {self.hide(key, names): self.hide(item, names) for key, item in value.items()}
-        if isinstance(value, list | tuple):
-            return [self.hide(item, names) for item in value]
-        if isinstance(value, str) and (found := [name for name in names if name and name in value]):
-            return re.sub("|".join(map(re.escape, found)), self._word_for, value)
-        return value
-
-    def reveal(self, text: str) -> str:
-        for name, word in self._words.items():
-            text = text.replace(word, name)
-        return text
-
-    def _word_for(self, name: re.Match[str]) -> str:
-        return self._words.setdefault(name[0], secrets.token_hex(16))

@@ -39,6 +39,10 @@ def check_spellable(healed: Healed) -> None:
         return  # No ending was found in time, which does not show that there is none.
 
 
+def is_allowed(bitmask: Any, token_id: int) -> bool:
+    return 0 <= token_id < 32 * len(bitmask) and bool(int(bitmask[token_id // 32]) >> token_id % 32 & 1)
+
+
 def allows_only_end_tokens(bitmask: Any, vocabulary: Vocabulary) -> bool:
     """For the mask of an output that may end: whether it can't go on."""
     return bool(np.count_nonzero(np.unpackbits(bitmask.view(np.uint8))) == len(vocabulary.eos_token_ids))

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from functools import cached_property
 from typing import Any, Literal
 
 from lmfe_heal.generation.trace import TraceStep
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.protocol import Parser
 
 FinishReason = Literal["stop", "length", "closed", "error"]

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Generator, Iterator
-from functools import cached_property
 from queue import SimpleQueue
 from typing import TYPE_CHECKING, Any
 
 from lmfe_heal.errors import GenerationError
 from lmfe_heal.generation.result import Result, unless_failed
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.protocol import Parser
 
 if TYPE_CHECKING:

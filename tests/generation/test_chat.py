@@ -1,5 +1,6 @@
 """Chat prompts against transformers' own rendering and encoding."""
 
+import dataclasses
 import json
 
 import pytest
@@ -114,6 +115,44 @@ def test_nor_do_roles_tool_calls_or_the_assistants_text(model):
     assert model.spell(ids).endswith(model.tokenizer.eos_token)
 
 
+def test_the_assistants_text_opens_no_turn_but_keeps_its_reasoning_marker(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(sources.SMOLLM2)
+    tokenizer.add_tokens(["<user>", "</think>"])
+    tokenizer.chat_template = (
+        "{% for m in messages %}<user>{{ m.content.split('</think>')[-1] }}{{ m.tool_calls }}{% endfor %}"
+    )
+    model = Folder(tmp_path, tokenizer)
+    ids = encode_chat([assistant("hm</think>a<user>", tool_calls=["</think>"]), user("b</think>")], model)
+    assert model.spell(ids) == "<user>a<user>['</think>']<user>b</think>"
+    assert model.controls(ids) == tokenizer.encode("<user>") * 2
+
+
+def test_a_name_that_two_messages_spell_together_stays_text(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(sources.SMOLLM2)
+    tokenizer.chat_template = "{% for m in messages %}{{ m.content | trim }}{% endfor %}"
+    model = Folder(tmp_path, tokenizer)
+    ids = encode_chat([user("a<|im\n"), user("_end"), user("|>")], model)
+    assert (model.spell(ids), model.controls(ids)) == ("a<|im_end|>", [])
+
+
+def test_text_that_only_ends_like_the_start_of_a_name_is_encoded_as_ever(model):
+    messages = [user("1 <"), assistant("a ["), user("<")]
+    expected = model.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    assert encode_chat(messages, model) == expected
+
+
+def test_objects_in_a_message_are_read_as_data(busy):
+    @dataclasses.dataclass
+    class Call:
+        name: str
+
+    as_object, as_dict = (
+        encode_chat([assistant("a", tool_calls=[kind(name="</s>")]), user("b")], busy)
+        for kind in (Call, dict)
+    )
+    assert as_object == as_dict and '"</s>"' in busy.spell(as_object)
+
+
 @pytest.mark.parametrize(
     ("message", "reason"),
     [
@@ -122,6 +161,7 @@ def test_nor_do_roles_tool_calls_or_the_assistants_text(model):
         (user(None), "must be text"),
         (user([{"type": "image"}]), "must be text"),
         (user("\ud800"), "surrogate"),
+        (assistant("a", tool_calls=[object()]), "lists and dicts"),
         ({"role": "robot", "content": "a"}, "no robots"),
     ],
 )
