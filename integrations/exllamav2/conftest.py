@@ -1,9 +1,8 @@
-import asyncio
-
 import pytest
 
 from integrations.conformance import CONTEXT
 from integrations.exllamav2 import harness
+from integrations.skipping import SkippedModule
 
 if harness.obstacle() is None:
     harness.make_importable()
@@ -12,15 +11,6 @@ if harness.obstacle() is None:
 def pytest_pycollect_makemodule(module_path, parent):
     if problem := harness.obstacle():
         return SkippedModule.from_parent(parent, path=module_path, problem=problem)
-
-
-class SkippedModule(pytest.Module):
-    def __init__(self, *, problem, **arguments):
-        super().__init__(**arguments)
-        self.problem = problem
-
-    def collect(self):
-        pytest.skip(self.problem)
 
 
 @pytest.fixture(scope="session")
@@ -35,17 +25,6 @@ def tokenizer(config):
     from exllamav2 import ExLlamaV2Tokenizer
 
     return ExLlamaV2Tokenizer(config)
-
-
-@pytest.fixture
-def run():
-    """Runs coroutines, all on one loop."""
-    loop = asyncio.new_event_loop()
-    yield loop.run_until_complete
-    for task in asyncio.all_tasks(loop):
-        task.cancel()
-    loop.run_until_complete(asyncio.sleep(0))
-    loop.close()
 
 
 @pytest.fixture(params=["dynamic", "unpaged", "async", "streaming", "base"])

@@ -1,7 +1,5 @@
 """For the tests: one way to build and to drive each of ExLlamaV2's generators."""
 
-import inspect
-
 from exllamav2.generator import (
     ExLlamaV2BaseGenerator,
     ExLlamaV2DynamicGenerator,
@@ -11,6 +9,7 @@ from exllamav2.generator import (
     ExLlamaV2StreamingGenerator,
 )
 
+from integrations.blocking import Blocking
 from lmfe_heal.integrations.exllamav2 import wrap
 
 
@@ -52,29 +51,5 @@ async def complete(generator, prompt, *, settings=None, max_tokens=200, **option
     return generator.generate_simple(prompt, settings, max_tokens, completion_only=True, **options)
 
 
-class Blocking:
-    """`wrap(generator)`, with calls that are awaited where they must be."""
-
-    def __init__(self, generator, run):
-        self._wrapper, self._run = wrap(generator), run
-
-    def stream(self, *arguments, **options):
-        updates = self._wrapper.stream(*arguments, **options)
-        return self._awaited(updates) if inspect.isasyncgen(updates) else updates
-
-    def _awaited(self, updates):
-        async def following():
-            return await anext(updates, None)
-
-        try:
-            while update := self._run(following()):
-                yield update
-        finally:
-            self._run(updates.aclose())
-
-    def __getattr__(self, name):
-        def call(*arguments, **options):
-            result = getattr(self._wrapper, name)(*arguments, **options)
-            return self._run(result) if inspect.isawaitable(result) else result
-
-        return call
+def wrapped(generator, run):
+    return Blocking(wrap(generator), run)

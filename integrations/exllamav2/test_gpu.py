@@ -5,7 +5,7 @@ import torch
 from exllamav2 import ExLlamaV2, ExLlamaV2Cache, attn
 
 from integrations.conformance import ADA, CONTEXT, Person
-from integrations.exllamav2.generators import Blocking, build, complete
+from integrations.exllamav2.generators import build, complete, wrapped
 from lmfe_heal import RegexParser
 from lmfe_heal.integrations.exllamav2 import ExLlamaV2TokenEnforcerFilter
 
@@ -30,12 +30,12 @@ def generator(kind, model, tokenizer, run):
 
 def test_wrap_finishes_a_batch_of_records(generator, run):
     prompts = [ADA, 'Grace was born in 1906. {"name": "Grace", "born": 19']
-    results = Blocking(generator, run).generate_batch(prompts, Person, max_tokens=100)
+    results = wrapped(generator, run).generate_batch(prompts, Person, max_tokens=100)
     assert [result.value.born for result in results] == [1815, 1906]
 
 
 def test_wrap_heals(generator, run):
-    assert Blocking(generator, run).generate("print('Hel", max_tokens=2).completion.startswith("lo")
+    assert wrapped(generator, run).generate("print('Hel", max_tokens=2).completion.startswith("lo")
 
 
 def test_the_filter_holds_and_is_reused(generator, run, tokenizer):

@@ -1,5 +1,6 @@
 import asyncio
 import re
+from unittest import mock
 
 import pytest
 from exllamav2.generator import ExLlamaV2DynamicJob, ExLlamaV2Sampler
@@ -9,9 +10,10 @@ from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
 from integrations.conformance_extraction import *  # noqa: F403
 from integrations.conformance_real import *  # noqa: F403
+from integrations.conformance_safety import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403
 from integrations.exllamav2 import harness
-from integrations.exllamav2.generators import Blocking, complete
+from integrations.exllamav2.generators import complete, wrapped
 from integrations.predictors import Noisy, Scripted
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.integrations.exllamav2 import wrap
@@ -19,9 +21,21 @@ from lmfe_heal.integrations.exllamav2 import wrap
 Settings = ExLlamaV2Sampler.Settings
 
 
+@pytest.fixture(params=["dynamic", "streaming"])
+def kind(request):
+    """`test_variants` has the others."""
+    return request.param
+
+
 @pytest.fixture
 def wrap_predictor(make_generator, kind, run):
-    return lambda predict: Blocking(make_generator(kind, predict), run)
+    return lambda predict: wrapped(make_generator(kind, predict), run)
+
+
+@pytest.fixture(params=["dynamic", "unpaged", "streaming"])
+def wrap_interruptible(make_generator, request):
+    """An error in the model ends the async generator for good."""
+    return lambda predict: wrap(make_generator(request.param, predict))
 
 
 @pytest.fixture
@@ -32,7 +46,7 @@ def real(wrap_predictor):
 @pytest.fixture
 def real_and_passes(make_generator, kind, run):
     generator = make_generator(kind)
-    return Blocking(generator, run), getattr(generator, "generator", generator).model.batch_sizes
+    return wrapped(generator, run), getattr(generator, "generator", generator).model.batch_sizes
 
 
 @pytest.fixture
@@ -53,7 +67,7 @@ def ban(tokenizer):
 def test_without_healing_or_schema_the_output_is_the_engines_own(make_generator, kind, run):
     generator, prompt = make_generator(kind), "The capital of France is"
     expected = run(complete(generator, prompt, max_tokens=5))
-    assert Blocking(generator, run).generate(prompt, heal=0, max_tokens=5).text == expected
+    assert wrapped(generator, run).generate(prompt, heal=0, max_tokens=5).text == expected
     assert expected.startswith(" Paris")
 
 
@@ -61,7 +75,7 @@ def test_without_healing_or_schema_the_output_is_the_engines_own(make_generator,
 def test_a_batch_runs_as_batched_jobs(make_generator, kind, run, smollm2):
     generator = make_generator(kind, Noisy(smollm2))
     prompts = [f'{{"born": {year}, "name": "' for year in range(6)]
-    results = Blocking(generator, run).generate_batch(prompts, Person, max_tokens=200)
+    results = wrapped(generator, run).generate_batch(prompts, Person, max_tokens=200)
     assert [result.value.born for result in results] == list(range(6))
     generator = getattr(generator, "generator", generator)
     assert max(generator.model.batch_sizes) == CONTEXT // 256
@@ -149,22 +163,6 @@ def test_other_jobs_are_not_consumed(make_generator, tokenizer, smollm2):
     assert generator.num_remaining_jobs() == 1
 
 
-@pytest.mark.parametrize("kind", ["dynamic", "unpaged", "streaming", "base"])
-def test_an_interrupt_leaves_the_generator_usable(wrap_predictor, smollm2):
-    predict = Scripted(smollm2, ADA + ADA_REST)
-
-    def interrupted_once(context):
-        logits = predict(context)
-        if len(predict.contexts) == 3:
-            raise KeyboardInterrupt
-        return logits
-
-    model = wrap_predictor(interrupted_once)
-    with pytest.raises(KeyboardInterrupt):
-        model.generate(ADA, Person)
-    assert model.generate(ADA, Person).completion == ADA_REST
-
-
 def test_a_cancelled_call_frees_its_job_and_spares_the_others(make_generator, run, smollm2):
     generator = make_generator("async", Scripted(smollm2, ADA + ADA_REST, "b" + " word" * 200))
     model = wrap(generator)
@@ -182,3 +180,22 @@ def test_a_cancelled_call_frees_its_job_and_spares_the_others(make_generator, ru
     run(generator.close())
     with pytest.raises(UsageError, match="closed"):
         run(model.generate("b"))
+
+
+def test_what_an_interrupt_kept_out_of_the_cache_is_never_reused(make_generator, smollm2):
+    prompt = "One two three four"
+    generator = make_generator("dynamic", Scripted(smollm2, prompt + " five six seven"))
+
+    def interrupt_after_prefill(
+        *arguments, preprocess_only=False, read=generator.model.forward_chunk, **options
+    ):
+        if not preprocess_only:
+            raise KeyboardInterrupt
+        return read(*arguments, preprocess_only=True, **options)
+
+    with (
+        mock.patch.object(generator.model, "forward_chunk", side_effect=interrupt_after_prefill),
+        pytest.raises(KeyboardInterrupt),
+    ):
+        wrap(generator).generate(prompt, heal=0)
+    assert wrap(generator).generate(prompt + " five six", heal=0).text == " seven"

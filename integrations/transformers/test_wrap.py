@@ -18,6 +18,7 @@ from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
 from integrations.conformance_extraction import *  # noqa: F403
 from integrations.conformance_real import *  # noqa: F403
+from integrations.conformance_safety import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403
 from integrations.predictors import Noisy
 from lmfe_heal.errors import GenerationError, UsageError
@@ -169,6 +170,14 @@ def test_skipping_leaves_the_cache_right_in_a_padded_batch(tokenizer, architectu
         for trace in (False, True)
     )
     assert skipping == stepping
+
+
+def test_a_chat_template_runs_in_the_sandbox(wrap_predictor, smollm2, tokenizer, monkeypatch, tmp_path):
+    escape = "{{ cycler.__init__.__globals__.os.mkdir(messages[0].content) }}"
+    monkeypatch.setattr(tokenizer, "chat_template", escape)
+    with pytest.raises(UsageError, match="unsafe"):
+        wrap_predictor(Noisy(smollm2)).generate([{"role": "user", "content": str(tmp_path / "made")}])
+    assert not (tmp_path / "made").exists()
 
 
 def test_an_encoder_decoder_model_is_refused(tokenizer):

@@ -25,7 +25,8 @@ class Caller:
     stop_conditions: tuple[str | int, ...] = ()
     prefers_end: bool = False
     bans_strings: bool = False
-    feeds_padding_for_end: bool = False
+    padding_for_end: int | None = None
+    """The token that the filter is fed in place of an end token."""
 
     def runs_beside(self, other: Caller) -> bool:
         if self.job is None or other.job in (None, self.job):
@@ -57,7 +58,7 @@ def _describe(variables: dict[str, Any]) -> Caller:
         return Caller(
             rolled_back=None if token is None else int(token[0]),
             prefers_end=variables["filter_prefer_eos"],
-            feeds_padding_for_end=True,
+            padding_for_end=owner.tokenizer.pad_token_id,
         )
     if isinstance(owner, ExLlamaV2StreamingGenerator):
         return Caller(

@@ -2,11 +2,8 @@
 
 from __future__ import annotations
 
-import asyncio
 import random
-from collections.abc import AsyncGenerator, Generator, Sequence
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Generator, Sequence
 from typing import Any
 
 from exllamav2.generator import (
@@ -19,17 +16,11 @@ from exllamav2.generator import (
 )
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import AsyncEngine, Engine, Message, Model, Options, Tools
+from lmfe_heal.generation.engine import Engine, Options
 from lmfe_heal.generation.row import Probe, Row
-from lmfe_heal.generation.template import ChatTemplate
 from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper
-from lmfe_heal.integrations.exllamav2.sampling import (
-    arguments_for,
-    probe_options,
-    randomness_for,
-    skip_forced,
-)
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.integrations.exllama import AsyncJobEngine, FolderModel, JobEngine, JobModel, skip_forced
+from lmfe_heal.integrations.exllamav2.sampling import arguments_for, probe_options, randomness_for
 
 
 def wrap(generator: Any) -> Any:
@@ -46,132 +37,42 @@ def wrap(generator: Any) -> Any:
     raise UsageError(f"wrap needs one of ExLlamaV2's generators, not {type(generator).__name__}")
 
 
-class _Model(Model):
+class _Model(FolderModel):
     def __init__(self, generator: Any, *, max_seq_len: int, draft_tokens: int) -> None:
-        self._generator = generator
-        self.vocabulary = Vocabulary.from_tokenizer(generator.tokenizer)
-        self.context_length = min(max_seq_len, generator.cache.max_seq_len) - draft_tokens
-        start_id = generator.tokenizer.bos_token_id
-        self.start_token_id = generator.tokenizer.eos_token_id if start_id is None else start_id
-
-    @cached_property
-    def _template(self) -> ChatTemplate:
-        return ChatTemplate(Path(self._generator.tokenizer.config.model_dir))
-
-    @property
-    def chat_template(self) -> str:
-        return self._template.source
-
-    def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
-    ) -> str:
-        return self._template.render(messages, add_generation_prompt=add_generation_prompt, tools=tools)
+        context_length = min(max_seq_len, generator.cache.max_seq_len) - draft_tokens
+        super().__init__(
+            generator, folder=generator.tokenizer.config.model_dir, context_length=context_length
+        )
 
     def randomness(self, options: Options) -> random.Random | None:
         return randomness_for(options)
 
 
-class _BlockingEngine(_Model, Engine):
-    def score(self, probes: Sequence[Probe], options: Options) -> None:
-        for _ in self.run(probes, probe_options(options)):
-            pass
-
-
-class _JobModel(_Model):
+class _JobModel(_Model, JobModel):
     def __init__(self, generator: Any) -> None:
-        super().__init__(
-            generator, max_seq_len=generator.max_seq_len, draft_tokens=generator.num_draft_tokens
-        )
+        self._spare_tokens = generator.num_draft_tokens
+        super().__init__(generator, max_seq_len=generator.max_seq_len, draft_tokens=self._spare_tokens)
 
-    def _job_arguments(self, rows: Sequence[Row], options: Options) -> dict[Row, Options]:
-        arguments = arguments_for(rows, options, passed_on=("min_new_tokens", "max_skips", "embeddings"))
-        for row, own in zip(rows, arguments, strict=True):
-            # A job ends early by the length of a draft.
-            own["max_new_tokens"] = row.steps_left + self._generator.num_draft_tokens
-            own["stop_conditions"] = list(self.vocabulary.eos_token_ids)
-        return {row: own for row, own in zip(rows, arguments, strict=True) if not row.is_finished}
+    def _arguments_for(self, rows: Sequence[Row], options: Options) -> list[Options]:
+        return arguments_for(rows, options, passed_on=("min_new_tokens", "max_skips", "embeddings"))
 
-    def _after_forced(self, row: Row, arguments: Options) -> Options | None:
-        """Only for a job that runs alone: in a batch its steps are shared, and a new job's prefill is not."""
-        restart = skip_forced(row, arguments) if self._generator.num_remaining_jobs() == 1 else None
-        return restart and restart | {"max_new_tokens": row.steps_left + self._generator.num_draft_tokens}
+    def _probe_options(self, options: Options) -> Options:
+        return probe_options(options)
 
 
-class _DynamicEngine(_JobModel, _BlockingEngine):
-    def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
-        generator = self._generator
-        if generator.num_remaining_jobs():
-            raise UsageError("the generator has other jobs, whose results would be lost; finish them first")
-        arguments = self._job_arguments(rows, options)
-        row_of = {ExLlamaV2DynamicJob(**own): row for row, own in arguments.items()}
-        try:
-            generator.enqueue(list(row_of))
-            while generator.num_remaining_jobs():
-                for job in {event["job"]: None for event in generator.iterate()}:
-                    row = row_of[job]
-                    restart = self._after_forced(row, arguments[row])
-                    if restart and not row.is_finished:
-                        successor = ExLlamaV2DynamicJob(**restart)
-                        successor.rng, row_of[successor] = job.rng, row_of.pop(job)
-                        generator.enqueue(successor)  # First, as an idle generator defragments its cache.
-                    if row.is_finished or restart:
-                        generator.cancel(job)
-                yield
-        finally:
-            for job in row_of:
-                generator.cancel(job)
+class _DynamicEngine(_JobModel, JobEngine):
+    _job_type = ExLlamaV2DynamicJob
 
 
-class _AsyncEngine(_JobModel, AsyncEngine):
+class _AsyncEngine(_JobModel, AsyncJobEngine):
+    _job_type = ExLlamaV2DynamicJobAsync
+
     def __init__(self, generator: Any) -> None:
         super().__init__(generator.generator)
         self._async_generator = generator
 
-    async def run(self, rows: Sequence[Row], options: Options) -> AsyncGenerator[None, None]:
-        if self._async_generator.iteration_task.done():
-            raise UsageError("the generator was closed, or stopped by an earlier fault")
-        events: asyncio.Queue[Any] = asyncio.Queue()
-        arguments = self._job_arguments(rows, options)
-        running: dict[Any, Row] = {}
 
-        def start(row: Row, own: Options) -> Any:
-            handle = ExLlamaV2DynamicJobAsync(self._async_generator, **own)
-            handle.queue = events  # One queue for all, so that a finished row leaves the batch at once.
-            running[handle.job] = row
-            return handle.job
-
-        try:
-            for row, own in arguments.items():
-                start(row, own)
-            while running:
-                event = await events.get()
-                if isinstance(event, Exception):
-                    raise event
-                job = event["job"]
-                if job not in running:
-                    continue
-                row = running[job]
-                restart = self._after_forced(row, arguments[row])
-                if restart and not row.is_finished:
-                    start(row, restart).rng = job.rng
-                if event["eos"] or row.is_finished or restart:
-                    del running[job]
-                    await self._cancel(job)
-                yield
-        finally:
-            for job in running:
-                await self._cancel(job)
-
-    async def score(self, probes: Sequence[Probe], options: Options) -> None:
-        async for _ in self.run(probes, probe_options(options)):
-            pass
-
-    async def _cancel(self, job: Any) -> None:
-        if job in self._async_generator.jobs:
-            await self._async_generator.jobs[job].cancel()
-
-
-class _StreamingEngine(_BlockingEngine):
+class _StreamingEngine(_Model, Engine):
     """Also serves the base generator, which takes no token ids, through a stream on its model and cache."""
 
     def __init__(self, generator: Any) -> None:
@@ -203,3 +104,7 @@ class _StreamingEngine(_BlockingEngine):
                     yield
         finally:
             stream.set_stop_conditions(own_conditions)
+
+    def score(self, probes: Sequence[Probe], options: Options) -> None:
+        for _ in self.run(probes, probe_options(options)):
+            pass

@@ -9,6 +9,8 @@ import numpy as np
 import torch
 from exllamav2.generator.filters import ExLlamaV2Filter
 
+from lmfe_heal.drop_in.arguments import either
+from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.row import all_banned_error, has_candidate
 from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
@@ -17,7 +19,7 @@ from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller
 from lmfe_heal.masking.logits import apply_bitmask
 from lmfe_heal.masking.matcher import Matcher
 from lmfe_heal.masking.steps import step_for, word_count
-from lmfe_heal.parsers.protocol import Parser, State
+from lmfe_heal.parsers.protocol import Enforceable, Parser, State, as_parser
 from lmfe_heal.parsers.states import PendingState
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -28,15 +30,25 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
     _token_to_restore: int | None
     """The only token that the engine's own healing may write."""
 
-    def __init__(self, parser: Parser | Healed, tokenizer: Any) -> None:
-        super().__init__(None, tokenizer)
+    def __init__(
+        self,
+        parser: Enforceable | Healed | None = None,
+        tokenizer: Any = None,
+        *,
+        character_level_parser: Enforceable | None = None,
+        tokenizer_data: Any = None,
+    ) -> None:
+        """The last two are lm-format-enforcer's names for the first two."""
+        parser = either(parser=parser, character_level_parser=character_level_parser)
+        tokenizer = either(tokenizer=tokenizer, tokenizer_data=tokenizer_data)
+        is_data = isinstance(tokenizer, TokenEnforcerTokenizerData)
+        super().__init__(None, tokenizer._tokenizer if is_data else tokenizer)
+        self._constraint: Parser | Healed
         if isinstance(parser, Healed):
-            self._vocabulary = parser._vocabulary
-        elif isinstance(parser, Parser):
-            self._vocabulary = Vocabulary.from_tokenizer(tokenizer)
+            self._constraint, self._vocabulary = parser, parser._vocabulary
         else:
-            raise UsageError(f"expected a parser or the result of heal(), not {type(parser).__name__}")
-        self._constraint = parser
+            self._constraint = as_parser(parser)
+            self._vocabulary = tokenizer._vocabulary if is_data else Vocabulary.from_tokenizer(tokenizer)
         self._bitmask = np.empty(word_count(self._vocabulary), np.int32)
         self._start(Caller())
 
@@ -70,7 +82,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         try:
             self._matcher.advance(token_id)
         except TokenError:
-            is_padding = self._caller.feeds_padding_for_end and token_id == self.tokenizer.pad_token_id
+            is_padding = token_id == self._caller.padding_for_end
             if not (is_padding and self._matcher.can_end()):
                 raise
         self._has_ended = token_id in self._vocabulary.eos_token_ids

@@ -16,6 +16,7 @@ from exllamav2.generator.filters import ExLlamaV2Filter
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import Options, as_list, refuse_options
 from lmfe_heal.generation.row import Row, mask_rows
+from lmfe_heal.integrations.exllama import healing_randomness, row_seed
 
 _REFUSED = {
     "max_new_tokens": "use max_tokens",
@@ -54,21 +55,10 @@ def arguments_for(rows: Sequence[Row], options: Options, passed_on: Collection[s
             "input_ids": torch.tensor([row.ids]),
             "gen_settings": _with_own_state(settings),
             "filters": [*other_filters, row_filter],
-            "seed": None if options.get("seed") is None else options["seed"] + index,
+            "seed": row_seed(options, index),
         }
         arguments.append(options | own)
     return arguments
-
-
-def skip_forced(row: Row, arguments: Options) -> Options | None:
-    """The arguments that start a row again after its forced tokens, if that saves a forward pass.
-
-    The engine reads them into its cache in a pass of their own, so skipping one token would save nothing.
-    """
-    if row.skippable < 2:
-        return None
-    row.skip(row.skippable)
-    return arguments | {"input_ids": torch.tensor([row.ids])}
 
 
 def probe_options(options: Options) -> Options:
@@ -80,11 +70,7 @@ def probe_options(options: Options) -> Options:
 
 def randomness_for(options: Options) -> random.Random | None:
     settings = _sampler_settings(dict(options))
-    if settings.top_k == 1 or settings.temperature == 0:
-        return None
-    # The bare seed would repeat the number that the sampler draws for the first token.
-    seed = options.get("seed")
-    return random.Random(random.random() if seed is None else f"healing {seed}")
+    return None if settings.top_k == 1 or settings.temperature == 0 else healing_randomness(options)
 
 
 def _sampler_settings(options: Options) -> Any:

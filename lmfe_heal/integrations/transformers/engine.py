@@ -46,7 +46,10 @@ def wrap(model: Any, tokenizer: Any, *, batch_size: int = 16) -> Wrapper:
 class _TransformersEngine(Engine):
     def __init__(self, model: Any, tokenizer: Any, batch_size: int) -> None:
         if not hasattr(model, "generate") or model.config.is_encoder_decoder:
-            raise UsageError(f"wrap needs a causal language model, not {type(model).__name__}")
+            raise UsageError(
+                f"wrap needs a causal language model, not {type(model).__name__}; "
+                "give an encoder-decoder model's generate() a TokenEnforcerLogitsProcessor"
+            )
         if batch_size < 1:
             raise UsageError(f"batch_size must be positive, not {batch_size}")
         self._model, self._tokenizer, self._batch_size = model, tokenizer, batch_size

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfe_heal.errors import Error, UsageError
-from lmfe_heal.generation.constraints import allows_only_end_tokens, check_spellable
+from lmfe_heal.generation.constraints import allows_only_end_tokens, check_spellable, is_allowed
 from lmfe_heal.healing import Healed
 from lmfe_heal.healing.rollback import spell
 from lmfe_heal.integrations.transformers.call import Call, Settings
@@ -25,7 +25,7 @@ class Generation:
     ) -> None:
         self.settings = settings
         by_prompt = _by_prompt(constraints, len(prompts), settings)
-        self._rows_each = len(prompts) // len(by_prompt)
+        self.rows_each = len(prompts) // len(by_prompt)
         self.vocabulary = vocabulary = by_prompt[0]._vocabulary
         self.start = settings.prompt_length
         """Where the output starts: after the prompt, and after a start token that the model forces."""
@@ -39,9 +39,9 @@ class Generation:
         if max_tokens is not None and settings.max_length is not None:
             max_tokens = max(0, min(max_tokens, settings.max_length - self.start - settings.forces_end))
         for row, prompt in enumerate(prompts):
-            _check_prompt(prompt, by_prompt[row // self._rows_each], row)
+            _check_prompt(prompt, by_prompt[row // self.rows_each], row)
         self._sequences = []
-        for healed, prompt in zip(by_prompt, prompts[:: self._rows_each], strict=True):
+        for healed, prompt in zip(by_prompt, prompts[:: self.rows_each], strict=True):
             check_spellable(healed)
             if settings.has_encoder:
                 healed = _with_opening_space(healed, prompt)
@@ -50,7 +50,7 @@ class Generation:
 
     def place(self, row: int, output: Tokens) -> Place:
         """`output` is the row's ids from `start` on."""
-        return self._sequences[row // self._rows_each].place_after(output)
+        return self._sequences[row // self.rows_each].place_after(output)
 
     def fill(self, place: Place, bitmask: NDArray[np.int32]) -> None:
         """Writes the tokens that may follow. After a fault there are none; one found here goes in `place`."""
@@ -76,7 +76,7 @@ class Generation:
 
     def _may_stop_on(self, token_id: int, place: Place, bitmask: NDArray[np.int32]) -> bool:
         """For a token that stops the engine, but that the tokenizer does not call an end token."""
-        if not int(bitmask[token_id // 32]) >> token_id % 32 & 1:
+        if not is_allowed(bitmask, token_id):
             return self.vocabulary._piece(token_id) is None and place.matcher.can_end()
         ahead = place.matcher.copy()
         ahead.advance(token_id)
