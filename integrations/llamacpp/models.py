@@ -11,6 +11,7 @@ from filelock import FileLock
 from huggingface_hub import snapshot_download
 
 from tests.support.sources import SMOLLM2
+from tests.vocabulary.samples import write_gguf
 
 LAYOUT = 1
 """Raise this when the file that is written changes."""
@@ -29,9 +30,12 @@ def smollm2():
     return path
 
 
-def tiny(path, *, architecture="llama"):
-    """SmolLM2's tokenizer on a small network with random weights: a transformer, or a recurrent "mamba"."""
-    width, vocabulary_size = 32, 49152
+def tiny(path, *, architecture="llama", added=None):
+    """SmolLM2's tokenizer on a small network with random weights: a transformer, or a recurrent "mamba".
+
+    `added` gives the type of each further token, by name.
+    """
+    width, vocabulary_size = 32, 49152 + len(added or {})
     shapes = {"token_embd.weight": (vocabulary_size, width), "output_norm.weight": (width,)}
     shapes |= {f"blk.0.{name}": shape for name, shape in _TINY_BLOCKS[architecture].items()}
     rng = np.random.default_rng(0)
@@ -48,8 +52,20 @@ def tiny(path, *, architecture="llama"):
     }
     if architecture == "mamba":
         weights["blk.0.ssm_a"] = -np.abs(weights["blk.0.ssm_a"]) / 50
-    _write(path, config, weights.items(), architecture)
+    _write(path, config, weights.items(), architecture, added)
     return path
+
+
+def sentencepiece(path):
+    """Only a vocabulary, laid out as Llama 2's: three special tokens, the bytes, then the pieces."""
+    pieces = ["▁t", "he", "▁the", "at", "▁c", "▁cat", *"▁theca"]
+    return write_gguf(
+        path,
+        model="llama",
+        tokens=["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256)), *pieces],
+        token_type=[2, 3, 3] + [6] * 256 + [1] * len(pieces),
+        scores=[0.0] * 259 + [-float(rank) for rank in range(len(pieces))],
+    )
 
 
 _SQUARE = ("attn_q", "attn_k", "attn_v", "attn_output", "ffn_gate", "ffn_up", "ffn_down")
@@ -76,7 +92,7 @@ def _model_folder():
     return Path(snapshot_download(SMOLLM2, allow_patterns=patterns))
 
 
-def _write(path, config, weights, architecture="llama"):
+def _write(path, config, weights, architecture="llama", added=None):
     writer = gguf.GGUFWriter(path, architecture)
     writer.add_context_length(config["max_position_embeddings"])
     writer.add_embedding_length(config["hidden_size"])
@@ -91,7 +107,7 @@ def _write(path, config, weights, architecture="llama"):
         writer.add_ssm_inner_size(64)
         writer.add_ssm_state_size(16)
         writer.add_ssm_time_step_rank(2)
-    _add_tokenizer(writer, _model_folder())
+    _add_tokenizer(writer, _model_folder(), added or {})
     for name, tensor in weights:
         writer.add_tensor(name, tensor)
     writer.write_header_to_file()
@@ -100,19 +116,20 @@ def _write(path, config, weights, architecture="llama"):
     writer.close()
 
 
-def _add_tokenizer(writer, folder):
+def _add_tokenizer(writer, folder, added):
     tokenizer = json.loads((folder / "tokenizer.json").read_bytes())
     ids = tokenizer["model"]["vocab"]
     special = {token["id"] for token in tokenizer["added_tokens"]}
     writer.add_tokenizer_model("gpt2")
     writer.add_tokenizer_pre("smollm")
-    writer.add_token_list(sorted(ids, key=ids.get))
-    kinds = gguf.TokenType
-    writer.add_token_types([kinds.CONTROL if token in special else kinds.NORMAL for token in range(len(ids))])
+    writer.add_token_list([*sorted(ids, key=ids.get), *added])
+    kinds = ["CONTROL" if token in special else "NORMAL" for token in range(len(ids))]
+    writer.add_token_types([gguf.TokenType[kind] for kind in (*kinds, *added.values())])
     gguf.SpecialVocab(folder, load_merges=True).add_to_gguf(writer, quiet=True)
 
 
 def _weights(folder, config):
+    """In float32: half precision is several times slower in builds for any CPU."""
     names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head_size = config["hidden_size"] // config["num_attention_heads"]
     for name, stored in safetensors.deserialize((folder / "model.safetensors").read_bytes()):
@@ -124,10 +141,7 @@ def _weights(folder, config):
             tensor = (
                 tensor.reshape(-1, 2, head_size // 2, tensor.shape[1]).swapaxes(1, 2).reshape(tensor.shape)
             )
-        yield (
-            names.get_name(name, try_suffixes=[".weight"]),
-            tensor.astype("f2" if tensor.ndim == 2 else "f4"),
-        )
+        yield names.get_name(name, try_suffixes=[".weight"]), tensor
 
 
 if __name__ == "__main__":
