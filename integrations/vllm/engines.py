@@ -62,15 +62,17 @@ def predicting(llm, predict):
     import torch
 
     runner = runner_of(llm)
-    sample = runner.sample
+    sample, end_id = runner.sample, llm.get_tokenizer().eos_token_id
 
     def sample_predicted(hidden_states, batch, grammar):
-        logits = torch.full((batch.num_reqs, WIDTH), -torch.inf)
-        for row, slot, position in zip(
-            logits, batch.idx_mapping_np, batch.positions[batch.logits_indices], strict=True
-        ):
-            predicted = predict(tuple(runner.req_states.all_token_ids.gpu[slot, : position + 1].tolist()))
-            row[: len(predicted)] = torch.from_numpy(predicted)
+        logits, states = torch.zeros(batch.num_reqs, WIDTH), runner.req_states
+        lengths = (batch.positions[batch.logits_indices] + 1).tolist()
+        for row, slot, length in zip(logits, batch.idx_mapping_np, lengths, strict=True):
+            context = tuple(states.all_token_ids.gpu[slot, :length].tolist())
+            # Async scheduling runs a step past the end token, and throws it away.
+            if length == states.prompt_len.np[slot] or context[-1] != end_id:
+                predicted = predict(context)
+                row[: len(predicted)], row[len(predicted) :] = torch.from_numpy(predicted), -torch.inf
         with patch.object(runner.model_state, "compute_sample_logits", lambda _: logits.to(runner.device)):
             return sample(hidden_states, batch, grammar)
 

@@ -6,6 +6,7 @@ from unittest.mock import patch
 
 import jsonschema
 import pytest
+import torch
 from vllm import SamplingParams
 from vllm.exceptions import VLLMValidationError
 
@@ -55,6 +56,13 @@ def test_each_of_n_samples_is_valid_within_the_budget(tiny):
         assert list(value) == ["a", "b"] and output.finish_reason == "stop"
 
 
+def test_a_request_goes_on_from_what_an_earlier_try_wrote(tiny, smollm2):
+    written = smollm2._encoder.encode("12")
+    params = asking({"max_tokens": 3}, regex="12[0-9]+-", written=written, budget=4)
+    [output] = generate(tiny, {"prompt_token_ids": [500, *written]}, params)
+    assert re.fullmatch("[0-9]-", output.text) and output.finish_reason == "stop"
+
+
 def test_ids_past_the_tokenizer_are_never_written(tiny):
     settings = {"logit_bias": {engines.WIDTH - 1: 100}, "max_tokens": 1}
     free, held = generate(tiny, ["a", "a"], [asking(settings), asking(settings, regex="(?s).+")])
@@ -88,6 +96,8 @@ def test_a_constraint_that_only_the_worker_fails_on_is_an_error_too(tiny):
         (asking(schema={"type": "text"}), "schema at #"),
         (asking(regex="[0-9]{9}", budget=3), "too few"),
         (asking(regex="a", prefill="b"), "rejected"),
+        (asking(regex="[0-9]+", written=[33] * 9), "end of the prompt"),
+        (asking({"stop_token_ids": list(range(49152, 49279))}, regex="a"), "127 stop tokens"),
         (asking({"stop": ["}"]}, schema=PAIR), "half an output"),
         (asking({"stop_token_ids": [500]}, schema=PAIR), "half an output"),
     ],
@@ -144,7 +154,7 @@ def test_speculative_decoding_changes_no_output(tiny, tiny_folder):
     assert any(drafts) and len(drafts) < sum(len(output.token_ids) for output in outputs)
 
 
-def test_a_users_own_parser_and_limits_reach_a_worker_in_another_process(tiny_folder):
+def test_a_users_own_parser_and_limits_reach_workers_under_tensor_parallelism(tiny_folder):
     class Rising(CharacterLevelParser):
         def __init__(self, text=""):
             super().__init__()
@@ -161,7 +171,9 @@ def test_a_users_own_parser_and_limits_reach_a_worker_in_another_process(tiny_fo
             return len(self.text) == 3
 
     long = RegexParser("7(?#" + "x" * 60_000 + ")", limits=Limits(max_pattern_length=70_000))
-    llm = engines.start(tiny_folder, in_process=False)
+    llm = engines.start(
+        tiny_folder, in_process=False, tensor_parallel_size=min(torch.cuda.device_count() or 2, 2)
+    )
     try:
         parsers = [Rising(), SequenceParser([StringParser("="), Rising()]), long]
         alone, combined, seven = wrap(llm).generate_batch(["The numbe"] * 3, parsers)

@@ -20,6 +20,9 @@ from lmfe_heal import GenerationError
 from lmfe_heal.cli import main
 from lmfe_heal.integrations.vllm import ServerError, wrap
 
+# OpenAI's client says so of completions, which vLLM still serves.
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
+
 KEY = "sesame"
 YEAR = {"type": "object", "properties": {"born": {"type": "integer"}}, "required": ["born"]}
 

@@ -32,7 +32,7 @@ class Arguments(BaseModel):
     options: _Text | None = None
     regex: _Text | None = None
     parser: _Text | None = None
-    prefill: _Text = ""
+    prefill: Annotated[str, Field(max_length=1 << 17)] = ""
     budget: _Count | None = None
 
     # The rest is between `wrap` and the plug-in.

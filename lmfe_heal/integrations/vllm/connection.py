@@ -60,7 +60,7 @@ class Connection:
         with self._response("POST", path, json.dumps(body)) as response:
             for event in httpx2.EventSource(response, _LARGEST_EVENT):
                 if event.data == "[DONE]":
-                    return
+                    continue
                 data = self._parsed(event.data)
                 if "error" in data:
                     code = data["error"].get("code") if isinstance(data["error"], dict) else None

@@ -25,6 +25,8 @@ from lmfe_heal.integrations.vllm.constraints import Constraints
 
 _OVERRIDING = ("thinking_token_budget", "trace_decode_token_ids")
 """Settings with which vLLM writes tokens over the mask."""
+_MOST_STOP_TOKENS = 128
+"""With more, vLLM's worker may raise. One is the fault token."""
 _EXACT_REJECTION = ("standard", "block")
 _HTTP_REQUESTS = {"completion": "CompletionRequest", "chat_completion": "ChatCompletionRequest"}
 
@@ -76,11 +78,13 @@ def _admit(request: Any, input_processor: Any, *_: Any, **__: Any) -> None:
         _check_engine(input_processor.vllm_config)
         constraints, arguments = constraints_of(input_processor), Arguments.read(params.extra_args)
         _check_settings(params, constraints, arguments)
+        prompt, written = request.prompt_token_ids or request.prompt_embeds, arguments.written
+        if written and (request.prompt_token_ids or [])[-len(written) :] != written:
+            raise UsageError(f"{PREFIX}written must be the end of the prompt")
         if arguments.budget is not None:
-            prompt = request.prompt_token_ids or request.prompt_embeds
             steps = min(params.max_tokens, input_processor.model_config.max_model_len - len(prompt))
             # vLLM counts the end token, and a budget does not.
-            budget = min(arguments.budget, len(arguments.written) + steps - 1)
+            budget = min(arguments.budget, len(written) + steps - 1)
             arguments = arguments.model_copy(update={"budget": budget})
         constraints.matcher(arguments).allowed_tokens()
     others = {name: value for name, value in params.extra_args.items() if not str(name).startswith(PREFIX)}
@@ -103,6 +107,8 @@ def _check_settings(params: Any, constraints: Constraints, arguments: Arguments)
     for name in _OVERRIDING:
         if getattr(params, name) is not None:
             raise UsageError(f"{name} can't be used with a constraint: it writes tokens over the mask")
+    if len(params.all_stop_token_ids) >= _MOST_STOP_TOKENS:
+        raise UsageError(f"a constraint leaves room for {_MOST_STOP_TOKENS - 1} stop tokens")
     vocabulary, parser = constraints.vocabulary, constraints.healed(arguments)._parser
     markers = parser._markers.values() if parser else ()
     stops = [token for token in params.stop_token_ids if vocabulary._piece(token) or token in markers]

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Generator, Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from functools import partial
+from itertools import islice
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
@@ -179,5 +180,8 @@ class ServerEngine(VllmEngine):
                         reply = reply._replace(finish_reason=None)
                     order.take(reply)
                 if order.row.is_finished:
+                    # Most often only the end token is left. Reading to the end keeps the connection.
+                    with suppress(ServerError):
+                        list(islice(events, 0 if order.row.finish_reason == "error" else 2))
                     return
         raise PassingError("broke off its reply", url=self._connection.url)

@@ -36,12 +36,14 @@ def pay(count: int, day: date):
 
 OUTSIDE = {"urn:a": {"type": "array", "items": {"format": "date"}, "maxItems": 2}}
 WORD, BILL = lh.RegexParser("[a-c]+", flags=re.I), lh.JsonSchemaParser(Bill, require_all_keys=True)
+ONE_ITEM = lh.CharacterLevelParserConfig(max_json_array_length=1)
 CASES = [
     (None, "print('Hello, worl"),
     (WORD, "The letters are "),
     (BILL, 'So: {"count": 1'),
     (lh.JsonSchemaParser(Order, key_order="declared", max_whitespace=0), '{"item": "te'),
     (lh.JsonSchemaParser({"$ref": "urn:a"}, registry=OUTSIDE, check_formats=False), "A list: "),
+    (lh.JsonSchemaParser({"type": "array", "items": {"enum": [1]}}, ONE_ITEM), "[1"),
     (lh.RepeatParser(lh.UnionParser([WORD, BILL]), min_count=2, separator=lh.StringParser("; ")), "So"),
     (lh.SequenceParser([lh.FreeTextParser(lh.SpecialToken("<filename>"), max_tokens=2), WORD]), "Hm"),
     (lh.ThinkingParser(Bill, max_reasoning_tokens=2), "Q\n<think>"),

@@ -12,7 +12,7 @@ import pytest
 from integrations import conformance, conformance_structure
 from integrations.conformance import ADA, ADA_REST, Person, scripted  # noqa: F401
 from integrations.predictors import Scripted
-from lmfe_heal import GenerationError, UsageError, VocabularyError
+from lmfe_heal import GenerationError, RegexParser, UnionParser, UsageError, VocabularyError
 from lmfe_heal.integrations.vllm import ServerError, wrap
 from tests.support.sources import GPT2
 
@@ -141,9 +141,14 @@ def test_the_model_and_its_tokenizer_are_found_or_named(server):
 
 
 def test_what_is_not_data_fails_its_own_row(server):
-    automaton = interegular.parse_pattern("a+")
-    bad, good = wrap(server.url).generate_batch([ADA, ADA], [automaton, Person])
-    assert "can't be sent to a server" in str(bad.error) and good.completion == ADA_REST
+    class Shy(RegexParser):
+        def get_allowed_characters(self):
+            return "a"
+
+    schemas = [interegular.parse_pattern("a+"), Shy("[ab]"), UnionParser([Shy("[ab]")]), {"title": {1}}]
+    *bad, good = wrap(server.url).generate_batch([ADA] * 5, [*schemas, Person], prefill=[""] * 4 + ["auto"])
+    assert ["can't be sent to a server" in str(result.error) for result in bad] == [True] * 4
+    assert good.completion == ADA_REST
 
 
 @pytest.mark.parametrize("target", ["", "127.0.0.1", "file:///tmp", "http://", None])
