@@ -5,18 +5,16 @@ from __future__ import annotations
 from collections.abc import Hashable
 from math import inf
 from typing import Any, NoReturn
-from weakref import WeakValueDictionary
 
-from lmfe_heal.drop_in.character_lexeme import CharacterLexeme
-from lmfe_heal.drop_in.likeness import likeness
+from lmfe_heal.drop_in.position import Position
 from lmfe_heal.drop_in.protocol import CharacterLevelParser
+from lmfe_heal.drop_in.walks import Walks
 from lmfe_heal.errors import UsageError
-from lmfe_heal.masking.budget.groups import FineTree
+from lmfe_heal.masking import token_tree
 from lmfe_heal.parsers.combinators.choice import any_of
 from lmfe_heal.parsers.combinators.combined import Combined
 from lmfe_heal.parsers.combinators.leaves import Leaf
 from lmfe_heal.parsers.combinators.places import Place
-from lmfe_heal.parsers.combinators.threads import InLexeme
 from lmfe_heal.parsers.endings import most_needed, ways_to_end
 from lmfe_heal.parsers.limits import Limits
 from lmfe_heal.parsers.protocol import Memo, Parser, State
@@ -33,40 +31,40 @@ class _Characters(Leaf):
 
     def __init__(self, parser: CharacterLevelParser) -> None:
         self._parser = parser
-        self._alike: WeakValueDictionary[Hashable, CharacterLexeme] = WeakValueDictionary()
+        self._walks = Walks()
         self.may_be_empty = bool(parser.can_end())
         self.root_openers = parser._root_openers if isinstance(parser, Parser) else ""
 
     def start(self, then: Place, written: bytes) -> State | None:
-        lexeme = _fed(CharacterLexeme(self._parser, self._alike), written)
-        return lexeme and InCharacters(lexeme, then)
+        position = _fed(Position(self._parser), written)
+        return None if position is None else InCharacters(position, then, self._walks)
 
     def alone(self, *, lenient: bool) -> State:
-        return _Alone(CharacterLexeme(self._parser, self._alike))
+        return _Alone(Position(self._parser))
 
     def value(self, text: str) -> Any:
         return self._parser._value(text) if isinstance(self._parser, Parser) else text
 
 
-def _fed(start: CharacterLexeme, data: bytes) -> CharacterLexeme | None:
-    lexeme: CharacterLexeme | None = start
+def _fed(start: Position, data: bytes) -> Position | None:
+    position: Position | None = start
     for byte in data:
-        lexeme = lexeme and lexeme.after(byte)
-    return lexeme
+        position = position and position.after(byte)
+    return position
 
 
 class _UserState(State):
-    __slots__ = ("lexeme",)
+    __slots__ = ("position",)
 
-    def __init__(self, lexeme: CharacterLexeme) -> None:
-        self.lexeme = lexeme
+    def __init__(self, position: Position) -> None:
+        self.position = position
 
     def identity(self) -> Hashable:
-        return likeness(self.lexeme.parser), self.lexeme.begun
+        return self.position.identity()
 
     def refuse_budget(self) -> NoReturn:
         raise UsageError(
-            f"a token budget can't plan how {type(self.lexeme.parser).__name__} finishes, as it is a "
+            f"a token budget can't plan how {type(self.position.parser).__name__} finishes, as it is a "
             'CharacterLevelParser of your own; leave out the matcher\'s max_tokens, or on_limit="close"'
         )
 
@@ -77,21 +75,22 @@ class _Alone(_UserState):
     __slots__ = ()
 
     def feed(self, data: bytes) -> State | None:
-        lexeme = _fed(self.lexeme, data)
-        return lexeme and _Alone(lexeme)
+        position = _fed(self.position, data)
+        return None if position is None else _Alone(position)
 
     def can_end(self) -> bool:
-        return self.lexeme.label is not None
+        return self.position.can_end()
 
 
 class InCharacters(_UserState):
     """Like a thread, it stands for reading more of its leaf. Where that may end, `feed` adds what follows."""
 
-    __slots__ = ("_identity", "then")
+    __slots__ = ("_identity", "_walks", "then")
 
-    def __init__(self, lexeme: CharacterLexeme, then: Place) -> None:
-        super().__init__(lexeme)
+    def __init__(self, position: Position, then: Place, walks: Walks) -> None:
+        super().__init__(position)
         self.then = then
+        self._walks = walks
         self._identity = super().identity(), then
 
     def identity(self) -> Hashable:
@@ -104,21 +103,21 @@ class InCharacters(_UserState):
         return hash(self._identity)
 
     def feed(self, data: bytes) -> State | None:
-        lexeme = self.lexeme
+        position = self.position
         for read, byte in enumerate(data, 1):
-            following = lexeme.after(byte)
+            following = position.after(byte)
             if following is None:
                 return None
-            lexeme = following
-            if lexeme.label is not None:
-                both = any_of([InCharacters(lexeme, self.then), self.then])
+            position = following
+            if position.can_end():
+                both = any_of([InCharacters(position, self.then, self._walks), self.then])
                 return both and both.feed(data[read:])
-        return InCharacters(lexeme, self.then)
+        return InCharacters(position, self.then, self._walks)
 
     def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
-        if isinstance(tree, FineTree):
+        if not isinstance(tree, token_tree.TokenTree):  # Only a budget asks with another kind.
             self.refuse_budget()
-        inside, rest = InLexeme(self.lexeme.shared(), self.then).split(tree)
+        inside, rest = self._walks.split(self.position, tree, self.then.first_bytes)
         return inside if rest is None else inside + self.then.remembered_tokens(rest, memo)
 
 

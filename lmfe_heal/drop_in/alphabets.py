@@ -34,7 +34,9 @@ class Alphabet:
                 accepted += [each for each in group if each == lead or begun.feed(each[1:]) is not None]
         listed = b"".join(accepted).decode()
         readings = state.documents if isinstance(state, Choice) else (state,)
-        own = [each.lexeme.allowed for each in readings if self._is_open and isinstance(each, InCharacters)]
+        own = [
+            each.position.allowed() for each in readings if self._is_open and isinstance(each, InCharacters)
+        ]
         return "".join(sorted(set(listed).union(*own))) if own else listed
 
 

@@ -67,6 +67,10 @@ def checked_config(config: Any) -> CharacterLevelParserConfig:
     return config
 
 
+class TokenizerAlphabet(str):
+    """One that a `TokenEnforcer` has set, and not the user."""
+
+
 def is_restriction(alphabet: str) -> bool:
     """Whether it leaves out characters of the default alphabet, where others only add to them."""
-    return not _DEFAULT_CHARACTERS.issubset(alphabet)
+    return not isinstance(alphabet, TokenizerAlphabet) and not _DEFAULT_CHARACTERS.issubset(alphabet)

@@ -10,7 +10,8 @@ from typing import Any
 from numpy.typing import NDArray
 
 from lmfe_heal.drop_in.adapter import Adapter
-from lmfe_heal.drop_in.config import CharacterLevelParserConfig, is_restriction
+from lmfe_heal.drop_in.config import CharacterLevelParserConfig, TokenizerAlphabet, is_restriction
+from lmfe_heal.drop_in.consts import COMPLETE_ALPHABET
 from lmfe_heal.drop_in.protocol import CharacterLevelParser
 from lmfe_heal.drop_in.sequences import Sequences
 from lmfe_heal.drop_in.token_list import TokenList
@@ -37,7 +38,7 @@ class TokenEnforcer:
         self.vocab_size = tokenizer_data.vocab_size
         running = as_parser(parser)
         if isinstance(running, Adapter):
-            _widen_alphabet(parser, tokenizer_data)
+            _set_alphabet(parser, tokenizer_data)
         # Ours are asked anew for each prompt, as their config may be set later. An adapter is kept, with its
         # masks. No member refers back to the enforcer, so that dropping it frees them at once.
         self._running = partial(as_parser, running if isinstance(running, Adapter) else parser)
@@ -76,9 +77,10 @@ class TokenEnforcer:
         return type(self), (self._data, self._parser)
 
 
-def _widen_alphabet(parser: CharacterLevelParser, data: TokenEnforcerTokenizerData) -> None:
+def _set_alphabet(parser: CharacterLevelParser, data: TokenEnforcerTokenizerData) -> None:
     """A user's parser reads `config.alphabet` to learn what "any character" is."""
     config = parser.config
     if isinstance(config, CharacterLevelParserConfig) and not is_restriction(config.alphabet):
-        alphabet = "".join(dict.fromkeys([*config.alphabet, *data.tokenizer_alphabet]))
+        added = "" if config.alphabet == COMPLETE_ALPHABET else config.alphabet
+        alphabet = TokenizerAlphabet("".join(dict.fromkeys([*added, *data.tokenizer_alphabet])))
         object.__setattr__(parser, "config", replace(config, alphabet=alphabet))  # It may be frozen.

@@ -100,7 +100,7 @@ class JsonSchemaParser(core.JsonSchemaParser, BuiltIn):
         for parser in (self, self._reconfigured):
             if parser is not None and parser._settings == wanted:
                 return parser
-        arguments = self._arguments | {"config": replace(config)}
+        arguments: dict[str, Any] = self._arguments | {"config": replace(config)}
         if not has_order:
             del arguments["key_order"]
         if not has_whitespace:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from typing import Any
+from typing import Any, NamedTuple
 
 from lmfe_heal.drop_in.config import CharacterLevelParserConfig
 from lmfe_heal.drop_in.protocol import CharacterLevelParser
@@ -14,28 +14,36 @@ _MOST_ITEMS = 16
 _MOST_DEPTH = 2
 
 
-def likeness(parser: CharacterLevelParser, depth: int = 0) -> Hashable:
+class Shortcut(NamedTuple):
+    """The `shortcut_key` of our parsers: a place in a JSON key, less the key's text."""
+
+    place: Hashable
+
+
+def likeness(parser: CharacterLevelParser, by_shortcut: bool = False, depth: int = 0) -> Hashable:
     """Equal for parsers of one class with the same members. It holds ids, so the parser must be kept."""
     kind = type(parser)
     if kind.__basicsize__ != _PLAIN_SIZE:  # Slots or a built-in base hold state that `vars` does not show.
         return id(parser)
     members = vars(parser)
-    values = [value if type(value) is str else _summary(value, depth) for value in members.values()]
+    values = [
+        value if type(value) is str else _summary(value, by_shortcut, depth) for value in members.values()
+    ]
     return kind, *members, *values
 
 
-def _summary(value: Any, depth: int) -> Hashable:
+def _summary(value: Any, by_shortcut: bool, depth: int) -> Hashable:
     """What is small is compared by value. The rest goes by its id, since a parser never changes."""
-    kind = type(value)
+    kind: Any = type(value)
     if kind in _BY_VALUE:
         return kind, value
     if kind is CharacterLevelParserConfig:
-        return kind, *[_summary(field, depth) for field in vars(value).values()]
+        return kind, *[_summary(field, False, depth) for field in vars(value).values()]
     if getattr(kind, "_has_exact_cache_key", False):
-        return kind, value.cache_key()
+        return kind, (by_shortcut and value.shortcut_key()) or value.cache_key()
     if depth < _MOST_DEPTH:
         if kind in (tuple, list, frozenset, set) and len(value) <= _MOST_ITEMS:
-            return kind, *[_summary(item, depth + 1) for item in value]
+            return kind, *[_summary(item, by_shortcut, depth + 1) for item in value]
         if CharacterLevelParser in kind.__mro__:
-            return likeness(value, depth + 1)
+            return likeness(value, by_shortcut, depth + 1)
     return id(value)

@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Collection, Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from lmfe_heal.drop_in.alphabets import Alphabet
 from lmfe_heal.drop_in.config import CharacterLevelParserConfig, checked_config
+from lmfe_heal.drop_in.likeness import Shortcut
 from lmfe_heal.drop_in.protocol import CharacterLevelParser
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.combinators.choice import Deferred
 from lmfe_heal.parsers.endings import fed
+from lmfe_heal.parsers.json_schema.states.kept_text import KeptText, _unescaped
 from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.protocol import Parser, State, expected_at
 
@@ -99,6 +102,18 @@ class Midway(CharacterLevelParser, Parser):
 
     def cache_key(self) -> _Key:
         return _Key(self._state.identity(), self._listing().alphabet.candidates, self._state)
+
+    def shortcut_key(self) -> Shortcut | None:
+        """In a string that must differ from others, once it does. Its text then matters only to a token that
+        holds both its end and all of it again."""
+        state = self._state
+        if not isinstance(state, KeptText) or not state.raw or (text := _unescaped(state.raw)) is None:
+            return None
+        for run in state.specials:
+            if (at := bisect_left(run, text)) < len(run) and run[at].startswith(text):
+                return None
+        place = tuple(state.parts), id(state.follow)
+        return Shortcut(_Key(place, self._listing().alphabet.candidates, state))
 
     @property
     def config(self) -> CharacterLevelParserConfig:

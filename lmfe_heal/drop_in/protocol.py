@@ -36,7 +36,7 @@ class CharacterLevelParser(ABC):
         return None
 
     def shortcut_key(self) -> Hashable | None:
-        """Never consulted: every mask is exact."""
+        """A parser that wraps one of ours may pass on its key, for quicker masks. No other key is used."""
         return None
 
     @property
