@@ -12,6 +12,7 @@ from tests.faults import workload
 from tests.faults.workload import PARSERS, WAYS
 
 PACKAGE = os.path.dirname(lmfe_heal.__file__)
+FAULTS = (KeyboardInterrupt, MemoryError)
 SHARE = float(os.environ.get("LMFE_HEAL_TEST_FAULT_SHARE", "0.04"))
 """Of the lines that run, the share that fail once. 1 tries them all, which takes minutes."""
 
@@ -41,14 +42,15 @@ class Saboteur:
         return self._visit if code.co_filename.startswith(PACKAGE) and code.co_name != "<module>" else None
 
     def _visit(self, frame, event, argument):
-        if event == "line":
+        # One fault at a time: the clean-up after one is left in peace.
+        if event == "line" and sys.exc_info()[0] not in FAULTS:
             line = frame.f_code.co_filename, frame.f_lineno
             if line not in self.visits_left:
                 self.visits_left[line] = self.chance.choice((1, 1, 2, 5)) * (self.chance.random() < SHARE)
             self.visits_left[line] -= 1
             if self.visits_left[line] == 0:
                 self.faults.append(line)
-                raise self.chance.choice((KeyboardInterrupt, MemoryError))
+                raise self.chance.choice(FAULTS)
         return self._visit
 
 
