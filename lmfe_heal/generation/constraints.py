@@ -19,8 +19,8 @@ def as_healed(constraint: Any, tokenizer: Any) -> Healed:
     """A schema, pattern or parser is a healed prompt of which nothing was rolled back."""
     if isinstance(constraint, Healed):
         return constraint
-    is_read = isinstance(tokenizer, Vocabulary)
-    vocabulary = tokenizer if is_read else Vocabulary.from_tokenizer(tokenizer)
+    known = getattr(tokenizer, "_vocabulary", tokenizer)  # Tokenizer data holds its own.
+    vocabulary = known if isinstance(known, Vocabulary) else Vocabulary.from_tokenizer(tokenizer)
     return heal([], vocabulary, parser_for(constraint), prefill="", mode=0)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -10,6 +11,7 @@ import torch
 from exllamav2.generator.filters import ExLlamaV2Filter
 
 from lmfe_heal.drop_in.arguments import either
+from lmfe_heal.drop_in.enforcer import TokenEnforcer
 from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.row import all_banned_error, has_candidate
@@ -39,16 +41,19 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         tokenizer_data: Any = None,
     ) -> None:
         """The last two are lm-format-enforcer's names for the first two."""
-        parser = either(parser=parser, character_level_parser=character_level_parser)
+        given = either(parser=parser, character_level_parser=character_level_parser)
         tokenizer = either(tokenizer=tokenizer, tokenizer_data=tokenizer_data)
         is_data = isinstance(tokenizer, TokenEnforcerTokenizerData)
         super().__init__(None, tokenizer._tokenizer if is_data else tokenizer)
-        self._constraint: Parser | Healed
-        if isinstance(parser, Healed):
-            self._constraint, self._vocabulary = parser, parser._vocabulary
+        self._current: Callable[[], Parser | Healed]  # Asked at each start: a config may be assigned later.
+        if isinstance(given, Healed):
+            self._vocabulary, self._current = given._vocabulary, lambda: given
+        elif is_data:
+            self.token_enforcer = TokenEnforcer(tokenizer, given)
+            self._vocabulary, self._current = tokenizer._vocabulary, self.token_enforcer._running
         else:
-            self._constraint = as_parser(parser)
-            self._vocabulary = tokenizer._vocabulary if is_data else Vocabulary.from_tokenizer(tokenizer)
+            running = as_parser(given)
+            self._vocabulary, self._current = Vocabulary.from_tokenizer(tokenizer), lambda: running
         self._bitmask = np.empty(word_count(self._vocabulary), np.int32)
         self._start(Caller())
 
@@ -116,7 +121,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         return self._matcher.allowed_tokens(), end_ids if self._matcher.can_end() else []
 
     def _start(self, caller: Caller) -> None:
-        constraint = self._constraint
+        constraint = self._constraint = self._current()
         if isinstance(constraint, Healed):
             self._matcher = constraint.matcher()
             self._state: State = PendingState(constraint.pending, constraint._state)
