@@ -85,17 +85,17 @@ def ordinary() -> dict[str, Input]:
     conditions = [
         {"if": _object({f"a{i}": {"const": True}}), "then": _object({f"b{i}": _STRING})} for i in range(60)
     ]
-    variants = [_object({"kind": {"const": f"k{i}"}, f"x{i}": _INTEGER}) for i in range(200)]
+    variants = [_object({"kind": {"const": f"k{i}"}, f"x{i}": _INTEGER}) for i in range(1000)]
     return {
         "enum of 50,000 strings": _schema({"enum": words}, '"w7919"'),
         "enum of 50,000 accented strings": _schema({"enum": [f"é{word}" for word in words]}, '"éw7919"'),
         "enum of 50,000 integers": _schema({"enum": list(range(0, 150_000, 3))}, "2997"),
         "enum of 50,000 decimals": _schema({"enum": [i / 100 for i in range(50_000)]}, "29.97"),
-        "enum of 5,000 objects": _schema({"enum": [{"id": i} for i in range(5000)]}, {"id": 77}),
+        "enum of 1,000 objects": _schema({"enum": [{"id": i} for i in range(1000)]}, {"id": 77}),
         "set from an enum of 50,000": _schema(_set_of({"enum": words}), words[:20]),
         "oneOf 5,000 titled strings": _schema({"oneOf": [{"const": k, "title": k} for k in keys]}, '"key7"'),
         "oneOf 2,000 integers": _schema({"oneOf": [{"const": i} for i in range(2000)]}, "77"),
-        "oneOf 200 tagged objects": _schema({"oneOf": variants}, {"x5": 3, "kind": "k5"}),
+        "oneOf 1,000 tagged objects": _schema({"oneOf": variants}, {"x5": 3, "kind": "k5"}),
         "60 oneOf under one allOf": _schema({"allOf": pairs}, {f"a{i}": 1 for i in range(60)}),
         "60 conditions": _schema({"allOf": conditions}, {"a1": True, "b1": "x", "a2": False}),
         "5,000 required keys": _schema(record, filled),
@@ -155,6 +155,7 @@ def hostile() -> dict[str, Input]:
         "60 oneOf of objects": _schema(
             all_of(lambda i: [_object({f"{side}{i}": _INTEGER}) for side in "ab"]), '{"a0":1,"b1":2,"a2":'
         ),
+        "enum of 50,000 objects": _schema({"enum": [{"id": i} for i in range(50_000)]}, {"id": 77}),
         "pigeonhole of 12": _schema(_pigeons(12), "{"),
         "1,000 key patterns": _schema(
             {"patternProperties": {f"a{i}b": {"minimum": i} for i in range(1000)}}, {"a7b": 7}

@@ -20,7 +20,7 @@ _ENTRY_SIZE = 1000
 class Store:
     """Entries live in their users' own dicts, where a hit costs one look-up."""
 
-    def __init__(self, text: kernel.Buffer, offsets: kernel.Buffer, words: int) -> None:
+    def __init__(self, text: bytes, offsets: bytes, words: int) -> None:
         self.text = text
         self.offsets = offsets
         self.words = words

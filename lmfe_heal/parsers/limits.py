@@ -12,17 +12,17 @@ from lmfe_heal.errors import LimitError, UsageError
 class Limits:
     """Past one of these, `LimitError` is raised. Its `limit` is the name here, in capitals."""
 
-    max_schema_bytes: int = 16 << 20
+    max_schema_bytes: int = 8 << 20
     """The size of a schema with its registry."""
 
-    max_schema_parts: int = 200_000
-    """Subschemas and enum values."""
+    max_schema_parts: int = 150_000
+    """Subschemas, listed keys and enum values."""
 
     max_schema_depth: int = 200
     """Subschemas within subschemas. A reference starts again from the top."""
 
     max_references: int = 50_000
-    """References that are followed. Dynamic ones make copies of their targets, and each copy counts."""
+    """References followed, with each copy that dynamic ones make; and subschemas searched for an anchor."""
 
     max_pattern_length: int = 50_000
     max_pattern_depth: int = 100

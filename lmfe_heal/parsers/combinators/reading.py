@@ -47,6 +47,8 @@ class _Reader:
             check_time()
             byte = data[offset : offset + 1]
             moved = [(state, *rest) for old, *rest in self.readings if (state := old.feed(byte))]
+            for reading in self.readings:
+                reading.state.forget()  # Or the first state would hold every state on the way.
             if not moved:
                 return False
             self.offset, self.readings, self.finished = offset + 1, [], None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable, Iterator
+from functools import partial
 from typing import Any, NamedTuple
 
 from lmfe_heal.errors import LimitError
@@ -14,8 +15,7 @@ from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, Schema
 from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.json_schema.reading.drafts import DEFAULT, Draft
 from lmfe_heal.parsers.json_schema.reading.faults import escape
-from lmfe_heal.parsers.json_schema.reading.reader import _Reader
-from lmfe_heal.parsers.json_schema.reading.references import Library
+from lmfe_heal.parsers.json_schema.reading.reader import read_schema
 from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern
 
@@ -33,14 +33,12 @@ class Note(NamedTuple):
 def notes_on(parser: JsonSchemaParser) -> list[Note]:
     """In the order of the schema's own document. Limits on spelling are left out: they hold everywhere."""
     is_python_type, options = parser._adapter is not None, parser._arguments
-    reader = _Reader(
-        Library(options["registry"], ()), options["check_formats"], is_python_type, parser._limits
-    )
     document = parser._document
-    within(parser._limits, reader.read_document, document)
+    read_again = partial(read_schema, check_formats=options["check_formats"], for_pydantic=is_python_type)
+    _, library = within(parser._limits, read_again, document, options["registry"])
     read = {
         identity: (constraint, scope.draft)
-        for scope in reader.library.scopes.values()
+        for scope in library.scopes.values()
         for identity, constraint in scope.constraints.items()
     }
     negated = _negated([constraint for constraint, _ in read.values()])

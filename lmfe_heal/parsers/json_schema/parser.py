@@ -78,7 +78,7 @@ class JsonSchemaParser(Parser):
 
     def _read(self, document: Any, documents: dict[str, Any]) -> None:
         check_formats, for_pydantic = bool(self._options["check_formats"]), self._adapter is not None
-        self._constraint = read_schema(
+        self._constraint, _ = read_schema(
             document, documents, check_formats=check_formats, for_pydantic=for_pydantic
         )
         self._generation = caching.generation

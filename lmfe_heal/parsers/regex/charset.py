@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
@@ -15,6 +16,7 @@ Range = tuple[int, int]
 
 CODE_POINTS = 0x110000
 _SCALARS = (0, 0xD800, 0xE000, CODE_POINTS)
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class CharSet:
@@ -81,6 +83,11 @@ def of_ranges(ranges: Iterable[Range]) -> CharSet:
     if edges and edges[-1] > 0xD800:
         return _overlap(_SCALARS, tuple(edges))
     return interned(CharSet, tuple(edges))
+
+
+def is_writable(text: str) -> bool:
+    """False for text with a lone surrogate, which no UTF-8 output can hold."""
+    return text.isascii() or not _SURROGATE.search(text)
 
 
 def of_chars(chars: Iterable[str]) -> CharSet:

@@ -9,6 +9,7 @@ from math import prod
 from typing import NamedTuple
 
 from lmfe_heal.caching import charge
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.regex import charset, search
 from lmfe_heal.parsers.regex.charset import CharSet
 from lmfe_heal.parsers.regex.lengths import ENDLESS, Lengths, between, exactly, in_choice
@@ -128,7 +129,9 @@ class Language:
 
     def _derivative(self, text: str) -> Language:
         rest = self
-        for code in map(ord, text):
+        for read, code in enumerate(map(ord, text), 1):
+            if not read & 1023:
+                check_time()
             for chars, target in rest.front().moves:
                 if code in chars:
                     rest = target
@@ -354,9 +357,7 @@ class _WordList:
 
 def one_of(words: Iterable[str]) -> Language:
     """The language of these words, less any that holds a surrogate."""
-    listed = sorted(
-        word for word in set(words) if word.isascii() or all(ord(char) in charset.ANY_CHAR for char in word)
-    )
+    listed = sorted(filter(charset.is_writable, set(words)))
     if not any(listed):
         return END if listed else EMPTY
     return interned(_Words, interned(_WordList, tuple(listed)), 0, len(listed), 0)

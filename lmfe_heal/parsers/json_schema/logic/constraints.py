@@ -83,6 +83,10 @@ class Constraint:
         """Values of other kinds surely break it. It looks at no member of a container."""
         return ALL_KINDS
 
+    def conjoined_keywords(self) -> list[dict[str, Any]]:
+        """The keywords of some subschemas that each of its values must satisfy."""
+        return []
+
     def form(self, kind: int, positive: bool = True) -> Form:
         key = kind if positive else -kind
         form = self.derived.get(key)

@@ -16,9 +16,9 @@ from lmfe_heal.parsers.json_schema.logic.values import (
     OBJECT,
     STRING,
     Value,
-    is_writable,
     kind_of,
 )
+from lmfe_heal.parsers.regex.charset import is_writable
 
 
 class Among(Constraint):

@@ -162,8 +162,13 @@ class NumberShape:
     def can_be_written(self) -> bool:
         if self.step is not None and any(self.step % step == 0 for step in self.non_steps):
             return False
-        if self.step is None and not self.non_steps and self.spelling is not Spelling.WHOLE_FLOAT:
-            return bool(self.intervals)
+        if self.step is None and not self.non_steps:
+            if self.spelling is not Spelling.WHOLE_FLOAT:
+                return bool(self.intervals)
+            if any(
+                end.adjusted() < _SAFE_DIGITS and int(end) == end for ends in self.intervals for end in ends
+            ):
+                return True
         if (
             len(self.intervals) > _FEW
             and NumberShape(self.spelling, self.intervals[:_FEW], self.step, self.non_steps).can_be_written()

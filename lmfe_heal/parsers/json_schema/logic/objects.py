@@ -12,8 +12,9 @@ from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, among
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Plan, Shape, both, either, solve
 from lmfe_heal.parsers.json_schema.logic.strings import tighter
-from lmfe_heal.parsers.json_schema.logic.values import Value, Written, is_writable
+from lmfe_heal.parsers.json_schema.logic.values import Value, Written
 from lmfe_heal.parsers.metering import check_search, check_time, search_limit
+from lmfe_heal.parsers.regex.charset import is_writable
 from lmfe_heal.parsers.regex.language import ANY, Language
 
 MAX_REGIONS = 64
@@ -144,6 +145,10 @@ class ObjectShape(Shape):
             some for some in self.somes if some.constraint is not question or not some.surely_covers(position)
         )
         return self if len(left) == len(self.somes) else replace(self, somes=left)
+
+    def is_closed(self) -> bool:
+        """A quick test that it admits no key but its `names`."""
+        return any(rule.constraint is NEVER and not (rule.matching or rule.missing) for rule in self.rules)
 
     def is_roomy(self) -> bool:
         """Whether adding a key that fits can never get in the way of finishing."""

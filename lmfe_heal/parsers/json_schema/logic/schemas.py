@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import accumulate
+from itertools import accumulate, islice
 from typing import Any
 
 from lmfe_heal.parsers.json_schema.logic import numbers
@@ -20,6 +20,7 @@ from lmfe_heal.parsers.json_schema.logic.constraints import (
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula
 from lmfe_heal.parsers.json_schema.logic.objects import KeyPattern, ObjectShape, Rule, having, lacking
 from lmfe_heal.parsers.json_schema.logic.strings import Strings, TextShape
+from lmfe_heal.parsers.json_schema.logic.tags import are_tagged_apart
 from lmfe_heal.parsers.json_schema.logic.values import (
     ALL_KINDS,
     ARRAY,
@@ -28,11 +29,13 @@ from lmfe_heal.parsers.json_schema.logic.values import (
     OBJECT,
     STRING,
 )
+from lmfe_heal.parsers.metering import check_alternatives
 from lmfe_heal.parsers.regex.language import ANY, EMPTY
 
 Keywords = dict[str, Any]
 """A schema's keywords in the spelling of draft 2020-12, with constraints in place of subschemas."""
 
+_CONJOINED_SEARCHED = 8
 _EVERY_KEY = KeyPattern(ANY, ANY)
 _BOUNDS = {
     "minimum": (numbers.above, numbers.below, False),
@@ -65,6 +68,12 @@ class Schema(Constraint):
             self.derived["possible kinds"] = kinds
         return kinds
 
+    def conjoined_keywords(self) -> list[Keywords]:
+        found = [self]
+        for schema in islice(found, _CONJOINED_SEARCHED):
+            found += [part for part in schema.also if isinstance(part, Schema)]
+        return [schema.keywords for schema in found[:_CONJOINED_SEARCHED]]
+
     def compile(self, kind: int, positive: bool) -> Form:
         if not kind & self.types:
             return not positive
@@ -90,7 +99,7 @@ class OneOf(Constraint):
 
     def compile(self, kind: int, positive: bool) -> Form:
         branches = [branch for branch in self.branches if branch.possible_kinds() & kind]
-        if len(branches) < 2:
+        if len(branches) < 2 or (kind == OBJECT and are_tagged_apart(branches)):
             return any_of(branches).form(kind, positive)
         holds = [branch.form(kind) for branch in branches]
         fails = [branch.form(kind, False) for branch in branches]
@@ -188,6 +197,7 @@ def _arrays(keywords: Keywords) -> list[Form]:
 
 def _not_arrays(keywords: Keywords) -> list[Form]:
     prefix = keywords.get("prefixItems", ())
+    check_alternatives(len(prefix))
     forms = []
     if keywords.get("minItems"):
         forms.append(ArrayShape(most=keywords["minItems"] - 1))

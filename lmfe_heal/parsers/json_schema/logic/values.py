@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,16 +31,10 @@ FRESH = _Atom(0)
 """Stands for a value that is still to be written, and that will equal no other."""
 
 _KIND_OF_TYPE = {str: STRING, int: NUMBER, float: NUMBER, tuple: ARRAY, frozenset: OBJECT}
-_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def kind_of(value: Value) -> int:
     return _KIND_OF_TYPE.get(type(value)) or value.kind
-
-
-def is_writable(text: str) -> bool:
-    """False for text with a lone surrogate, which no UTF-8 output can hold."""
-    return text.isascii() or not _SURROGATE.search(text)
 
 
 def strings_in(value: Value) -> Iterator[str]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sized
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -15,30 +15,34 @@ from lmfe_heal.parsers.json_schema.logic.values import OBJECT
 from lmfe_heal.parsers.json_schema.reading import drafts, literals
 from lmfe_heal.parsers.json_schema.reading.assembly import REFERENCES, assemble
 from lmfe_heal.parsers.json_schema.reading.faults import Fault, escape, pointer_to
-from lmfe_heal.parsers.json_schema.reading.references import Library, Scope
-from lmfe_heal.parsers.limits import Limits, past_limit
+from lmfe_heal.parsers.json_schema.reading.references import Library, NeedsIndexError, Scope
+from lmfe_heal.parsers.limits import past_limit
 from lmfe_heal.parsers.metering import check_time, running
 from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern, schema_pattern
 
 
 def read_schema(
     document: Any, documents: dict[str, Any], *, check_formats: bool, for_pydantic: bool
-) -> Constraint:
+) -> tuple[Constraint, Library]:
     """Raises `SchemaError` for a schema that is malformed, can't be enforced, or has no valid instance."""
     bound_names: tuple[str, ...] = ()
+    is_indexed = False
     while True:
-        reader = _Reader(Library(documents, bound_names), check_formats, for_pydantic, running.job.limits)
+        library = Library(document, documents, bound_names, is_indexed=is_indexed)
+        reader = _Reader(library, check_formats, for_pydantic)
         try:
             root = reader.read_document(document)
             # Only now is it known which dynamic anchors make one subschema mean several things.
-            if len(reader.library.dynamic_names) > len(bound_names):
-                bound_names = tuple(sorted(reader.library.dynamic_names))
+            if len(library.dynamic_names) > len(bound_names):
+                bound_names = tuple(sorted(library.dynamic_names))
             elif root.is_satisfiable():
-                return root
+                return root, library
             else:
                 raise reader.locate_emptiness(root, document)
+        except NeedsIndexError:
+            is_indexed = True
         except Fault as fault:
-            raise _error(fault, document, reader.library) from None
+            raise _error(fault, document, library) from None
 
 
 def _error(fault: Fault, document: Any, library: Library) -> SchemaError:
@@ -54,12 +58,12 @@ def _error(fault: Fault, document: Any, library: Library) -> SchemaError:
 
 
 class _Reader:
-    def __init__(self, library: Library, check_formats: bool, for_pydantic: bool, limits: Limits) -> None:
+    def __init__(self, library: Library, check_formats: bool, for_pydantic: bool) -> None:
         self.library = library
         self._check_formats = check_formats
         self._for_pydantic = for_pydantic
         self._referring: list[tuple[Schema, dict[str, Any], Scope]] = []
-        self._limits = limits
+        self._limits = running.job.limits
         self._depth = self._parts = 0
 
     def read_document(self, document: Any) -> Constraint:
@@ -107,12 +111,14 @@ class _Reader:
         return constraint
 
     def _read(self, schema: dict[str, Any], scope: Scope) -> Constraint:
-        self._enter(schema)
+        self._enter()
         draft, keywords = scope.draft, {}
         plain, nested = _readers(draft)
         hidden = draft.reference_hides_siblings and "$ref" in schema
         for name, value in (("$ref", schema["$ref"]),) if hidden else schema.items():
             try:
+                if name in _LISTING and isinstance(value, dict | list | tuple):
+                    self._count(value)
                 if name in plain:
                     keywords[name] = plain[name](value)
                 elif name in nested and (found := nested[name](self, value, scope)) is not None:
@@ -129,16 +135,18 @@ class _Reader:
             self._referring.append((constraint, schema, scope))
         return constraint
 
-    def _enter(self, schema: dict[str, Any]) -> None:
-        limits, listed = self._limits, schema.get("enum")
+    def _enter(self) -> None:
+        limits = self._limits
         self._depth += 1
-        self._parts += 1 + len(listed) if isinstance(listed, list | tuple) else 1
         if self._depth > limits.max_schema_depth:
             raise past_limit("the schema is nested too deeply", "max_schema_depth", limits.max_schema_depth)
-        if self._parts > limits.max_schema_parts:
-            what = "the schema has too many subschemas and enum values"
-            raise past_limit(what, "max_schema_parts", limits.max_schema_parts)
         check_time()
+
+    def _count(self, members: Sized) -> None:
+        self._parts += len(members)
+        if self._parts > self._limits.max_schema_parts:
+            what = "the schema has too many subschemas, keys and enum values"
+            raise past_limit(what, "max_schema_parts", self._limits.max_schema_parts)
 
     def schemas(self, value: Any, scope: Scope) -> tuple[Constraint, ...]:
         return tuple([self.schema(part, scope) for part in literals.listed(value)])
@@ -259,6 +267,9 @@ _NESTED: dict[str, Callable[[_Reader, Any, Scope], Any]] = {
         for kind in ("Items", "Properties")
     },
 }
+
+
+_LISTING = frozenset((*_NESTED, "enum", "required", "dependentRequired"))
 
 
 @lru_cache(maxsize=16)

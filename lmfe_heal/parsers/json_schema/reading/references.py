@@ -14,11 +14,15 @@ from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.reading import drafts
 from lmfe_heal.parsers.json_schema.reading.drafts import Draft
 from lmfe_heal.parsers.json_schema.reading.faults import Fault
+from lmfe_heal.parsers.limits import past_limit
+from lmfe_heal.parsers.metering import running
 
 Documents = Registry[Any] | Mapping[str, Any] | Iterable[Any] | None
 
 RECURSIVE = ""
 """Stands for `$recursiveAnchor` among the names of dynamic anchors."""
+
+_SEARCHED_WITHOUT_INDEX = 500
 
 
 class Scope:
@@ -42,7 +46,9 @@ class Scope:
         resource = (self.outer or self).draft.specification.create_resource(self.root)
         if self.outer is not None:
             return self.outer.resolver.in_subresource(resource)
-        return self.library.registry(self.draft).resolver_with_root(resource)
+        uri = resource.id() or ""
+        registry = self.library.registry(self.draft).with_resource(uri, resource)
+        return (registry.crawl() if self.library.is_indexed else registry).resolver(uri)
 
     def enter(self, schema: dict[str, Any]) -> Scope:
         """The scope of a subschema that has an identifier or names a draft."""
@@ -75,6 +81,8 @@ class Scope:
 
     def _look_up(self, keyword: str, reference: str) -> tuple[Any, Scope]:
         library = self.library
+        if not (reference == "#" or reference.startswith("#/")) or self.outer is not None:
+            library.note_search()
         if keyword == "$recursiveRef":
             library.dynamic_names.add(RECURSIVE)
             found = lookup_recursive_ref(self.resolver)
@@ -105,11 +113,25 @@ def _binding(resolver: Any, name: str) -> int | None:
     return outermost
 
 
+class NeedsIndexError(Exception):
+    """The schema must be read again, by a library that `is_indexed`."""
+
+
 class Library:
     """The documents of one schema. `bound_names` are the dynamic anchors that scopes are told apart by."""
 
-    def __init__(self, documents: dict[str, Any], bound_names: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        root: Any,
+        documents: dict[str, Any],
+        bound_names: tuple[str, ...] = (),
+        *,
+        is_indexed: bool = False,
+    ) -> None:
+        self._root = root
         self._documents = documents
+        self.is_indexed = is_indexed
+        self._searches = 0
         self.bound_names = bound_names
         self.dynamic_names: set[str] = set(bound_names)
         self.scopes: dict[tuple[int, Draft, Hashable], Scope] = {}
@@ -117,6 +139,23 @@ class Library:
     def scope(self, root: Any, draft: Draft, outer: Scope | None, bindings: Hashable) -> Scope:
         key = (id(root), draft, bindings)
         return self.scopes.get(key) or self.scopes.setdefault(key, Scope(self, root, draft, outer, bindings))
+
+    def note_search(self) -> None:
+        """Without an index, each reference that is not a plain pointer searches all the documents."""
+        self._searches += 1
+        if not self.is_indexed and self._searches * self._size > _SEARCHED_WITHOUT_INDEX:
+            raise NeedsIndexError
+
+    @cached_property
+    def _size(self) -> int:
+        """How many objects and arrays the documents hold."""
+        limit, parts = running.job.limits.max_references, [self._root, self._documents]
+        for part in parts:
+            members = part.values() if isinstance(part, dict) else part
+            parts += [member for member in members if isinstance(member, dict | list | tuple)]
+            if len(parts) > limit:
+                raise past_limit("a reference has too many subschemas to search", "max_references", limit)
+        return len(parts)
 
     def registry(self, draft: Draft) -> Registry[Any]:
         registry: Registry[Any] = Registry(retrieve=_metaschema)  # type: ignore[call-arg]

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.states import slots
 from lmfe_heal.parsers.json_schema.states.arrays import open_array
-from lmfe_heal.parsers.json_schema.states.lexing import END, JsonState
-from lmfe_heal.parsers.json_schema.states.objects import after_whole_key, open_object
+from lmfe_heal.parsers.json_schema.states.lexing import END, JsonState, Lexing
+from lmfe_heal.parsers.json_schema.states.objects import open_object
 from lmfe_heal.parsers.json_schema.states.slots import RootSlot
 from lmfe_heal.parsers.json_schema.states.strings import open_string
 from lmfe_heal.parsers.json_schema.states.style import Style
@@ -19,6 +19,7 @@ from lmfe_heal.parsers.protocol import State, reject_prefill
 slots.OPENERS.update({'"': open_string, "[": open_array, "{": open_object})
 
 _PIECE = re.compile(rb'"(?:[^"\\]+|\\.?)*"?|[ \t\n\r]+|[\w.+-]+|.', re.DOTALL)
+_PLAIN_STRING = re.compile(rb'"[ !#-\[\]-~]*"')
 
 
 def start(root: Constraint, style: Style) -> State:
@@ -40,12 +41,13 @@ def resume(
         if is_space:
             following = state if state is END else state.feed(b" ")
         else:
-            following = after_whole_key(state, piece) or state.feed(piece)
+            following = _after_whole_string(state, piece) or state.feed(piece)
         state = following or reject_prefill(state, prefill, match.start())
         if not (
             isinstance(state, JsonState) and isinstance(before, JsonState) and state.follow is before.follow
         ):
             unfinished = [piece] if piece == b"," else []
+            before.forget()  # Or the root would hold every state on the way.
         elif not is_space:
             unfinished.append(piece)
     lenient.successor = style
@@ -53,3 +55,10 @@ def resume(
         return state
     # If the prompt stops in a key or a string that the model could have written too, the options hold there.
     return state.follow.restyled().feed(b"".join(unfinished)) or state
+
+
+def _after_whole_string(state: State, piece: bytes) -> State | None:
+    """A short cut, which spares spelling out all the keys or values that might have come instead."""
+    if isinstance(state, Lexing) and _PLAIN_STRING.fullmatch(piece) and state.lexeme.step(piece[0]):
+        return state.follow.after_text(piece[1:-1].decode())
+    return None

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from itertools import chain, filterfalse, islice
 from typing import Any, cast
 
@@ -27,7 +26,6 @@ from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.protocol import State
 from lmfe_heal.parsers.regex.language import ANY
 
-_PLAIN_KEY = re.compile(rb'"[ !#-\[\]-~]*"').fullmatch
 _BLANK = ObjectShape()
 _BLANK_OFFER = Offer(_BLANK)
 
@@ -42,13 +40,6 @@ def open_object(slot: Slot) -> State:
         _object(threads, NOTHING_WRITTEN, slot)
         or _AnyObject(threads, NOTHING_WRITTEN, watch_for(threads, slot.watch), slot).start()
     )
-
-
-def after_whole_key(state: State, piece: bytes) -> State | None:
-    """A short cut for a prefill, which spares sorting all the keys that might have come instead."""
-    if not (isinstance(state, Lexing) and isinstance(state.follow, _AnyObject) and _PLAIN_KEY(piece)):
-        return None
-    return state.follow.after_text(piece[1:-1].decode()) if state.lexeme.step(piece[0]) else None
 
 
 def _threads(constraint: Constraint) -> list[Thread]:
@@ -123,13 +114,13 @@ class _AnyObject(Follow):
 
     @cached_property
     def _allowed_names(self) -> set[str]:
-        allowed: set[str] = set()
+        refused = set(self._names)
         for shaped in self._shaped:
             check_time()
             last = self._first_to_fill.get(shaped.offer) if self.style.declared_order else None
-            names = self._names.keys() - allowed if last is None else shaped.offer.declared[: last + 1]
-            allowed |= shaped.allowed_among(names)
-        return allowed
+            names = refused if last is None else set(shaped.offer.declared[: last + 1])
+            refused -= shaped.allowed_among(names)
+        return self._names.keys() - refused
 
     @cached_property
     def _shapes(self) -> list[ObjectShape]:

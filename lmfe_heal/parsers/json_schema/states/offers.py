@@ -5,7 +5,7 @@ The options never change what is satisfiable: where one would lead to a dead end
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from itertools import filterfalse, takewhile
 from typing import Any, cast
 
@@ -103,9 +103,11 @@ class Shaped:
                 self._allows[key] = allows
         return allows
 
-    def allowed_among(self, names: Iterable[str]) -> set[str]:
+    def allowed_among(self, names: set[str]) -> set[str]:
         """`allows`, for many keys at once."""
-        unused = set(names) - self._written.keys
+        unused = (
+            names.intersection(self._base.names) if self._base.is_closed() else names
+        ) - self._written.keys
         if self._in_order:
             return set(filter(self.allows, unused & self._reachable if self._is_held_up else unused))
         certain = unused & self._roomy_solution.admitted_names if self._roomy_solution else set()
