@@ -10,7 +10,20 @@ from typing import Annotated, Any, Literal
 import typer
 
 from lmfe_heal.cli.timing.engines import ENGINES, OURS
-from perf import budget, conformance, filters, logits, maskbench, report, scaling, startup, throughput, walks
+from perf import (
+    budget,
+    conformance,
+    filters,
+    limits,
+    logits,
+    maskbench,
+    memory,
+    report,
+    scaling,
+    startup,
+    throughput,
+    walks,
+)
 from perf import options as o
 from perf.corpus import Sample
 from perf.corpus import read as read_corpus
@@ -49,6 +62,10 @@ def run_all(
         throughput.run(throughput.MODEL, results, pairs=plan.pairs, tokens=throughput.TOKENS)
     with _part("scaling"):
         scaling.run(STEPPING, vocabularies, results, timeout=plan.scaling_timeout)
+    with _part("limits"):
+        limits.run(vocabularies, results)
+    with _part("memory"):
+        memory.run(corpus, vocabularies, Sample(), results)
     for tier in plan.tiers:
         for engine in (OURS, *tier.peers):
             with _part(f"maskbench --engine {engine} --share {tier.share} --timeout {tier.timeout}"):
@@ -150,6 +167,22 @@ def run_throughput(
     """Time a real model with a schema and without."""
     throughput.run(model, results, pairs=pairs, tokens=tokens)
     print(throughput.report(load(results / "throughput.jsonl")))
+
+
+@app.command("limits")
+def run_limits(vocabularies: o.Vocabularies, results: o.Results = o.RESULTS) -> None:
+    """Feed large and hostile schemas and patterns, and show the slowest step and the memory of each."""
+    limits.run(vocabularies, results)
+    print(limits.report(load(results / "limits.jsonl")))
+
+
+@app.command("memory")
+def run_memory(
+    corpus: o.Corpus, vocabularies: o.Vocabularies, every: o.Every = 1, results: o.Results = o.RESULTS
+) -> None:
+    """Replay MaskBench in one process, and show how much it grows."""
+    memory.run(corpus, vocabularies, Sample(every), results)
+    print(memory.report(load(results / "memory.jsonl")))
 
 
 @app.command("conformance")

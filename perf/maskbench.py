@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import asdict
 from functools import partial
 from pathlib import Path
+
+from tiktoken import Encoding
 
 from lmfe_heal.cli.timing.engines import ENGINES, OURS
 from perf import corpus, llama3, results
@@ -25,18 +27,18 @@ def run(
     engine: str, source: Path, vocabularies: Path, sample: corpus.Sample, folder: Path, *, timeout: float
 ) -> None:
     table, encoding = llama3.load(vocabularies)
+    replayer = partial(Replayer, ENGINES[engine], table, repeat=engine in REPEATING)
+    replays = replay_all(replayer, cases_of(source, sample, encoding), timeout=timeout)
+    settings = {"corpus": source.name, "sample": asdict(sample), "timeout": timeout}
+    results.save(folder / "maskbench" / sample.label / f"{engine}.jsonl", settings, map(vars, replays))
 
+
+def cases_of(source: Path, sample: corpus.Sample, encoding: Encoding) -> Iterator[Case]:
     def instance(test: dict) -> Instance:
         return Instance(test["valid"], encoding.encode_ordinary(json.dumps(test["data"], ensure_ascii=False)))
 
-    cases = (
-        Case(entry["name"], entry["schema"], [instance(test) for test in entry["tests"]])
-        for entry in corpus.read(source, sample)
-    )
-    replayer = partial(Replayer, ENGINES[engine], table, repeat=engine in REPEATING)
-    replays = replay_all(replayer, cases, timeout=timeout)
-    settings = {"corpus": source.name, "sample": asdict(sample), "timeout": timeout}
-    results.save(folder / "maskbench" / sample.label / f"{engine}.jsonl", settings, map(vars, replays))
+    for entry in corpus.read(source, sample):
+        yield Case(entry["name"], entry["schema"], [instance(test) for test in entry["tests"]])
 
 
 def steps(replay: Replay) -> Iterable[int]:

@@ -10,8 +10,10 @@ from pathlib import Path
 from perf import (
     conformance,
     filters,
+    limits,
     logits,
     maskbench,
+    memory,
     results,
     scaling,
     startup,
@@ -41,6 +43,8 @@ def write(folder: Path, page: Path) -> str:
         "scaling": scaling.report(scaled) if scaled else "",
         "logits": tables("logits-*.jsonl", logits.report),
         "throughput": tables("throughput.jsonl", throughput.report),
+        "limits": tables("limits.jsonl", limits.report),
+        "memory": tables("memory.jsonl", memory.report),
         "conformance": tables("conformance.jsonl", conformance.report),
         "walks": tables("walks.jsonl", walks.report),
     }

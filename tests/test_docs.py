@@ -15,6 +15,7 @@ from lmfe_heal.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
+RUN_WITH_THEIR_ENGINES = {"exllamav3.md", "llama-cpp.md", "vllm.md"}
 
 
 def blocks(page, language):
@@ -38,7 +39,7 @@ def each(pages):
     return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
 
 
-@each([page for page in PAGES if any(blocks(page, "python"))])
+@each([page for page in PAGES if any(blocks(page, "python")) and page.name not in RUN_WITH_THEIR_ENGINES])
 def test_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
@@ -54,7 +55,7 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
 @each([page for page in PAGES if any(commands(page))])
 def test_commands_are_as_shown(page, capsys):
     for (program, *arguments), shown in commands(page):
-        if program.startswith("scripts/"):
+        if program.startswith(("scripts/", "integrations/")):
             assert os.access(ROOT / program, os.X_OK)
         elif Path(program).name == "lmfe-heal":
             assert_parses(typer.main.get_command(app), arguments)

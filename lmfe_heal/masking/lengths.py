@@ -6,6 +6,7 @@ from collections.abc import Hashable
 
 import numpy as np
 
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking.store import Store
 from lmfe_heal.parsers.lexeme import Lexeme
 from lmfe_heal.parsers.tokens import Tokens
@@ -39,6 +40,7 @@ class Lengths:
             self._groups.append((states[group // width], group % width, ordered[start : start + 4 * size]))
             start += 4 * size
         self._all = store.tokens(ids)
+        self._ids = np.frombuffer(ordered, np.int32)
         self._shortest = {state: state.stretches_from() for state in states}
         self._reach = max([width, *(exit[1] for exit in exits)])
         self._ample = self._reach + max((n for n in self._shortest.values() if n is not None), default=0)
@@ -47,7 +49,7 @@ class Lengths:
             for state, length, _ in self._groups
             if self._shortest[state] is None and state.followers is None
         ]
-        self.size = len(ids) + 4 * store.words + 150 * len(self._groups)
+        self.size = 2 * len(ids) + 4 * store.words + 150 * len(self._groups)
 
     def summary(self, least: int, most: int | None) -> Hashable:
         """Equal for two ranges only if they allow the same tokens."""
@@ -68,10 +70,15 @@ class Lengths:
         exits = [exit for exit in self._exits if least <= exit[1] and (most is None or exit[1] <= most)]
         return self._choose(kept, dropped), self._closers, exits
 
+    @cached_property
+    def _has_repeats(self) -> bool:
+        """A residual tree may hold a token under several suffixes, of which one fits and another does not."""
+        return bool(np.bincount(self._ids).max() > 1)
+
     def _choose(self, kept: list[bytes], dropped: list[bytes]) -> Tokens:
         if not dropped:
             return self._all
-        if sum(map(len, kept)) <= 2 * sum(map(len, dropped)):
+        if sum(map(len, kept)) <= 2 * sum(map(len, dropped)) or self._has_repeats:
             return self._store.tokens(b"".join(kept))
         return self._store.without(self._all, b"".join(dropped))
 

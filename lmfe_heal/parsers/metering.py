@@ -25,7 +25,7 @@ _LONGEST_COUNTED = 0.1
 class Job:
     """One call from the user."""
 
-    __slots__ = ("cpu_time", "limits", "pattern_work", "review_at", "seconds_left")
+    __slots__ = ("cpu_time", "limits", "pattern_work", "proof", "review_at", "seconds_left")
 
     def __init__(self, limits: Limits, review_at: float) -> None:
         self.limits = limits
@@ -34,6 +34,8 @@ class Job:
         self.seconds_left = limits.max_step_seconds
         self.pattern_work: float | None = None
         """What is left for the question that a pattern is being asked, if it is."""
+        self.proof: Any = None
+        """The proof of a schema that is under way. It ends with the call, wherever that is interrupted."""
 
     def review(self) -> None:
         earlier, self.cpu_time = self.cpu_time, thread_time()
@@ -58,7 +60,9 @@ def within(limits: Limits, action: Callable[..., T], *arguments: Any) -> T:
     outer = running.job
     try:
         running.job = Job(limits, perf_counter() + _REVIEW_EVERY)
-        return action(*arguments)
+        result = action(*arguments)
+        running.job = outer  # An interrupt may land on either of the two, but not on both.
+        return result
     except RecursionError:
         raise nesting_error() from None
     finally:

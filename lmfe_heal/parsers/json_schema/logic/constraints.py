@@ -8,7 +8,6 @@ floats), both a constraint's form and its negation's hold only the values on whi
 from __future__ import annotations
 
 import operator
-import threading
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import reduce
 from itertools import count, islice
@@ -31,7 +30,7 @@ from lmfe_heal.parsers.json_schema.logic.values import (
     Value,
     count_parts,
 )
-from lmfe_heal.parsers.metering import check_search, check_time, search_limit
+from lmfe_heal.parsers.metering import check_search, check_time, running, search_limit
 
 Form = Any
 
@@ -300,47 +299,46 @@ def among(values: Iterable[Value]) -> Constraint:
     return Among(values)
 
 
-class _Proof(threading.local):
+class _Proof:
     """One question of satisfiability, with all the questions that it raises.
 
     A value is finite, so a constraint that is met again while it is being proved counts as unsatisfiable
     there. If it then proves satisfiable after all, what was concluded meanwhile is thrown away.
     """
 
-    unproved: set[Constraint] | None = None
-    relied_on: set[Constraint]
-    misled: bool
-
-
-_proof = _Proof()
+    def __init__(self) -> None:
+        self.unproved: set[Constraint] = set()
+        self.relied_on: set[Constraint] = set()
+        self.misled = False
 
 
 def _prove(constraint: Constraint) -> bool:
-    unproved = _proof.unproved
-    if unproved is None:
+    proof: _Proof | None = running.job.proof
+    if proof is None:
         return _start_proof(constraint)
-    if constraint in unproved:
-        _proof.relied_on.add(constraint)
+    if constraint in proof.unproved:
+        proof.relied_on.add(constraint)
         return False
-    unproved.add(constraint)
+    proof.unproved.add(constraint)
     if not constraint._first_kind():
         return False
     constraint.satisfiable = True
-    unproved.remove(constraint)
-    if constraint in _proof.relied_on:
-        _proof.misled = True
+    proof.unproved.remove(constraint)
+    if constraint in proof.relied_on:
+        proof.misled = True
     return True
 
 
 def _start_proof(constraint: Constraint) -> bool:
+    job = running.job
     while constraint.satisfiable is None:
-        unproved: set[Constraint] = set()
+        proof = _Proof()
         try:
-            _proof.unproved, _proof.relied_on, _proof.misled = unproved, set(), False
+            job.proof = proof
             _prove(constraint)
         finally:
-            _proof.unproved = None
-        if not _proof.misled:
-            for failed in unproved:
+            job.proof = None
+        if not proof.misled:
+            for failed in proof.unproved:
                 failed.satisfiable = False
     return constraint.satisfiable
