@@ -8,7 +8,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from functools import cache, wraps
+from functools import wraps
 from typing import Any
 
 from llama_cpp import Llama, LogitsProcessorList
@@ -43,13 +43,8 @@ def current_draw() -> Draw | None:
     return getattr(_thread, "draw", None)
 
 
-@cache
 def install() -> None:
-    for owner, name, replacement in (
-        (Llama, "sample", _raising_faults(Llama.sample)),
-        (Llama, "_create_completion", _keeping_processors(Llama._create_completion)),
-        (LlamaModel, "detokenize", _detokenize),
-    ):
+    for owner, name, replacement in _REPLACEMENTS:
         setattr(owner, name, replacement)
 
 
@@ -106,3 +101,10 @@ def _detokenize(model: Any, tokens: Sequence[int], special: bool = False) -> byt
     """The original leaves out every token of more than 32 bytes."""
     text = b"".join(pieces_of(model, tokens, special=special))
     return text.removeprefix(b" ") if len(tokens) and tokens[0] == model.token_bos() else text
+
+
+_REPLACEMENTS = (
+    (Llama, "sample", _raising_faults(Llama.sample)),
+    (Llama, "_create_completion", _keeping_processors(Llama._create_completion)),
+    (LlamaModel, "detokenize", _detokenize),
+)

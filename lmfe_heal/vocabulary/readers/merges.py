@@ -32,7 +32,8 @@ def read_bytes(data: bytes, path: Path, beside: Mapping[str, bytes]) -> Contents
 
     with reported_as(f"{path} and its {MERGES_NAME} are not a valid tokenizer"):
         lines = beside[MERGES_NAME].decode("utf-8-sig").splitlines()
-        merges = [tuple(line.split()) for line in lines if line.strip() and not line.startswith("#version")]
+        pairs = (line.split() for line in lines if line.strip() and not line.startswith("#version"))
+        merges = [(left, right) for left, right in pairs]
         tokenizer = Tokenizer(models.BPE(table, merges))
     unmerged = [name for name in table.keys() - set(map("".join, merges)) if len(name) > 1]
     if len(unmerged) > len(table) // 100 + 100:
