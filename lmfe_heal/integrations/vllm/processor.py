@@ -66,7 +66,8 @@ class Processor(LogitsProcessor):  # type: ignore[misc]
         if self._followers.keys().isdisjoint(ctx.idx_mapping_np.tolist()):
             return logits
         fault, bitmask = self._fault_token, np.empty((len(logits), self._words), np.int32)
-        requests, masked = list(self._caught_up(ctx)), []
+        requests = list(self._caught_up(ctx))
+        masked: list[int] = []
         for follower, first, draft in requests:
             follower.fill(bitmask[first : first + len(draft) + 1], draft)
             masked += range(first, first + len(draft) + 1)

@@ -49,9 +49,9 @@ class _Choice(BaseModel):
     stop_reason: int | str | None = None
 
     def reply(self) -> Reply:
-        logprobs = self.logprobs and [
+        logprobs = [
             {int(name.removeprefix("token_id:")): value for name, value in step.items()}
-            for step in self.logprobs.top_logprobs
+            for step in (self.logprobs.top_logprobs if self.logprobs else ())
         ]
         return Reply(self.token_ids, logprobs, self.finish_reason, self.stop_reason)
 
