@@ -40,7 +40,7 @@ def make_importable():
     absent = [] if "triton" in sys.modules else ["triton", "triton.language"]
     sys.modules.update({name: mock.MagicMock() for name in absent})
     try:
-        import_module("exllamav3")
+        import_module("exllamav3.architecture.architectures")  # `Config` would import these later.
     finally:
         for name in absent:
             del sys.modules[name]

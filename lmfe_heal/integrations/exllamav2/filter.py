@@ -12,7 +12,7 @@ from exllamav2.generator.filters import ExLlamaV2Filter
 
 from lmfe_heal.drop_in.arguments import either
 from lmfe_heal.drop_in.enforcer import TokenEnforcer
-from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData
+from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.row import all_banned_error, has_candidate
 from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
@@ -21,9 +21,8 @@ from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller
 from lmfe_heal.masking.logits import apply_bitmask
 from lmfe_heal.masking.matcher import Matcher
 from lmfe_heal.masking.steps import step_for, word_count
-from lmfe_heal.parsers.protocol import Enforceable, Parser, State, as_parser
+from lmfe_heal.parsers.protocol import Enforceable, Parser, State
 from lmfe_heal.parsers.states import PendingState
-from lmfe_heal.vocabulary import Vocabulary
 
 
 class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
@@ -48,12 +47,10 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         self._current: Callable[[], Parser | Healed]  # Asked at each start: a config may be assigned later.
         if isinstance(given, Healed):
             self._vocabulary, self._current = given._vocabulary, lambda: given
-        elif is_data:
-            self.token_enforcer = TokenEnforcer(tokenizer, given)
-            self._vocabulary, self._current = tokenizer._vocabulary, self.token_enforcer._running
         else:
-            running = as_parser(given)
-            self._vocabulary, self._current = Vocabulary.from_tokenizer(tokenizer), lambda: running
+            data = tokenizer if is_data else data_of(tokenizer, eos_token_id=None)
+            self.token_enforcer = TokenEnforcer(data, given)
+            self._vocabulary, self._current = data._vocabulary, self.token_enforcer._running
         self._bitmask = np.empty(word_count(self._vocabulary), np.int32)
         self._start(Caller())
 
