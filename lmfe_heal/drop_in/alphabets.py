@@ -54,17 +54,28 @@ def _named(argument: Any) -> Iterable[str]:
 
 def _in_language(parser: Parser) -> Iterable[str]:
     if isinstance(parser, JsonSchemaParser):
-        return WHITESPACE_CHARACTERS + BACKSLASH + repr(parser._arguments) + repr(parser._document)
+        return _in_schemas([parser._document, parser._arguments["registry"]])
     if isinstance(parser, RegexParser):
         return _in_pattern(parser._source) if isinstance(parser._source, str) else ""
-    if isinstance(parser, Combined):
-        parts = [*parser._arguments.values(), parser._answer_parser if parser._reasoning_markers else None]
-        holds_json = parser._tools or parser._reasoning_markers
-        return {
-            *_named(parts),
-            *(WHITESPACE_CHARACTERS + repr(parser._tools) + BACKSLASH if holds_json else ""),
-        }
-    return _named(vars(parser).get("_parser"))  # What `add_character` gave.
+    if not isinstance(parser, Combined):
+        return _named(vars(parser).get("_parser"))  # What `add_character` gave.
+    named = set(_named([*parser._arguments.values()]))
+    if parser._reasoning_markers:
+        named.update(WHITESPACE_CHARACTERS, _named(parser._answer_parser))
+    return named.union(_in_schemas(parser._tools)) if parser._tools else named
+
+
+def _in_schemas(schemas: list[Any]) -> set[str]:
+    named, pending, seen = set(WHITESPACE_CHARACTERS + BACKSLASH), [*schemas], set()
+    for part in pending:
+        if isinstance(part, str):
+            named.update(part)
+        elif isinstance(part, dict | list | tuple) and id(part) not in seen:
+            seen.add(id(part))
+            pending += [*part, *part.values()] if isinstance(part, dict) else part
+            if isinstance(part, dict) and isinstance(pattern := part.get("pattern"), str):
+                named.update(_in_pattern(pattern.removeprefix("^").removesuffix("$")))
+    return named
 
 
 def _in_pattern(pattern: str) -> Iterable[str]:

@@ -9,7 +9,7 @@ from typing import Any, ClassVar
 from typing_extensions import Self
 
 from lmfe_heal.drop_in.adapter import Adapter
-from lmfe_heal.drop_in.config import CharacterLevelParserConfig, checked_config
+from lmfe_heal.drop_in.config import CharacterLevelParserConfig, alphabet_from_environment, checked_config
 from lmfe_heal.drop_in.midway import Midway
 from lmfe_heal.drop_in.protocol import CharacterLevelParser
 from lmfe_heal.parsers.protocol import Parser
@@ -20,7 +20,7 @@ _core_members: dict[type, frozenset[str]] = {}
 
 
 class BuiltIn(CharacterLevelParser, Parser):
-    """A mix-in that stands after a core parser's class. It adds nothing to the making of a parser."""
+    """A mix-in that stands after a core parser's class. It does its work on first use."""
 
     _has_exact_cache_key = True
 
@@ -28,9 +28,11 @@ class BuiltIn(CharacterLevelParser, Parser):
     """Whether a user's subclass changes the language, and so must be asked character by character."""
 
     _config: CharacterLevelParserConfig | None = None
+    _alphabet: str | None = None
+    """What the variable said when the parser was made. A config is made of it only if one is asked for."""
     _at_start: Midway | None = None
 
-    _OWN_MEMBERS: ClassVar[frozenset[str]] = frozenset(["_config"])
+    _OWN_MEMBERS: ClassVar[frozenset[str]] = frozenset(["_config", "_alphabet"])
     """Those that a pickle holds beside the core's."""
 
     def __init_subclass__(cls, **options: Any) -> None:
@@ -65,7 +67,7 @@ class BuiltIn(CharacterLevelParser, Parser):
         return Parser.matches(self._enforced(), text)
 
     def _default_config(self) -> CharacterLevelParserConfig:
-        return CharacterLevelParserConfig()
+        return CharacterLevelParserConfig(self._alphabet or alphabet_from_environment())
 
     def _under(self, config: CharacterLevelParserConfig) -> BuiltIn:
         """The parser that enforces this config. Masks are kept by parser, so none ever changes."""

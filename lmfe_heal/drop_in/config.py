@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import dataclass, field
-from os import environ
 from typing import Any
 
 from lmfe_heal.drop_in import consts
@@ -11,10 +11,22 @@ from lmfe_heal.errors import UsageError
 
 _DEFAULT_CHARACTERS = frozenset(consts.COMPLETE_ALPHABET)
 _TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
+_ENCODED_NAMES = [name.encode() for key, name in vars(consts).items() if key.startswith("CONFIG_ENV_VAR_")]
 
 
-def _alphabet() -> str:
-    return environ.get(consts.CONFIG_ENV_VAR_DEFAULT_ALPHABET) or consts.COMPLETE_ALPHABET
+def may_have_variables() -> bool:
+    """Asks the dict behind `os.environ`. A miss in that raises twice inside it, and four such would add a
+    third to the making of a small parser."""
+    stored = getattr(os.environ, "_data", None)
+    return stored is None or os.name != "posix" or not stored.keys().isdisjoint(_ENCODED_NAMES)
+
+
+def _variable(name: str) -> str | None:
+    return os.environ.get(name) if may_have_variables() else None
+
+
+def alphabet_from_environment() -> str:
+    return _variable(consts.CONFIG_ENV_VAR_DEFAULT_ALPHABET) or consts.COMPLETE_ALPHABET
 
 
 def whitespace_from_environment(default: int = consts.DEFAULT_MAX_CONSECUTIVE_WHITESPACES) -> int:
@@ -27,7 +39,7 @@ def array_length_from_environment(default: int = consts.DEFAULT_MAX_JSON_ARRAY_L
 
 def field_order_from_environment() -> bool:
     name = consts.CONFIG_ENV_VAR_STRICT_JSON_FIELD_ORDER
-    if not (text := environ.get(name)):
+    if not (text := _variable(name)):
         return consts.DEFAULT_FORCE_JSON_FIELD_ORDER
     if (word := text.strip().lower()) not in _TRUE + _FALSE:
         raise UsageError(f"{name} must be true or false, not {text!r:.60}")
@@ -35,7 +47,7 @@ def field_order_from_environment() -> bool:
 
 
 def _number(name: str, default: int) -> int:
-    text = environ.get(name)
+    text = _variable(name)
     try:
         return int(text) if text else default
     except ValueError:
@@ -46,7 +58,7 @@ def _number(name: str, default: int) -> int:
 class CharacterLevelParserConfig:
     """A field that is left out comes from its `LMFE_*` variable, or else is lm-format-enforcer's default."""
 
-    alphabet: str = field(default_factory=_alphabet)
+    alphabet: str = field(default_factory=alphabet_from_environment)
     """What `get_allowed_characters` lists where any character may come. It narrows no mask of our parsers."""
 
     max_consecutive_whitespaces: int = field(default_factory=whitespace_from_environment)

@@ -9,9 +9,11 @@ from lmfe_heal.drop_in.arguments import either
 from lmfe_heal.drop_in.built_in import BuiltIn
 from lmfe_heal.drop_in.config import (
     CharacterLevelParserConfig,
+    alphabet_from_environment,
     array_length_from_environment,
     checked_config,
     field_order_from_environment,
+    may_have_variables,
     whitespace_from_environment,
 )
 from lmfe_heal.errors import UsageError
@@ -42,7 +44,7 @@ class JsonSchemaParser(core.JsonSchemaParser, BuiltIn):
     "any" and {_DEFAULT_WHITESPACE}.
     """
 
-    _OWN_MEMBERS = BuiltIn._OWN_MEMBERS | {"_keywords", "_settings", "_style"}
+    _OWN_MEMBERS = BuiltIn._OWN_MEMBERS | {"_has_keyword", "_settings", "_style"}
 
     _reconfigured: JsonSchemaParser | None = None
 
@@ -82,15 +84,15 @@ class JsonSchemaParser(core.JsonSchemaParser, BuiltIn):
             self._style = replace(
                 self._style, required_first=is_forced, max_array_length=array_length or None
             )
-        self._config = config
-        self._keywords = key_order is not _UNSET, max_whitespace is not _UNSET
+        self._config, self._alphabet = config, alphabet_from_environment()
+        self._has_keyword = key_order is not _UNSET, max_whitespace is not _UNSET
         self._settings = self._style.max_whitespace, is_forced, array_length
 
     def _default_config(self) -> CharacterLevelParserConfig:
-        return CharacterLevelParserConfig(CharacterLevelParserConfig().alphabet, *self._settings)
+        return CharacterLevelParserConfig(self._alphabet or alphabet_from_environment(), *self._settings)
 
     def _under(self, config: CharacterLevelParserConfig) -> BuiltIn:
-        has_order, has_whitespace = self._keywords
+        has_order, has_whitespace = self._has_keyword
         whitespace, is_forced, array_length = _settings(config)
         wanted = (
             self._settings[0] if has_whitespace else whitespace,
@@ -111,6 +113,8 @@ class JsonSchemaParser(core.JsonSchemaParser, BuiltIn):
 
 def _settings(config: CharacterLevelParserConfig | None) -> _Settings:
     if config is None:
+        if not may_have_variables():
+            return _DEFAULT_WHITESPACE, False, 0
         whitespace, length = (
             whitespace_from_environment(_DEFAULT_WHITESPACE),
             array_length_from_environment(0),

@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable
+from collections.abc import Hashable, Iterable
 from typing import TYPE_CHECKING
 
 from lmfe_heal.drop_in.built_in import BuiltIn
-from lmfe_heal.drop_in.config import CharacterLevelParserConfig, checked_config
+from lmfe_heal.drop_in.config import (
+    CharacterLevelParserConfig,
+    alphabet_from_environment,
+    checked_config,
+    is_restriction,
+)
 from lmfe_heal.drop_in.protocol import CharacterLevelParser
 from lmfe_heal.parsers.combinators import parsers as combinators
 from lmfe_heal.parsers.combinators import thinking
@@ -32,6 +37,7 @@ class RegexParser(regex.RegexParser, BuiltIn):
         limits: Limits | None = None,
     ) -> None:
         self._config = None if config is None else checked_config(config)
+        self._alphabet = alphabet_from_environment()
         regex.RegexParser.__init__(self, pattern, flags=flags, limits=limits)
 
 
@@ -50,8 +56,18 @@ class StringParser(combinators.StringParser, BuiltIn):
 
     def add_character(self, new_character: str) -> CharacterLevelParser:
         if isinstance(new_character, str) and self.target_str.startswith(new_character):
-            return StringParser(self.target_str[len(new_character) :], self._config)
+            return StringParser(self.target_str[len(new_character) :], self.config)
         return super().add_character(new_character)  # Raises, with what was expected.
+
+    def get_allowed_characters(self) -> str:
+        first, alphabet = self.target_str[:1], self.config.alphabet
+        return first if first in alphabet or not is_restriction(alphabet) else ""
+
+    def can_end(self) -> bool:
+        return not self.target_str
+
+    def cache_key(self) -> Hashable | None:
+        return None if self._is_customised else (self.target_str, self.config.alphabet)
 
 
 class _OfParts(BuiltIn):

@@ -39,6 +39,7 @@ TOOL = {"name": "größe", "parameters": {"type": "object"}}
 EXAMPLES = [
     (JsonSchemaParser(PAIR), '{\n\t"a": [1], "b": []}'),
     (RegexParser(r"(?<=^)é\d\n"), "é1\n"),
+    (JsonSchemaParser({"type": "string", "pattern": "^[א-ת]+$"}), '"בג"'),
     (StringParser("é|~"), "é|~"),
     (SequenceParser([StringParser("日"), JsonSchemaParser()]), '日"\\n"'),
     (UnionParser([RegexParser(".", Config(Config().alphabet + "Σ")), StringParser("ab")]), "Σ"),
@@ -140,8 +141,9 @@ def test_the_variables_set_only_what_is_unset(monkeypatch):
         (JsonSchemaParser(PAIR, Config(max_json_array_length=20)), [True, False, False, True]),
         (JsonSchemaParser(PAIR, Config("", 12, False)), [True, True, True, False]),
     ]
-    assert RegexParser(".").get_allowed_characters() == "xé"
+    any_character = RegexParser(".")
     monkeypatch.undo()
+    assert any_character.get_allowed_characters() == cases[0][0].config.alphabet == "xé"
     for parser, expected in cases:
         for twin in (parser, pickle.loads(pickle.dumps(parser))):
             assert twin.config and [masks_allow(twin, text) for text in texts] == expected
