@@ -24,6 +24,7 @@ descend = _loops.descend
 fill = _loops.fill
 pack = _loops.pack
 shielded = _loops.shielded
+stamp = _loops.stamp if hasattr(_loops, "stamp") else twin.stamp  # Not in C on Windows.
 suffixes_below = _loops.suffixes_below
 tokens_below = _loops.tokens_below
 walk = _loops.walk

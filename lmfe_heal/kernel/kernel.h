@@ -17,6 +17,7 @@ KERNEL_FUNCTION(kernel_fill);
 KERNEL_FUNCTION(kernel_mask_logits);
 KERNEL_FUNCTION(kernel_pack);
 KERNEL_FUNCTION(kernel_shielded);
+KERNEL_FUNCTION(kernel_stamp);
 KERNEL_FUNCTION(kernel_suffixes_below);
 KERNEL_FUNCTION(kernel_tokens_below);
 KERNEL_FUNCTION(kernel_walk);

@@ -56,6 +56,9 @@ static PyMethodDef methods[] = {
     METHOD(mask_logits),
     METHOD(pack),
     METHOD(shielded),
+#ifndef _WIN32
+    METHOD(stamp),
+#endif
     METHOD(suffixes_below),
     METHOD(tokens_below),
     METHOD(walk),

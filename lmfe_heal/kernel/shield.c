@@ -10,6 +10,12 @@ static PyObject *call_shielded(const Py_buffer *mapping, PyObject *function, PyO
 #else
 #include <signal.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
+
+#ifdef __APPLE__
+#define st_mtim st_mtimespec
+#define st_ctim st_ctimespec
+#endif
 
 typedef struct {
     char *start;
@@ -44,6 +50,17 @@ static PyObject *call_shielded(const Py_buffer *mapping, PyObject *function, PyO
     if (!result || blankings == blankings_before) return result;
     Py_DECREF(result);
     return damaged_tree();
+}
+
+static long long nanoseconds(struct timespec time) { return time.tv_sec * 1000000000ULL + time.tv_nsec; }
+
+/* It follows every read of a mapping, and `os.fstat` would take as long as most of those. */
+KERNEL_FUNCTION(kernel_stamp) {
+    struct stat status;
+    int descriptor = expect_arguments(count, 1) < 0 ? -1 : PyObject_AsFileDescriptor(args[0]);
+    if (descriptor < 0) return NULL;
+    if (fstat(descriptor, &status) < 0) return PyErr_SetFromErrno(PyExc_OSError);
+    return Py_BuildValue("LLL", (long long)status.st_size, nanoseconds(status.st_mtim), nanoseconds(status.st_ctim));
 }
 
 #endif

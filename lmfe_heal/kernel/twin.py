@@ -13,6 +13,7 @@ A tree that holds an index out of range raises `IndexError`, or gives a wrong an
 
 from __future__ import annotations
 
+import os
 from array import array
 from collections.abc import Callable
 from itertools import accumulate
@@ -186,6 +187,12 @@ def shielded(mapping: Buffer, loop: Callable[..., T], arguments: tuple[Any, ...]
     this raises `IndexError`, where the process would have been killed. Python can't do that.
     """
     return loop(*arguments)
+
+
+def stamp(descriptor: int) -> tuple[int, int, int]:
+    """Changes when the file does. A writer can set the time of modification back, but not that of change."""
+    status = os.fstat(descriptor)
+    return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def pack(ids: Buffer, words: int) -> bytes:

@@ -7,7 +7,6 @@ pieces' offsets and text, and a JSON summary. The arrays come first, which keeps
 from __future__ import annotations
 
 import json
-import os
 import struct
 import sys
 import zlib
@@ -19,7 +18,7 @@ from typing import BinaryIO, NamedTuple
 
 import numpy as np
 
-from lmfe_heal.kernel import Buffer
+from lmfe_heal.kernel import Buffer, stamp
 from lmfe_heal.vocabulary.mapped_tree import MappedTree
 from lmfe_heal.vocabulary.pieces import PieceTable
 from lmfe_heal.vocabulary.settings import MAX_TOKEN_ID
@@ -61,10 +60,10 @@ def read(path: Path) -> tuple[Summary, PieceTable] | None:
 
 
 def _read(path: Path, file: BinaryIO) -> tuple[Summary, PieceTable] | None:
-    status = os.fstat(file.fileno())
+    file_size, _, _ = checked = stamp(file.fileno())
     [checksum] = _CHECKSUM.unpack(file.read(_CHECKSUM.size))
     sizes = _SIZES.unpack(packed_sizes := file.read(_SIZES.size))
-    if _HEADER_SIZE + sum(sizes) != status.st_size:
+    if _HEADER_SIZE + sum(sizes) != file_size:
         return None
     nodes_size, *other_sizes = sizes
     # Checked by reading: to touch a mapping while someone truncates its file would kill the process.
@@ -77,7 +76,7 @@ def _read(path: Path, file: BinaryIO) -> tuple[Summary, PieceTable] | None:
     summary = Summary(*json.loads(facts))
     if not (_indexes_fit(tokens, offsets, text) and _is_well_formed(summary)):
         return None
-    tree = MappedTree(text, offsets, file, status, start=_HEADER_SIZE, sizes=(nodes_size, len(tokens)))
+    tree = MappedTree(text, offsets, file, checked, start=_HEADER_SIZE, sizes=(nodes_size, len(tokens)))
     return summary, PieceTable(text, offsets, tree=tree)
 
 

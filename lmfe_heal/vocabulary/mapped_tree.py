@@ -28,20 +28,21 @@ class MappedTree(PrefixTree):
         text: bytes,
         offsets: bytes,
         file: BinaryIO,
-        checked: os.stat_result,
+        checked: tuple[int, int, int],
         *,
         start: int,
         sizes: tuple[int, int],
     ) -> None:
         self._descriptor = os.dup(file.fileno())
         weakref.finalize(self, os.close, self._descriptor).atexit = False
-        self._checked = _stamp(checked)
+        self._checked = checked
         self._rebuilt: PrefixTree | None = None
+        size = checked[0]
         if kernel.IS_NATIVE:
-            self._whole = memoryview(mmap.mmap(file.fileno(), checked.st_size, access=mmap.ACCESS_READ))
+            self._whole = memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ))
         else:  # Python alone can't survive a file that is cut short, so it takes a copy.
             file.seek(0)
-            self._whole = memoryview(file.read(checked.st_size))
+            self._whole = memoryview(file.read(size))
         middle = start + sizes[0]
         super().__init__(text, offsets, self._whole[start:middle], self._whole[middle : middle + sizes[1]])
 
@@ -63,11 +64,6 @@ class MappedTree(PrefixTree):
 
     def _is_unchanged(self) -> bool:
         try:
-            return _stamp(os.fstat(self._descriptor)) == self._checked
+            return kernel.stamp(self._descriptor) == self._checked
         except OSError:  # A network file system has dropped the file.
             return False
-
-
-def _stamp(status: os.stat_result) -> tuple[int, int, int]:
-    """A writer can set the time of modification back, but not the time of change."""
-    return status.st_size, status.st_mtime_ns, status.st_ctime_ns

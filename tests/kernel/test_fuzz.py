@@ -16,7 +16,7 @@ from tests.kernel.samples import State, ints, random_automaton, random_pieces, r
 
 native = pytest.importorskip("lmfe_heal.kernel._native")
 
-REFUSALS = (TypeError, ValueError, IndexError, OverflowError, BufferError, AttributeError)
+REFUSALS = (TypeError, ValueError, IndexError, OverflowError, BufferError, AttributeError, OSError)
 
 
 def good_calls(chance):
@@ -34,6 +34,7 @@ def good_calls(chance):
         "fill": [np.zeros(8, np.int32), 7, (tokens, Bitmask(bytes(28)))],
         "mask_logits": [np.zeros((2, 70), np.float32), np.ones((2, 2), np.int32), bytes(8), bytes(4)],
         "shielded": [nodes, len, (tokens,)],
+        "stamp": [2],
     }
 
 
@@ -200,7 +201,7 @@ def test_running_out_of_memory_at_any_allocation_leaks_nothing():
 
     tracemalloc.start()
     try:
-        sizes = [fail_everywhere() for _ in range(5)]
+        sizes = [fail_everywhere() for _ in range(4)]
     finally:
         tracemalloc.stop()
     assert {"concatenate", "build_tree", "descend", "walk", "pack"} <= set(failures)

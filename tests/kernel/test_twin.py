@@ -55,6 +55,11 @@ def test_bitmasks(seed):
     assert rows[0].tobytes() == rows[1].tobytes() == twin.pack(b"".join(sets), rows.shape[1])
 
 
+def test_a_files_stamp():
+    with open(__file__, "rb") as file:
+        assert both("stamp", file.fileno())[0] == len(file.read())
+
+
 TEXT, OFFSETS, SUFFIXES = twin.concatenate((b"a", b"ab", b"b"))
 NODES, TOKENS = twin.build_tree(TEXT, OFFSETS, SUFFIXES)
 
