@@ -183,14 +183,18 @@ class NumberShape:
         starts = (Mantissa(negative, digit, 1, 0) for digit in range(1, 10))
         return self.has_zero or any(self.can_grow(start, False, run) for start in starts)
 
+    def has_room_for(self, mantissa: Mantissa, run: int) -> bool:
+        longest = max(mantissa.whole_digits, mantissa.fraction_digits)
+        return longest <= run or longest <= self.digits_needed
+
     def can_grow(self, start: Mantissa, in_fraction: bool, run: int) -> bool:
         """Whether a mantissa that may still take digits can lead to an allowed number."""
         # Among many alternatives, such as tags, most are ruled out here.
         if self._is_one_number and self.ends and not self.ends[0][0].startswith(str(start.value).rstrip("0")):
             return False
-        run = max(run, self.digits_needed)
-        if start.whole_digits > run or start.fraction_digits > run:
+        if not self.has_room_for(start, run):
             return False
+        run = max(run, self.digits_needed)
         whole_room = 0 if in_fraction or not start.value else run - start.whole_digits
         if self.spelling is Spelling.FLOAT:
             room = whole_room + run - start.fraction_digits

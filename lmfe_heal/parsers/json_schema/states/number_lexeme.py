@@ -67,9 +67,11 @@ class _Read(NamedTuple):
             return any(read and read.can_become(shape, run) for read in map(self.plus, _DIGITS))
         return shape.can_grow(self.mantissa, self.phase > _WHOLE, run)
 
-    def is_in(self, shape: NumberShape) -> bool:
-        return self.phase == (_FRACTION if shape.is_float else _WHOLE) and shape.can_scale(
-            self.mantissa, (0, 0)
+    def is_in(self, shape: NumberShape, run: int) -> bool:
+        return (
+            self.phase == (_FRACTION if shape.is_float else _WHOLE)
+            and shape.has_room_for(self.mantissa, run)
+            and shape.can_scale(self.mantissa, (0, 0))
         )
 
 
@@ -100,9 +102,25 @@ class _Machine:
     def state(self, read: _Read, shapes: _Shapes) -> _Number | None:
         states, key = self._states, self._summary(read)
         if key not in states:
-            alive = tuple([pair for pair in shapes if read.can_become(pair[1], self.run)])
+            alive = self._still_needed(read, shapes)
             states.setdefault(key, _Number(self, read, alive) if alive else None)
         return states[key]
+
+    def _still_needed(self, read: _Read, shapes: _Shapes) -> _Shapes:
+        """One live shape keeps its set alive, so the set's later ones are kept untried until an exponent."""
+        kept, alive = [], 0
+        for pair in shapes:
+            if (pair[0] & alive and read.phase != _E) or read.can_become(pair[1], self.run):
+                kept.append(pair)
+                alive |= pair[0]
+        return tuple(kept)
+
+    def label(self, read: _Read, shapes: _Shapes) -> int | None:
+        bits = 0
+        for bit, shape in shapes:
+            if not bit & bits and read.is_in(shape, self.run):
+                bits |= bit
+        return bits or None
 
     def classes(self, read: _Read) -> bytes:
         if self._modulus > 1 or read.phase >= _E:
@@ -154,7 +172,7 @@ class _Number(Lexeme):
         charge(1000 + 8 * len(shapes))
         self.read = read
         self.known_row = (machine.classes(read), _Targets(machine, read, shapes))
-        self.label = sum({bit for bit, shape in shapes if read.is_in(shape)}) or None
+        self.label = machine.label(read, shapes)
         self.followers = DELIMITERS if self.label else None
 
 
