@@ -101,3 +101,10 @@ def test_a_file_reads_as_a_clean_one_or_its_encoding_is_named(cli, echo, reader)
     for encoding in ("utf-16", "utf-16-le", "utf-16-be", "cp1252"):
         status, _, err, _ = read(text.encode(encoding))
         assert status == 1 and ("code page" if encoding == "cp1252" else "UTF-16") in err
+
+
+@pytest.mark.parametrize("ending", ["", "\n", "\r\n\r\n", "\n  \n"])
+def test_blank_lines_after_a_template_change_no_prompt(cli, echo, ending):
+    Path("file").write_bytes(b"Say {text}" + ending.encode())
+    cli("extract", "records.jsonl", "--prompt-file", "file", "--regex", "a", "--no-describe")
+    assert echo.prompts == [f"Say {HOSTILE}"]

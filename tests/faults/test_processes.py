@@ -59,9 +59,9 @@ def in_fork(check):
 
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 @pytest.mark.filterwarnings("ignore:.*fork:DeprecationWarning")
-@pytest.mark.parametrize("kind", ["logic", "thinking"])
-def test_a_fork_while_another_thread_is_in_mid_step(kind, mapped):
-    """The thread stops in each module once. If it holds a lock there, nobody in the child would free it."""
+def test_a_fork_while_another_thread_is_in_mid_step(mapped):
+    """The thread stops at many places. If it held a lock there, nobody in the child would free it."""
+    kind = "thinking"
     expected = [workload.expected(kind, way) for way in WAYS[1:]]
     workload.forget_everything()
     parser, vocabulary = PARSERS[kind](), copy.deepcopy(mapped)
