@@ -4,16 +4,13 @@ import numpy as np
 import pytest
 
 from integrations.conformance import CONTEXT
+from integrations.skipping import SkippedModule
 
 
 def pytest_pycollect_makemodule(module_path, parent):
     if find_spec("llama_cpp") is None:
-        return SkippedModule.from_parent(parent, path=module_path)
-
-
-class SkippedModule(pytest.Module):
-    def collect(self):
-        pytest.skip("llama-cpp-python is not installed; run integrations/run llamacpp")
+        problem = "llama-cpp-python is not installed; run integrations/run llamacpp"
+        return SkippedModule.from_parent(parent, path=module_path, problem=problem)
 
 
 @pytest.fixture(scope="session")

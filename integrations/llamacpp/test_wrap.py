@@ -11,6 +11,7 @@ from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, Person
 from integrations.conformance_extraction import *  # noqa: F403
 from integrations.conformance_real import *  # noqa: F403
+from integrations.conformance_safety import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403
 from integrations.llamacpp import models
 from integrations.predictors import Scripted, flat, spell

@@ -107,13 +107,14 @@ class _Output:
     def mask(self, scores: Logits) -> None:
         self._raise_fault()
         if self._row.is_finished:
-            kept = scores[self._end_ids]
-            scores[:] = -np.inf
-            scores[self._end_ids] = kept
+            masked = np.full_like(scores, -np.inf)
+            masked[self._end_ids] = scores[self._end_ids]
         else:
-            apply_bitmask(scores, self._row.bitmask)
-        if not has_candidate(scores):
+            masked = scores.copy()  # The engine's array has gaps, which make masking in place slower.
+            apply_bitmask(masked, self._row.bitmask)
+        if not has_candidate(masked):
             raise all_banned_error()
+        scores[:] = masked
 
     def check(self, token_id: int) -> None:
         bitmask, (word, bit) = self._row.bitmask, divmod(token_id, 32)
