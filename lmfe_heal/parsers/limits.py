@@ -27,7 +27,7 @@ class Limits:
     max_pattern_length: int = 50_000
     max_pattern_depth: int = 100
 
-    max_pattern_work: int = 80_000
+    max_pattern_work: int = 150_000
     """Terms that are made to build a pattern, or to answer one question about it."""
 
     max_alternatives: int = 10_000

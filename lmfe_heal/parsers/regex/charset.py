@@ -111,19 +111,31 @@ def _union(sets: frozenset[CharSet]) -> CharSet:
 @shared_cache(1024)
 def cells(sets: frozenset[CharSet]) -> tuple[tuple[CharSet, tuple[CharSet, ...]], ...]:
     """Cuts overlapping sets into disjoint ones. Each comes with the sets that it is part of."""
-    flips: dict[int, list[CharSet]] = {}
-    for chars in sets:
+    members, flips = list(sets), dict[int, int]()
+    for index, chars in enumerate(members):
+        bit = 1 << index
         for edge in chars.edges:
-            flips.setdefault(edge, []).append(chars)
-    edges_of: dict[frozenset[CharSet], list[int]] = {}
-    inside: frozenset[CharSet] = frozenset()
-    start = 0
+            flips[edge] = flips.get(edge, 0) ^ bit
+        spend(len(chars.edges) / 50)
+    edges_of: dict[int, list[int]] = {}
+    inside = start = 0
     for edge in sorted(flips):
-        spend(len(inside) / 20)
         if inside:
             edges_of.setdefault(inside, []).extend((start, edge))
-        inside, start = inside.symmetric_difference(flips[edge]), edge
-    return tuple((interned(CharSet, tuple(edges)), tuple(owners)) for owners, edges in edges_of.items())
+        inside, start = inside ^ flips[edge], edge
+    return tuple(
+        (interned(CharSet, tuple(edges)), _chosen(members, bits)) for bits, edges in edges_of.items()
+    )
+
+
+def _chosen(sets: list[CharSet], bits: int) -> tuple[CharSet, ...]:
+    chosen = []
+    while bits:
+        index = bits.bit_length() - 1
+        chosen.append(sets[index])
+        bits ^= 1 << index
+    spend(len(chosen) / 20)
+    return tuple(chosen)
 
 
 NO_CHAR = of_ranges(())
