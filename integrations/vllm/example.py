@@ -17,7 +17,8 @@ def load(name):
         return wrap(name)
     from vllm import LLM
 
-    return wrap(LLM(name, max_model_len=1024, enforce_eager=True, kv_cache_memory_bytes=1 << 27))
+    llm = LLM(name, dtype="float32", max_model_len=1024, enforce_eager=True, kv_cache_memory_bytes=1 << 27)
+    return wrap(llm)
 
 
 if __name__ == "__main__":  # vLLM starts processes that import this file.
