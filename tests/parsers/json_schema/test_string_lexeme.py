@@ -4,7 +4,8 @@ import random
 import pytest
 
 from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED, string_lexeme
-from lmfe_heal.parsers.regex.language import ANY, one_of
+from lmfe_heal.parsers.regex.language import ANY
+from lmfe_heal.parsers.regex.word_lists import one_of
 from tests.parsers.regex.random_patterns import language_of, random_word
 
 SOURCES = [

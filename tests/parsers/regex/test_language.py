@@ -9,7 +9,8 @@ import interegular
 import pytest
 
 from lmfe_heal.parsers.regex import sharing
-from lmfe_heal.parsers.regex.language import ANY, EMPTY, one_of
+from lmfe_heal.parsers.regex.language import ANY, EMPTY
+from lmfe_heal.parsers.regex.word_lists import one_of
 from tests.parsers.regex.random_patterns import TEXTS, language_of, pattern
 
 

@@ -18,9 +18,10 @@ from lmfe_heal.parsers.json_schema.endings.values import quoted, shortest
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, all_of
 from lmfe_heal.parsers.json_schema.logic.formulas import Either, shapes_in
+from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.number_shapes import NumberShape
 from lmfe_heal.parsers.json_schema.logic.numbers import Numbers
-from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, unused_keys
+from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
 from lmfe_heal.parsers.json_schema.logic.strings import Strings
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, NUMBER, OBJECT, STRING
 from lmfe_heal.parsers.json_schema.states.lexing import JsonState, _End

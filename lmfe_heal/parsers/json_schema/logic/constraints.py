@@ -17,6 +17,7 @@ from lmfe_heal.caching import charge, on_emptying
 from lmfe_heal.parsers.json_schema.logic import formulas
 from lmfe_heal.parsers.json_schema.logic.formulas import Plan
 from lmfe_heal.parsers.json_schema.logic.numbers import ALL_NUMBERS
+from lmfe_heal.parsers.json_schema.logic.proofs import prove
 from lmfe_heal.parsers.json_schema.logic.strings import ALL_STRINGS
 from lmfe_heal.parsers.json_schema.logic.values import (
     ALL_KINDS,
@@ -30,7 +31,7 @@ from lmfe_heal.parsers.json_schema.logic.values import (
     Value,
     count_parts,
 )
-from lmfe_heal.parsers.metering import check_search, check_time, running, search_limit
+from lmfe_heal.parsers.metering import check_search, check_time, search_limit
 
 Form = Any
 
@@ -109,7 +110,7 @@ class Constraint:
         return self if other is ALWAYS else all_of((self, other))
 
     def is_satisfiable(self) -> bool:
-        return _prove(self) if self.satisfiable is None else self.satisfiable
+        return prove(self) if self.satisfiable is None else self.satisfiable
 
     def allowed_kinds(self) -> int:
         """The kinds of the values that satisfy it."""
@@ -297,48 +298,3 @@ def among(values: Iterable[Value]) -> Constraint:
     from lmfe_heal.parsers.json_schema.logic.enums import Among  # It is made of shapes, which use it.
 
     return Among(values)
-
-
-class _Proof:
-    """One question of satisfiability, with all the questions that it raises.
-
-    A value is finite, so a constraint that is met again while it is being proved counts as unsatisfiable
-    there. If it then proves satisfiable after all, what was concluded meanwhile is thrown away.
-    """
-
-    def __init__(self) -> None:
-        self.unproved: set[Constraint] = set()
-        self.relied_on: set[Constraint] = set()
-        self.misled = False
-
-
-def _prove(constraint: Constraint) -> bool:
-    proof: _Proof | None = running.job.proof
-    if proof is None:
-        return _start_proof(constraint)
-    if constraint in proof.unproved:
-        proof.relied_on.add(constraint)
-        return False
-    proof.unproved.add(constraint)
-    if not constraint._first_kind():
-        return False
-    constraint.satisfiable = True
-    proof.unproved.remove(constraint)
-    if constraint in proof.relied_on:
-        proof.misled = True
-    return True
-
-
-def _start_proof(constraint: Constraint) -> bool:
-    job = running.job
-    while constraint.satisfiable is None:
-        proof = _Proof()
-        try:
-            job.proof = proof
-            _prove(constraint)
-        finally:
-            job.proof = None
-        if not proof.misled:
-            for failed in proof.unproved:
-                failed.satisfiable = False
-    return constraint.satisfiable

@@ -8,15 +8,20 @@ from collections.abc import Iterator
 from decimal import Decimal
 from enum import IntEnum
 from fractions import Fraction
-from functools import lru_cache
 from typing import NamedTuple
 
 from lmfe_heal.caching import charge
 from lmfe_heal.lazy import cached_property
+from lmfe_heal.parsers.json_schema.logic.magnitudes import (
+    FAR,
+    ZERO,
+    Interval,
+    Side,
+    decimal_of,
+    digits_of,
+    power_of_ten,
+)
 from lmfe_heal.parsers.metering import check_time
-
-Interval = tuple[Decimal, Decimal]
-"""Its ends are only compared and negated: arithmetic would round them to the caller's decimal context."""
 
 MAX_DIGITS = 64
 """The longest run of digits, unless a bound needs more. Models loop on digits."""
@@ -26,8 +31,6 @@ _ANY_EXPONENT = (1 - 10**MAX_EXPONENT_DIGITS, 10**MAX_EXPONENT_DIGITS - 1)
 _SAFE_DIGITS = 15  # A float keeps this many, so a fraction that has no more is never read as a whole number.
 _SMALLEST_SAFE_ORDER = -300
 _FEW = 8
-_ZERO = Decimal(0)
-_FAR = 10**6  # An order of magnitude that no number reaches.
 
 
 class Spelling(IntEnum):
@@ -48,64 +51,6 @@ class Mantissa(NamedTuple):
     fraction_digits: int
 
 
-@lru_cache(maxsize=2048)
-def _power(exponent: int) -> int:
-    return int(10**exponent)
-
-
-def decimal_of(number: Fraction) -> tuple[str, int]:
-    """`digits_of`, for a positive fraction that has a finite decimal form."""
-    places = number.denominator.bit_length() if number.denominator > 1 else 0
-    digits, order = digits_of(Decimal(number.numerator * _power(places) // number.denominator))
-    return digits, order - places
-
-
-def digits_of(number: Decimal) -> tuple[str, int]:
-    """Its significant digits and its order: but for its sign, it is 0.digits times ten to that."""
-    return f"{number:e}".partition("e")[0].replace(".", "").strip("-0"), number.adjusted() + 1
-
-
-class _Side:
-    """The magnitudes that a shape allows with one sign. There may be thousands, so each gets little work."""
-
-    def __init__(self, intervals: list[Interval], floor: int, ceiling: int, is_free: bool) -> None:
-        self.intervals = intervals
-        self.highs = [high for _, high in intervals]
-        self.orders: list[tuple[int, int]] = []
-        """The ranges of orders that hold any interval, highest first."""
-        for low, high in dict.fromkeys(
-            [(low.adjusted() if low else -_FAR, high.adjusted()) for low, high in intervals]
-        ):
-            first, last = max(floor, low + 1), min(ceiling, high + 1)
-            if self.orders and first <= self.orders[0][1] + 1:
-                first = self.orders.pop(0)[0]
-            self.orders.insert(0, (first, last))
-        self.takes_any_digits = is_free and any(
-            not low or high.adjusted() > low.adjusted() + 1 for low, high in intervals
-        )
-        """Some interval spans a factor of ten and there are no steps, so an exponent makes any digits fit."""
-        self._ratios: dict[int, tuple[int, int, int, int]] = {}
-
-    def ratios(self, index: int) -> tuple[int, int, int, int]:
-        """An interval as the numerators and denominators of its ends."""
-        ratios = self._ratios.get(index)
-        if ratios is None:
-            low, high = self.intervals[index]
-            ratios = self._ratios[index] = (*_ratio(low), *_ratio(high))
-        return ratios
-
-    @cached_property
-    def by_digits(self) -> dict[str | None, list[Interval]]:
-        """The single numbers by their digits, and under None the wider intervals."""
-        found: dict[str | None, list[Interval]] = {}
-        for low, high in self.intervals:
-            found.setdefault(digits_of(low)[0] if low == high else None, []).append((low, high))
-        return found
-
-
-_ratio = lru_cache(maxsize=64)(Decimal.as_integer_ratio)  # The outermost ends are huge, and in most shapes.
-
-
 class NumberShape:
     """The numbers of one spelling in some intervals that are multiples of `step` and of no `non_steps`."""
 
@@ -124,7 +69,7 @@ class NumberShape:
         self.step = step
         self.non_steps = non_steps
         self.keeps_precision = self.is_float and 1 in non_steps
-        self.has_zero = not non_steps and any(low <= _ZERO <= high for low, high in intervals)
+        self.has_zero = not non_steps and any(low <= ZERO <= high for low, high in intervals)
         self._is_one_number = len(intervals) == 1 and intervals[0][0] == intervals[0][1]
 
     @cached_property
@@ -138,26 +83,24 @@ class NumberShape:
         """A run of digits that is long enough for the ends, and to reach each interval."""
         needed = [len(digits) for digits, _ in self.ends]
         if not self.is_float:
-            nearest = [
-                low if low > _ZERO else high for low, high in self.intervals if not low <= _ZERO <= high
-            ]
+            nearest = [low if low > ZERO else high for low, high in self.intervals if not low <= ZERO <= high]
             needed += [number.adjusted() + 2 for number in nearest]
             needed += [decimal_of(self.step)[1] + 1] if self.step else []
         return max([MAX_DIGITS, *needed])
 
     @cached_property
-    def _sides(self) -> tuple[_Side, _Side]:
+    def _sides(self) -> tuple[Side, Side]:
         is_free = self.spelling is Spelling.FLOAT and self.step is None and not self.non_steps
-        floor, ceiling = (_SMALLEST_SAFE_ORDER, _SAFE_DIGITS) if self.keeps_precision else (-_FAR, _FAR)
+        floor, ceiling = (_SMALLEST_SAFE_ORDER, _SAFE_DIGITS) if self.keeps_precision else (-FAR, FAR)
         if self.step is not None:
             floor = max(floor, decimal_of(self.step)[1])
-        positive = [(low if low > _ZERO else _ZERO, high) for low, high in self.intervals if high > _ZERO]
+        positive = [(low if low > ZERO else ZERO, high) for low, high in self.intervals if high > ZERO]
         negative = [
-            (high.copy_negate() if high < _ZERO else _ZERO, low.copy_negate())
+            (high.copy_negate() if high < ZERO else ZERO, low.copy_negate())
             for low, high in reversed(self.intervals)
-            if low < _ZERO
+            if low < ZERO
         ]
-        return _Side(positive, floor, ceiling, is_free), _Side(negative, floor, ceiling, is_free)
+        return Side(positive, floor, ceiling, is_free), Side(negative, floor, ceiling, is_free)
 
     def can_be_written(self) -> bool:
         if self.step is not None and any(self.step % step == 0 for step in self.non_steps):
@@ -199,14 +142,12 @@ class NumberShape:
         if self.spelling is Spelling.FLOAT:
             room = whole_room + run - start.fraction_digits
             if start.value:
-                return self._reaches(start, room, (-_FAR, _FAR))
+                return self._reaches(start, room, (-FAR, FAR))
             more = (start._replace(value=digit) for digit in range(1, 10))
-            return self.has_zero or (
-                room > 0 and any(self._reaches(m, room - 1, (-_FAR, _FAR)) for m in more)
-            )
+            return self.has_zero or (room > 0 and any(self._reaches(m, room - 1, (-FAR, FAR)) for m in more))
         if not self.is_float and in_fraction:
             return False
-        return self._reaches_whole(start, whole_room, (0, _FAR if self.is_float else whole_room))
+        return self._reaches_whole(start, whole_room, (0, FAR if self.is_float else whole_room))
 
     def can_scale(self, mantissa: Mantissa, exponents: tuple[int, int] = _ANY_EXPONENT) -> bool:
         """Whether a finished mantissa is allowed with some exponent in this range."""
@@ -220,7 +161,7 @@ class NumberShape:
         if not mantissa.value:
             yield least, most
             return
-        value = Fraction(mantissa.value, _power(mantissa.fraction_digits))
+        value = Fraction(mantissa.value, power_of_ten(mantissa.fraction_digits))
         digits, order = decimal_of(value)
         if self.keeps_precision:
             least, most = max(least, _SMALLEST_SAFE_ORDER - order), _SAFE_DIGITS - order
@@ -229,7 +170,7 @@ class NumberShape:
         most = min([most, *[_first_whole_scale(value / step) - 1 for step in self.non_steps]])
         by_digits = self._sides[mantissa.negative].by_digits
         for lowest, highest in by_digits.get(None, []) + by_digits.get(digits, []):
-            low, low_order = digits_of(lowest) if lowest else ("", -_FAR)
+            low, low_order = digits_of(lowest) if lowest else ("", -FAR)
             high, high_order = digits_of(highest)
             first, last = low_order - order + (digits < low), high_order - order - (digits > high)
             if max(least, first) <= min(most, last):
@@ -238,7 +179,9 @@ class NumberShape:
     def _reaches_whole(self, start: Mantissa, room: int, exponents: tuple[int, int]) -> bool:
         if not start.value:
             return self.has_zero
-        return start.value % _power(start.fraction_digits) == 0 and self._reaches(start, room, exponents)
+        return start.value % power_of_ten(start.fraction_digits) == 0 and self._reaches(
+            start, room, exponents
+        )
 
     def _reaches(self, start: Mantissa, room: int, exponents: tuple[int, int]) -> bool:
         """Whether `start`, with up to `room` more digits, is allowed at some scale in `exponents`."""
@@ -252,16 +195,18 @@ class NumberShape:
             if room < 0:
                 return False
         # No power of ten helps with this factor, so trying each scale would be in vain.
-        if self.step is not None and -start.value * _power(room) % self._stubborn_factor >= _power(room):
+        if self.step is not None and -start.value * power_of_ten(
+            room
+        ) % self._stubborn_factor >= power_of_ten(room):
             return False
         order = size - start.fraction_digits
         for first, last in side.orders:
             lowest, highest = max(first - order, exponents[0]), min(last - order, exponents[1])
             for exponent in _likeliest_first(lowest, highest):
                 more = room if self.spelling is Spelling.FLOAT else min(room, exponent)
-                least = start.value * _power(more)
+                least = start.value * power_of_ten(more)
                 scale = exponent - start.fraction_digits - more
-                if self._holds_any(side, least, least + _power(more) - 1, scale):
+                if self._holds_any(side, least, least + power_of_ten(more) - 1, scale):
                     return True
         return False
 
@@ -272,9 +217,9 @@ class NumberShape:
             factor //= shared
         return factor
 
-    def _holds_any(self, side: _Side, least: int, most: int, scale: int) -> bool:
+    def _holds_any(self, side: Side, least: int, most: int, scale: int) -> bool:
         """Whether some n from `least` to `most` is allowed as n times ten to the `scale`."""
-        up, down = (_power(scale), 1) if scale >= 0 else (1, _power(-scale))
+        up, down = (power_of_ten(scale), 1) if scale >= 0 else (1, power_of_ten(-scale))
         start = bisect_left(side.highs, Decimal(f"{least}e{scale}")) if len(side.highs) > _FEW else 0
         for index in range(start, len(side.highs)):
             low, low_divisor, high, high_divisor = side.ratios(index)
@@ -305,7 +250,7 @@ class NumberShape:
         ends = [*self.ends, *[decimal_of(step) for step in (self.step, *self.non_steps) if step]]
         finest = max([0, *[len(digits) - order for digits, order in ends]]) + 6
         for places in range(finest if self.spelling is Spelling.FLOAT else 1):
-            down = _power(places)
+            down = power_of_ten(places)
             for sign, side in zip((1, -1), self._sides, strict=True):
                 for low, low_divisor, high, high_divisor in map(side.ratios, range(len(side.highs))):
                     first, last = max(1, -(-low * down // low_divisor)), high * down // high_divisor
@@ -322,9 +267,9 @@ def _period(step: Fraction, up: int, down: int) -> int:
 
 
 def _first_whole_scale(number: Fraction) -> int:
-    """The lowest power of ten that makes the number whole, or `_FAR` if none does."""
-    if _power(number.denominator.bit_length()) % number.denominator:
-        return _FAR
+    """The lowest power of ten that makes the number whole, or `FAR` if none does."""
+    if power_of_ten(number.denominator.bit_length()) % number.denominator:
+        return FAR
     digits, order = decimal_of(number)
     return len(digits) - order
 

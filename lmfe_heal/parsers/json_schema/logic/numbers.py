@@ -16,7 +16,8 @@ from functools import lru_cache
 from itertools import chain
 
 from lmfe_heal.caching import shared_cache
-from lmfe_heal.parsers.json_schema.logic.number_shapes import Interval, NumberShape, Spelling
+from lmfe_heal.parsers.json_schema.logic.magnitudes import Interval
+from lmfe_heal.parsers.json_schema.logic.number_shapes import NumberShape, Spelling
 from lmfe_heal.parsers.metering import check_alternatives
 
 Number = int | float

@@ -18,7 +18,8 @@ from lmfe_heal.parsers.json_schema.logic.constraints import (
     meet,
 )
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula
-from lmfe_heal.parsers.json_schema.logic.objects import KeyPattern, ObjectShape, Rule, having, lacking
+from lmfe_heal.parsers.json_schema.logic.key_regions import KeyPattern
+from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, Rule, having, lacking
 from lmfe_heal.parsers.json_schema.logic.strings import Strings, TextShape
 from lmfe_heal.parsers.json_schema.logic.tags import are_tagged_apart
 from lmfe_heal.parsers.json_schema.logic.values import (

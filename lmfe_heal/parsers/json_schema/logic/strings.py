@@ -8,10 +8,11 @@ from typing import Literal, NamedTuple
 
 from lmfe_heal.caching import charge
 from lmfe_heal.parsers.metering import check_alternatives, check_time
-from lmfe_heal.parsers.regex.language import ANY, Language, any_of, one_of
+from lmfe_heal.parsers.regex.language import ANY, Language, any_of
 from lmfe_heal.parsers.regex.lengths import ENDLESS
 from lmfe_heal.parsers.regex.linking import whole_match
 from lmfe_heal.parsers.regex.pieces import ANY_ONE, loop
+from lmfe_heal.parsers.regex.word_lists import one_of
 
 _KEPT_APART = 4  # Up to this many languages are masked one by one, so that other schemas can share the masks.
 _FEW = 4

@@ -14,7 +14,8 @@ from lmfe_heal.parsers.json_schema.states.text import Body, Text, Words
 from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
 from lmfe_heal.parsers.lexeme import Lexeme
 from lmfe_heal.parsers.protocol import State
-from lmfe_heal.parsers.regex.language import ANY, Language, one_of
+from lmfe_heal.parsers.regex.language import ANY, Language
+from lmfe_heal.parsers.regex.word_lists import one_of
 
 ANY_KEY = string_lexeme(ANY)
 

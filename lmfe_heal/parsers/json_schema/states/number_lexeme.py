@@ -9,12 +9,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from lmfe_heal.caching import charge, shared_cache
-from lmfe_heal.parsers.json_schema.logic.number_shapes import (
-    Mantissa,
-    NumberShape,
-    Spelling,
-    decimal_of,
-)
+from lmfe_heal.parsers.json_schema.logic.magnitudes import decimal_of
+from lmfe_heal.parsers.json_schema.logic.number_shapes import Mantissa, NumberShape, Spelling
 from lmfe_heal.parsers.json_schema.logic.numbers import Numbers
 from lmfe_heal.parsers.json_schema.states.exponent_lexeme import DELIMITERS, exponent_lexeme
 from lmfe_heal.parsers.lexeme import Lexeme

@@ -10,7 +10,8 @@ from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes, rewritten
-from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, unused_keys
+from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
+from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, OBJECT, STRING, Value, Written
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.kept_text import MEMBER

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 from lmfe_heal.caching import charge
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
-from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, regions, unused_keys
+from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
+from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, STRING, Value
 from lmfe_heal.parsers.json_schema.states import runs
 from lmfe_heal.parsers.json_schema.states.gaps import gap

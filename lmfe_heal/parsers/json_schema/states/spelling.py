@@ -9,7 +9,8 @@ from lmfe_heal.caching import charge, shared_cache
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
 from lmfe_heal.parsers.lexeme import Lexeme
-from lmfe_heal.parsers.regex.language import ANY, Language, one_of
+from lmfe_heal.parsers.regex.language import ANY, Language
+from lmfe_heal.parsers.regex.word_lists import one_of
 
 _NEEDS_ESCAPES = re.compile(r"[^ !#-\[\]-~]")
 _STATES_SURVEYED = 32

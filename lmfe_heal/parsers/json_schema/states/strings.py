@@ -16,7 +16,7 @@ from lmfe_heal.parsers.json_schema.states.text import Body, Overlap, Text, Words
 from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
 from lmfe_heal.parsers.lexeme import Lexeme
 from lmfe_heal.parsers.protocol import State
-from lmfe_heal.parsers.regex.language import one_of
+from lmfe_heal.parsers.regex.word_lists import one_of
 
 
 class _Spelling(NamedTuple):
