@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from lmfe_heal.errors import LimitError
 from lmfe_heal.parsers.json_schema.logic.branches import MAX_CASES
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
-from lmfe_heal.parsers.json_schema.logic.objects import MAX_REGIONS
+from lmfe_heal.parsers.json_schema.logic.key_regions import MAX_REGIONS
 from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, Schema
 from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.json_schema.reading.drafts import DEFAULT, Draft
