@@ -37,6 +37,24 @@ class Model(ABC):
         """The text that the model's chat template gives."""
 
 
+class TokenizerChat(Model):
+    """A model whose transformers tokenizer renders its chats."""
+
+    _tokenizer: Any
+
+    @property
+    def chat_template(self) -> str:
+        if not getattr(self._tokenizer, "chat_template", None):
+            raise UsageError("the tokenizer has no chat template; give the prompt as text")
+        return str(self._tokenizer.get_chat_template())
+
+    def render_chat(
+        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+    ) -> str:
+        apply = self._tokenizer.apply_chat_template
+        return str(apply(messages, tokenize=False, add_generation_prompt=add_generation_prompt, tools=tools))
+
+
 class Engine(Model):
     @abstractmethod
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:

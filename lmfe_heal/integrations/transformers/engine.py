@@ -14,7 +14,13 @@ import torch
 from transformers import DynamicCache, LogitsProcessorList, StoppingCriteriaList
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Engine, Message, Options, Tools, as_list, refuse_options
+from lmfe_heal.generation.engine import (
+    Engine,
+    Options,
+    TokenizerChat,
+    as_list,
+    refuse_options,
+)
 from lmfe_heal.generation.row import Probe, Row, mask_rows
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.vocabulary import Vocabulary
@@ -43,7 +49,7 @@ def wrap(model: Any, tokenizer: Any, *, batch_size: int = 16) -> Wrapper:
     return Wrapper(_TransformersEngine(model, tokenizer, batch_size))
 
 
-class _TransformersEngine(Engine):
+class _TransformersEngine(TokenizerChat, Engine):
     def __init__(self, model: Any, tokenizer: Any, batch_size: int) -> None:
         if not hasattr(model, "generate") or model.config.is_encoder_decoder:
             raise UsageError(
@@ -62,18 +68,6 @@ class _TransformersEngine(Engine):
         self._cache_name = "cache" if takes_cache else "past_key_values"  # Its older name.
         start_id = tokenizer.bos_token_id
         self.start_token_id = tokenizer.eos_token_id if start_id is None else start_id
-
-    @property
-    def chat_template(self) -> str:
-        if not self._tokenizer.chat_template:
-            raise UsageError("the tokenizer has no chat template; give the prompt as text")
-        return str(self._tokenizer.get_chat_template())
-
-    def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
-    ) -> str:
-        apply = self._tokenizer.apply_chat_template
-        return str(apply(messages, tokenize=False, add_generation_prompt=add_generation_prompt, tools=tools))
 
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
         refuse_options(options, _REFUSED)

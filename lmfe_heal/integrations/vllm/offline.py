@@ -9,7 +9,7 @@ from typing import Any
 from weakref import WeakKeyDictionary
 
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
-from lmfe_heal.generation.engine import Message, Options, Tools
+from lmfe_heal.generation.engine import Options, TokenizerChat
 from lmfe_heal.generation.row import Row
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.integrations.versions import require_version
@@ -32,7 +32,7 @@ class OfflineWrapper(Wrapper):
         self._turn = _turns.setdefault(llm, self._turn)  # Whoever steps an engine gets all its outputs.
 
 
-class _OfflineEngine(VllmEngine):
+class _OfflineEngine(TokenizerChat, VllmEngine):
     _own_settings = ("lora_request",)
 
     def __init__(self, llm: Any) -> None:
@@ -45,18 +45,6 @@ class _OfflineEngine(VllmEngine):
         self.context_length = llm.llm_engine.model_config.max_model_len
         start_id = self._tokenizer.bos_token_id
         self.start_token_id = self._tokenizer.eos_token_id if start_id is None else start_id
-
-    @property
-    def chat_template(self) -> str:
-        if not getattr(self._tokenizer, "chat_template", None):
-            raise UsageError("the tokenizer has no chat template; give the prompt as text")
-        return str(self._tokenizer.get_chat_template())
-
-    def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
-    ) -> str:
-        apply = self._tokenizer.apply_chat_template
-        return str(apply(messages, tokenize=False, add_generation_prompt=add_generation_prompt, tools=tools))
 
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
         with self._loans:

@@ -69,7 +69,6 @@ class Constraint:
     __slots__ = ("derived", "kinds", "satisfiable", "serial")
 
     def __init__(self) -> None:
-        charge(600)
         self.serial = next(_serials)
         self.satisfiable: bool | None = None
         self.kinds: int | None = None
@@ -258,7 +257,7 @@ class _All(Constraint):
 
     def __init__(self, parts: tuple[Constraint, ...]) -> None:
         super().__init__()
-        charge(60 * len(parts))
+        charge(800 + 60 * len(parts))
         self.parts = parts
 
     def compile(self, kind: int, positive: bool) -> Form:

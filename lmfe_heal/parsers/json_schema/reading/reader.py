@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sized
+from collections.abc import Callable
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from typing import Any
@@ -111,42 +111,43 @@ class _Reader:
         return constraint
 
     def _read(self, schema: dict[str, Any], scope: Scope) -> Constraint:
-        self._enter()
         draft, keywords = scope.draft, {}
         plain, nested = _readers(draft)
         hidden = draft.reference_hides_siblings and "$ref" in schema
         for name, value in (("$ref", schema["$ref"]),) if hidden else schema.items():
             try:
-                if name in _LISTING and isinstance(value, dict | list | tuple):
-                    self._count(value)
                 if name in plain:
+                    if name in _LISTS:
+                        self._count(value)
                     keywords[name] = plain[name](value)
-                elif name in nested and (found := nested[name](self, value, scope)) is not None:
-                    keywords[name] = found
+                elif name in nested:
+                    self._descend(value)
+                    if (found := nested[name](self, value, scope)) is not None:
+                        keywords[name] = found
+                    self._depth -= 1
             except Fault as fault:
                 if name == drafts.REFUSED:
                     fault.schema = schema
                 elif fault.schema is None:
                     fault.place(schema, name)
                 raise
-        self._depth -= 1
         constraint = assemble(keywords, draft, plain_integers=self._for_pydantic)
         if not keywords.keys().isdisjoint(REFERENCES) and isinstance(constraint, Schema):
             self._referring.append((constraint, schema, scope))
         return constraint
 
-    def _enter(self) -> None:
-        limits = self._limits
+    def _descend(self, value: Any) -> None:
         self._depth += 1
-        if self._depth > limits.max_schema_depth:
-            raise past_limit("the schema is nested too deeply", "max_schema_depth", limits.max_schema_depth)
+        if self._depth >= (limit := self._limits.max_schema_depth):
+            raise past_limit("the schema is nested too deeply", "max_schema_depth", limit)
+        self._count(value)
         check_time()
 
-    def _count(self, members: Sized) -> None:
-        self._parts += len(members)
-        if self._parts > self._limits.max_schema_parts:
+    def _count(self, value: Any) -> None:
+        self._parts += len(value) if isinstance(value, (dict, list, tuple)) else 1
+        if self._parts > (limit := self._limits.max_schema_parts):
             what = "the schema has too many subschemas, keys and enum values"
-            raise past_limit(what, "max_schema_parts", self._limits.max_schema_parts)
+            raise past_limit(what, "max_schema_parts", limit)
 
     def schemas(self, value: Any, scope: Scope) -> tuple[Constraint, ...]:
         return tuple([self.schema(part, scope) for part in literals.listed(value)])
@@ -269,7 +270,7 @@ _NESTED: dict[str, Callable[[_Reader, Any, Scope], Any]] = {
 }
 
 
-_LISTING = frozenset((*_NESTED, "enum", "required", "dependentRequired"))
+_LISTS = frozenset(("enum", "required", "dependentRequired"))
 
 
 @lru_cache(maxsize=16)
