@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Iterable
 from dataclasses import astuple, dataclass, fields
 
@@ -46,7 +48,15 @@ class Limits:
                 raise UsageError(f"{field.name} must be a positive {field.type}, not {value!r:.60}")
 
 
-DEFAULT_LIMITS = Limits()
+def limits_from_environment() -> Limits:
+    try:
+        return Limits(**json.loads(os.environ.get("LMFE_HEAL_LIMITS") or "{}"))
+    except (TypeError, ValueError) as error:
+        raise UsageError(f"LMFE_HEAL_LIMITS must be a JSON object of the fields of Limits: {error}") from None
+
+
+DEFAULT_LIMITS = limits_from_environment()
+"""For the parsers that are given none."""
 
 
 def checked_limits(limits: object) -> Limits:
@@ -67,4 +77,5 @@ def widest(each: Iterable[Limits | None]) -> Limits | None:
 
 
 def past_limit(what: str, name: str, value: float) -> LimitError:
-    return LimitError(f"{what}; to allow it, pass limits=Limits({name}=...)", limit=name.upper(), value=value)
+    advice = f"to allow it, pass limits=Limits({name}=...), or set that in LMFE_HEAL_LIMITS"
+    return LimitError(f"{what}; {advice}", limit=name.upper(), value=value)

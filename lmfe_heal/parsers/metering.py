@@ -55,9 +55,12 @@ running = _Running()
 
 
 def within(limits: Limits, action: Callable[..., T], *arguments: Any) -> T:
+    """Runs one call. Those inside it that have the same limits, such as a parser's parts, share its time."""
+    outer = running.job
+    if outer.review_at < inf and outer.limits is limits:
+        return action(*arguments)
     if caching.charged > caching.CAPACITY:
         caching.empty_all()
-    outer = running.job
     try:
         running.job = Job(limits, perf_counter() + _REVIEW_EVERY)
         result = action(*arguments)

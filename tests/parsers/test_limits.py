@@ -4,6 +4,8 @@ import decimal
 import itertools
 import json
 import pickle
+import subprocess
+import sys
 
 import pytest
 
@@ -132,6 +134,23 @@ def test_the_variables_still_set_the_default_limits_on_patterns(monkeypatch):
     with pytest.raises(LimitError, match="MAX_PATTERN_LENGTH = 3"):
         RegexParser("abcd")
     assert RegexParser("abcd", limits=Limits()).matches("abcd")
+
+
+def test_a_variable_sets_the_default_limits(monkeypatch):
+    monkeypatch.setenv("LMFE_HEAL_LIMITS", '{"max_schema_parts": 1}')
+    program = "import lmfe_heal; lmfe_heal.JsonSchemaParser({'enum': [1, 2]})"
+    run = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert "MAX_SCHEMA_PARTS = 1" in run.stderr
+
+
+def test_many_tools_share_the_time_of_one_call(monkeypatch):
+    ticks = itertools.count(1)
+    monkeypatch.setattr(metering, "perf_counter", lambda: next(ticks))
+    monkeypatch.setattr(metering, "thread_time", lambda: next(ticks) / 1000)
+    tools = [{"name": f"f{n}", "parameters": {"properties": {"a": {}}}} for n in range(500)]
+    assert ToolCallParser(tools[:2], format="hermes").tools
+    with pytest.raises(LimitError, match="MAX_STEP_SECONDS"):
+        ToolCallParser(tools, format="hermes")
 
 
 def test_combined_parsers_and_tools_keep_their_parts_limits():

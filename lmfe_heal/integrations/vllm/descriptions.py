@@ -7,7 +7,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
-from time import thread_time
 from typing import Any
 
 from lmfe_heal.errors import UsageError
@@ -16,7 +15,8 @@ from lmfe_heal.parsers.combinators.combined import Combined, checked_count
 from lmfe_heal.parsers.combinators.thinking import ThinkingParser
 from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.json_schema.reading.sources import TypeDocument
-from lmfe_heal.parsers.limits import Limits, past_limit
+from lmfe_heal.parsers.limits import Limits
+from lmfe_heal.parsers.metering import check_time, within
 from lmfe_heal.parsers.protocol import Parser, as_parser
 from lmfe_heal.parsers.regex.parser import RegexParser
 from lmfe_heal.parsers.tools.definitions import Tool, read_tool
@@ -83,7 +83,7 @@ def _part(value: Any) -> Any:
 
 
 def build(description: Any, limits: Limits) -> Parser:
-    parser = _Builder(limits).parser(description)
+    parser = within(limits, _Builder(limits).parser, description)
     parser._limits = limits  # Or a combinator would take the defaults where they are wider.
     return parser
 
@@ -91,11 +91,11 @@ def build(description: Any, limits: Limits) -> Parser:
 class _Builder:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
-        self._deadline = thread_time() + limits.max_step_seconds
 
     def parser(self, description: Any) -> Parser:
         if not isinstance(description, Mapping) or not isinstance(description.get("type"), str):
             raise UsageError(f'a parser is an object with a "type", not {description!r:.80}')
+        check_time()
         keywords = dict(description)
         name = keywords.pop("type")
         leaves = {"JsonSchemaParser": self._schema, "RegexParser": self._regex, "ToolCallParser": self._calls}
@@ -144,7 +144,3 @@ class _Builder:
     def _admit(self, keywords: Description, *known: str) -> None:
         if unknown := next((name for name in keywords if name not in known), None):
             raise UsageError(f"a request can't set {unknown!r:.80}; it may set {', '.join(known)}")
-        # Each part has a clock of its own, so many parts need one more.
-        if thread_time() > self._deadline:
-            seconds = self._limits.max_step_seconds
-            raise past_limit("the parser's parts take too long to build", "max_step_seconds", seconds)

@@ -2,18 +2,14 @@
 
 from __future__ import annotations
 
-import os
 import threading
 from collections import OrderedDict
 from functools import cache
-from typing import Any
-
-from pydantic import TypeAdapter, ValidationError
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.integrations.vllm import descriptions, lending
 from lmfe_heal.integrations.vllm.arguments import PREFIX, Arguments, parsed
-from lmfe_heal.parsers.limits import Limits
+from lmfe_heal.parsers.limits import Limits, limits_from_environment
 from lmfe_heal.parsers.metering import nesting_error
 from lmfe_heal.parsers.protocol import Parser
 
@@ -61,11 +57,7 @@ class ParserCache:
 @cache
 def shared_cache() -> ParserCache:
     """The process's own, under the limits that the operator has set."""
-    text = os.environ.get("LMFE_HEAL_LIMITS") or "{}"
-    try:
-        return ParserCache(Limits(**TypeAdapter(dict[str, Any]).validate_json(text)))
-    except (ValidationError, TypeError) as error:
-        raise UsageError(f"LMFE_HEAL_LIMITS must be a JSON object of the fields of Limits: {error}") from None
+    return ParserCache(limits_from_environment())
 
 
 def _description(arguments: Arguments) -> object:

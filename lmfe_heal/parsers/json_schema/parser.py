@@ -16,7 +16,7 @@ from lmfe_heal.parsers.json_schema.reading.sources import document_of, documents
 from lmfe_heal.parsers.json_schema.states import document
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.limits import Limits, checked_limits
-from lmfe_heal.parsers.metering import nesting_error, within
+from lmfe_heal.parsers.metering import check_time, nesting_error, within
 from lmfe_heal.parsers.protocol import Parser, State
 
 
@@ -70,6 +70,7 @@ class JsonSchemaParser(Parser):
         within(self._limits, self._build, schema, registry)
 
     def _build(self, schema: Any, registry: Documents) -> None:
+        check_time()
         document, self._adapter = document_of(schema)
         documents = documents_by_uri(registry)
         self._type = None if self._adapter is None else schema

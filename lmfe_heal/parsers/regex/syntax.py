@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 
 from lmfe_heal.caching import charge, shared_cache
-from lmfe_heal.parsers.limits import DEFAULT_LIMITS, past_limit
+from lmfe_heal.parsers.limits import Limits, past_limit
 from lmfe_heal.parsers.regex import limits
 from lmfe_heal.parsers.regex.atomic import first_match
 from lmfe_heal.parsers.regex.atoms import AtomReader
@@ -61,7 +61,7 @@ class Reader(AtomReader):
         *,
         lenient: bool = False,
         as_ecma: bool = False,
-        depth_limit: int = DEFAULT_LIMITS.max_pattern_depth,
+        depth_limit: int = Limits.max_pattern_depth,
     ) -> None:
         super().__init__(source, lenient=lenient, as_ecma=as_ecma)
         self.flags = flags

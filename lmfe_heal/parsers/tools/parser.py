@@ -14,6 +14,8 @@ from lmfe_heal.parsers.combinators import leaves
 from lmfe_heal.parsers.combinators.combined import Combined
 from lmfe_heal.parsers.combinators.free_text import Text, without
 from lmfe_heal.parsers.combinators.nodes import Either, Group, Node, keeping, optional
+from lmfe_heal.parsers.limits import checked_limits
+from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.language import Language
 from lmfe_heal.parsers.regex.linking import whole_match
@@ -46,7 +48,8 @@ class ToolCallParser(Combined):
             raise UsageError(f"format must be one of {', '.join(FORMATS)}, not {format!r:.80}")
         if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable) or not (tools := list(tools)):
             raise UsageError(f"tools must be a list of one tool or more, not {tools!r:.80}")
-        known = [read_tool(tool, options) for tool in tools]
+        limits = checked_limits(options.get("limits"))
+        known = within(limits, lambda: [read_tool(tool, options) for tool in tools])
         name, uses = Counter(tool.name for tool in known).most_common(1)[0]
         if uses > 1:
             raise UsageError(f"{uses} tools are named {name!r}")
