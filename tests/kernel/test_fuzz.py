@@ -196,7 +196,8 @@ def test_running_out_of_memory_at_any_allocation_leaks_nothing():
                     except MemoryError:
                         failures[name] += 1
         gc.collect()
-        sys._clear_type_cache()  # It keeps the names of attributes.
+        # The type cache keeps the names of attributes.
+        (getattr(sys, "_clear_internal_caches", None) or sys._clear_type_cache)()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()

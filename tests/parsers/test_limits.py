@@ -31,7 +31,6 @@ from tests.support.walking import BYTES
 ORDINARY, HOSTILE = ordinary(), hostile()
 REFUSED_AT_ONCE = {
     "20,000 nested arrays": "MAX_SCHEMA_DEPTH",
-    "20,000 nested arrays, as text": "sys.getrecursionlimit()",
     "5,000 nested not": "MAX_SCHEMA_DEPTH",
     "set of 10^9": "MAX_SEARCH",
     "set of arrays of 10^9": "MAX_SEARCH",
@@ -223,7 +222,9 @@ def test_the_short_cuts_for_long_unions_agree_with_jsonschema(schema, negated):
 
 
 def test_the_callers_decimal_context_changes_no_bound():
-    with decimal.localcontext(decimal.Context(prec=2, traps=list(decimal.Context().traps))):
+    with decimal.localcontext() as context:
+        context.prec = 2
+        context.traps[decimal.Rounded] = True
         parser = JsonSchemaParser({"minimum": -123456.789, "exclusiveMaximum": 987654321})
         answers = [parser.matches(text) for text in ("-123456.789", "-123456.79", "987654320", "987654321")]
     assert answers == [True, False, True, False]

@@ -10,7 +10,7 @@ from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.charset import CharSet
 from lmfe_heal.parsers.regex.limits import spend
 from lmfe_heal.parsers.regex.nodes import ASCII, DOTALL, IGNORECASE, Atom, Member
-from lmfe_heal.parsers.regex.unicode import assigned, case_folded, property_class, python_class
+from lmfe_heal.parsers.regex.unicode import case_folded, known_to_pydantic, property_class, python_class
 
 
 class Dialect(str, Enum):
@@ -43,7 +43,7 @@ def _named(name: str, flags: int, dialect: Dialect) -> CharSet:
     if name[1].isupper():
         return ~_named("\\" + name[1].lower() + name[2:], flags, dialect)
     if name[1] == "p":
-        return property_class(name) & assigned() if dialect is Dialect.RUST else property_class(name)
+        return property_class(name) & known_to_pydantic() if dialect is Dialect.RUST else property_class(name)
     if flags & ASCII:
         return _ASCII_CLASSES[name]
     if dialect is Dialect.ECMA:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import unicodedata
 from functools import cache, lru_cache
 
 import numpy as np
@@ -53,11 +52,24 @@ def property_class(name: str) -> CharSet:
 
 
 @cache
-def assigned() -> CharSet:
-    """The characters that this Python knows. The `regex` package may know newer ones than other engines."""
-    categories = "".join(map(unicodedata.category, _text(0, 0x40000)))
-    unassigned = re.finditer("(?:Cn)+", categories)
-    return ~charset.of_ranges((run.start() // 2, run.end() // 2) for run in unassigned)
+def known_to_pydantic() -> CharSet:
+    """The characters that its regex engine knows. The `regex` package, and Python, may know newer ones."""
+    from pydantic_core import SchemaValidator, core_schema
+
+    all_known, none_known = (
+        SchemaValidator(core_schema.str_schema(pattern=rf"^\{sign}{{Cn}}*$")).isinstance_python
+        for sign in "Pp"
+    )
+    known, pending = [], list(charset.ANY_CHAR.ranges())
+    while pending:
+        start, stop = pending.pop()
+        text = _text(start, stop)
+        if all_known(text):
+            known.append((start, stop))
+        elif not none_known(text):
+            middle = (start + stop) // 2
+            pending += (start, middle), (middle, stop)
+    return charset.of_ranges(known)
 
 
 @cache
