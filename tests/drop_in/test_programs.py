@@ -35,8 +35,12 @@ def test_each_export_has_its_module_its_methods_and_its_keywords(name):
     ours = getattr(import_module(theirs.__module__.replace("lmformatenforcer", "lmfe_heal")), name)
     assert ours is getattr(import_module("lmfe_heal"), name)
     for method, function in vars(theirs).items():
-        if callable(function) and re.fullmatch("[a-z_]+", method) and not re.match("_[a-z]|__annotate", method):
-            internal = {"existing_stack", "num_consecutive_whitespaces", "current_state"}
+        if (
+            callable(function)
+            and re.fullmatch("[a-z_]+", method)
+            and not re.match("_[a-z]|__annotate", method)
+        ):
+            internal = {"self", "existing_stack", "num_consecutive_whitespaces", "current_state"}
             taken = signature(getattr(ours, method)).parameters
             by_keyword = {key for key, each in taken.items() if each.kind != Parameter.POSITIONAL_ONLY}
             assert signature(function).parameters.keys() - internal <= by_keyword
