@@ -32,6 +32,7 @@ ORDINARY, HOSTILE = ordinary(), hostile()
 REFUSED_AT_ONCE = {
     "20,000 nested arrays": "MAX_SCHEMA_DEPTH",
     "5,000 nested not": "MAX_SCHEMA_DEPTH",
+    "enum of 50,000 objects": "MAX_ALTERNATIVES",
     "set of 10^9": "MAX_SEARCH",
     "set of arrays of 10^9": "MAX_SEARCH",
     "set of objects of 10^9": "MAX_SEARCH",

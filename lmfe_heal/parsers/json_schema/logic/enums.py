@@ -12,12 +12,14 @@ from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, Rule
 from lmfe_heal.parsers.json_schema.logic.strings import Strings, TextShape
 from lmfe_heal.parsers.json_schema.logic.values import (
     ARRAY,
+    CONTAINERS,
     NUMBER,
     OBJECT,
     STRING,
     Value,
     kind_of,
 )
+from lmfe_heal.parsers.metering import check_alternatives
 from lmfe_heal.parsers.regex.charset import is_writable
 
 
@@ -43,6 +45,8 @@ class Among(Constraint):
             return Strings(shapes=[TextShape(excluded=frozenset(values))])
         if kind == NUMBER:
             return (numbers.just(values) or False) if positive else numbers.all_but(values)
+        if kind & CONTAINERS and positive:
+            check_alternatives(len(values))
         if kind == ARRAY:
             return either(map(_array, values)) if positive else ArrayShape(excluded=frozenset(values))
         if kind == OBJECT:
