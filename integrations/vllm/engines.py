@@ -35,7 +35,7 @@ def write_tiny_model(folder, tokenizer_folder):
     return str(folder)
 
 
-def start(folder, *, in_process=True, **options):
+def start(folder, **options):
     from vllm import LLM
 
     defaults = {
@@ -43,7 +43,7 @@ def start(folder, *, in_process=True, **options):
         **{"kv_cache_memory_bytes": 1 << 27, "gpu_memory_utilization": 0.1},
         **{"max_num_seqs": 8, "max_num_batched_tokens": CONTEXT},
     }
-    with patch.dict(os.environ, VLLM_ENABLE_V1_MULTIPROCESSING=str(int(not in_process))):
+    with patch.dict(os.environ, VLLM_ENABLE_V1_MULTIPROCESSING="0"):
         _started.append(LLM(folder, **defaults | options))
     return _started[-1]
 

@@ -171,14 +171,13 @@ def test_a_users_own_parser_and_limits_reach_workers_under_tensor_parallelism(ti
             return len(self.text) == 3
 
     long = RegexParser("7(?#" + "x" * 60_000 + ")", limits=Limits(max_pattern_length=70_000))
-    llm = engines.start(
-        tiny_folder, in_process=False, tensor_parallel_size=min(torch.cuda.device_count() or 2, 2)
-    )
+    llm = engines.start(tiny_folder, tensor_parallel_size=min(torch.cuda.device_count() or 2, 2))
     try:
         parsers = [Rising(), SequenceParser([StringParser("="), Rising()]), long]
         alone, combined, seven = wrap(llm).generate_batch(["The numbe"] * 3, parsers)
     finally:
-        llm.llm_engine.engine_core.shutdown()
+        # Only its workers: the whole engine would take down the distributed state that the others share.
+        engines.core_of(llm).model_executor.shutdown()
     for digits in (alone.value, combined.value[1]):
         assert len(digits) == 3 and list(digits) == sorted(set(digits))
     assert seven.value == "7"
