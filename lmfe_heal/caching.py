@@ -48,11 +48,11 @@ def charge(size: int) -> None:
     charged += size
 
 
-def shared_cache(maxsize: int, *, typed: bool = False) -> Callable[[F], F]:
+def shared_cache(maxsize: int) -> Callable[[F], F]:
     """`lru_cache` for a module's function whose arguments or results may be large, and have been charged."""
 
     def decorate(function: F) -> F:
-        cached = lru_cache(maxsize, typed)(function)
+        cached = lru_cache(maxsize)(function)
         _resets.append(cached.cache_clear)
         return cast(F, cached)
 

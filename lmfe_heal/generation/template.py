@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import time
+from abc import abstractmethod
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
@@ -15,7 +16,28 @@ from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Message, Tools
+from lmfe_heal.generation.engine import Message, Model, Tools
+from lmfe_heal.lazy import cached_property
+
+
+class TemplateChat(Model):
+    """A model whose chats a `ChatTemplate` renders. That is loaded for the first of them."""
+
+    @abstractmethod
+    def _load_template(self) -> ChatTemplate: ...
+
+    @cached_property
+    def _template(self) -> ChatTemplate:
+        return self._load_template()
+
+    @property
+    def chat_template(self) -> str:
+        return self._template.source
+
+    def render_chat(
+        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+    ) -> str:
+        return self._template.render(messages, add_generation_prompt=add_generation_prompt, tools=tools)
 
 
 class ChatTemplate:

@@ -12,14 +12,13 @@ from typing import Any
 import torch
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import AsyncEngine, Engine, Message, Model, Options, Tools
+from lmfe_heal.generation.engine import AsyncEngine, Engine, Options
 from lmfe_heal.generation.row import Probe, Row
-from lmfe_heal.generation.template import ChatTemplate
-from lmfe_heal.lazy import cached_property
+from lmfe_heal.generation.template import ChatTemplate, TemplateChat
 from lmfe_heal.vocabulary import Vocabulary
 
 
-class FolderModel(Model):
+class FolderModel(TemplateChat):
     """A model whose chat template is in its folder."""
 
     def __init__(self, generator: Any, *, folder: str, context_length: int) -> None:
@@ -29,18 +28,8 @@ class FolderModel(Model):
         start_id = generator.tokenizer.bos_token_id
         self.start_token_id = generator.tokenizer.eos_token_id if start_id is None else start_id
 
-    @cached_property
-    def _template(self) -> ChatTemplate:
+    def _load_template(self) -> ChatTemplate:
         return ChatTemplate(self._folder)
-
-    @property
-    def chat_template(self) -> str:
-        return self._template.source
-
-    def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
-    ) -> str:
-        return self._template.render(messages, add_generation_prompt=add_generation_prompt, tools=tools)
 
 
 class JobModel(FolderModel):

@@ -14,13 +14,11 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from lmfe_heal.errors import Error, GenerationError, TokenError, UsageError, VocabularyError
-from lmfe_heal.generation.engine import Message, Tools
-from lmfe_heal.generation.template import ChatTemplate
+from lmfe_heal.generation.template import ChatTemplate, TemplateChat
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.integrations.vllm.connection import Connection
 from lmfe_heal.integrations.vllm.engine import Order, Reply, VllmEngine, refusal
 from lmfe_heal.integrations.vllm.errors import PassingError, ServerError
-from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary import Vocabulary, sources
 
 _REFUSED = (400, 413, 422)
@@ -68,7 +66,7 @@ class ServerWrapper(Wrapper):
         self._turn = nullcontext()  # type: ignore[assignment]
 
 
-class ServerEngine(VllmEngine):
+class ServerEngine(TemplateChat, VllmEngine):
     def __init__(
         self,
         url: str,
@@ -99,17 +97,7 @@ class ServerEngine(VllmEngine):
             ) from error
         self.start_token_id = self.vocabulary.eos_token_ids[0]  # Only for a tokenizer that adds none.
 
-    @property
-    def chat_template(self) -> str:
-        return self._template.source
-
-    def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
-    ) -> str:
-        return self._template.render(messages, add_generation_prompt=add_generation_prompt, tools=tools)
-
-    @cached_property
-    def _template(self) -> ChatTemplate:
+    def _load_template(self) -> ChatTemplate:
         from huggingface_hub import snapshot_download
 
         if path := sources.local_path(self._source):
