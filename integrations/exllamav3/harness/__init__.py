@@ -61,6 +61,8 @@ def on_cpu():
         mock.patch("exllamav3.generator.sampler.custom.fused_sampler_enable", False),
         mock.patch("torch.empty", _unpinned(torch.empty)),
         mock.patch("torch.zeros", _unpinned(torch.zeros)),
+        # 1.6 waits for the device, and 1.7 for its stream.
         mock.patch("torch.cuda.synchronize"),
+        mock.patch("torch.cuda.current_stream"),
     ):
         yield

@@ -53,6 +53,15 @@ def cache_rotate(pages, moves, spare):
         (spare if target < 0 else pages[target]).copy_(spare if source < 0 else pages[source])
 
 
+def exl3_moe_cpu_core_order():
+    """From 1.7, importing the engine plans its workers for experts on the CPU. This says: layout unknown."""
+    return [], 0
+
+
+def exl3_moe_cpu_set_memops(enabled):
+    """Also called on import. No such worker ever starts here."""
+
+
 class BC_SAM:
     """For n-gram drafts: finds where the longest end of a sequence occurred before."""
 

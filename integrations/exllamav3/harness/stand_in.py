@@ -22,6 +22,9 @@ class Cache:
     def get_all_tensors(self):
         return [self.pages]
 
+    def pages_rewritten(self):
+        """From 1.7, called after defragmenting. Nothing here is derived from the pages."""
+
     def copy_page(self, target, source_page, target_page, length):
         target.pages[target_page, :length] = self.pages[source_page, :length]
 
