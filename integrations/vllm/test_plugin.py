@@ -13,7 +13,7 @@ from vllm.exceptions import VLLMValidationError
 from integrations.vllm import engines
 from lmfe_heal import CharacterLevelParser, GenerationError, Limits, RegexParser, SequenceParser, StringParser
 from lmfe_heal.integrations.vllm import plugin, wrap
-from lmfe_heal.integrations.vllm.follower import Follower
+from lmfe_heal.serving.follower import Follower
 
 NAME = "lmfe_heal.integrations.vllm:LogitsProcessor"
 PAIR = {

@@ -3,56 +3,24 @@
 from __future__ import annotations
 
 import random
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
 from typing import Any
 
+from lmfe_heal.chat.model import ChatModel
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.row import Probe, Row
-from lmfe_heal.vocabulary import Vocabulary
 
-Message = Mapping[str, Any]
 Options = dict[str, Any]
-Tools = list[dict[str, Any]] | None
 
 
-class Model(ABC):
+class Model(ChatModel):
     """What must be known of a model to prepare its prompts."""
 
-    vocabulary: Vocabulary
     context_length: int
     """The most tokens in one sequence, prompt included."""
     start_token_id: int | None
     """What the model is given for an empty prompt."""
-
-    @property
-    @abstractmethod
-    def chat_template(self) -> str:
-        """The template's source. Raises `UsageError` if the model has none."""
-
-    @abstractmethod
-    def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
-    ) -> str:
-        """The text that the model's chat template gives."""
-
-
-class TokenizerChat(Model):
-    """A model whose transformers tokenizer renders its chats."""
-
-    _tokenizer: Any
-
-    @property
-    def chat_template(self) -> str:
-        if not getattr(self._tokenizer, "chat_template", None):
-            raise UsageError("the tokenizer has no chat template; give the prompt as text")
-        return str(self._tokenizer.get_chat_template())
-
-    def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
-    ) -> str:
-        apply = self._tokenizer.apply_chat_template
-        return str(apply(messages, tokenize=False, add_generation_prompt=add_generation_prompt, tools=tools))
 
 
 class Engine(Model):

@@ -7,10 +7,11 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
+from lmfe_heal.chat.describing import instruction_for
+from lmfe_heal.chat.encoding import encode_chat
+from lmfe_heal.chat.messages import Message, chat_prefill, is_chat, with_instruction
 from lmfe_heal.errors import Error, UsageError
-from lmfe_heal.generation.chat import chat_prefill, encode_chat, is_chat, with_instruction
-from lmfe_heal.generation.describing import instruction_for
-from lmfe_heal.generation.engine import Message, Model, Options
+from lmfe_heal.generation.engine import Model, Options
 from lmfe_heal.generation.result import Result, unless_failed
 from lmfe_heal.generation.row import Probe, Row
 from lmfe_heal.healing import Healed, heal

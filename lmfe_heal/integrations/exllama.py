@@ -11,10 +11,10 @@ from typing import Any
 
 import torch
 
+from lmfe_heal.chat.template import ChatTemplate, TemplateChat
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import AsyncEngine, Engine, Options
 from lmfe_heal.generation.row import Probe, Row
-from lmfe_heal.generation.template import ChatTemplate, TemplateChat
 from lmfe_heal.vocabulary import Vocabulary
 
 

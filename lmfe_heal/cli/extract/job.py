@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+from lmfe_heal.chat.describing import instruction_for
 from lmfe_heal.cli.extract.output import Line
 from lmfe_heal.cli.extract.records import Record
 from lmfe_heal.cli.extract.template import Template
 from lmfe_heal.cli.inputs import checked_value
 from lmfe_heal.errors import Error, UsageError
 from lmfe_heal.generation import Result
-from lmfe_heal.generation.describing import instruction_for
 from lmfe_heal.masking import Matcher
 from lmfe_heal.parsers.protocol import Parser
 

@@ -11,7 +11,7 @@ import typer
 from lmfe_heal.cli.extract.job import Job
 from lmfe_heal.cli.extract.output import Line
 from lmfe_heal.cli.extract.records import Record
-from lmfe_heal.integrations.vllm.errors import PassingError, ServerError
+from lmfe_heal.serving.errors import PassingError, ServerError
 
 if TYPE_CHECKING:
     from lmfe_heal.generation.wrapper import Wrapper

@@ -14,8 +14,9 @@ import numpy as np
 from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from numpy.typing import NDArray
 
+from lmfe_heal.chat.messages import Message, Tools
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Engine, Message, Options, Tools
+from lmfe_heal.generation.engine import Engine, Options
 from lmfe_heal.generation.row import Probe, Row, mask_rows
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.integrations.llamacpp.sampling import Sampling

@@ -13,11 +13,11 @@ from typing import Any
 import torch
 from transformers import DynamicCache, LogitsProcessorList, StoppingCriteriaList
 
+from lmfe_heal.chat.model import TokenizerChat
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import (
     Engine,
     Options,
-    TokenizerChat,
     as_list,
     refuse_options,
 )

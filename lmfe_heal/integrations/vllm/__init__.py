@@ -10,8 +10,8 @@ from lmfe_heal.integrations.vllm.drop_in import (
     build_vllm_logits_processor,
     build_vllm_token_enforcer_tokenizer_data,
 )
-from lmfe_heal.integrations.vllm.errors import ServerError
 from lmfe_heal.integrations.vllm.wrapping import wrap
+from lmfe_heal.serving.errors import ServerError
 
 if TYPE_CHECKING:
     from lmfe_heal.integrations.vllm.plugin import LogitsProcessor as LogitsProcessor

@@ -13,11 +13,11 @@ import numpy as np
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.engine import Engine, Options, as_list
 from lmfe_heal.generation.row import Probe, Row, all_banned_error
-from lmfe_heal.integrations.vllm import descriptions
-from lmfe_heal.integrations.vllm.arguments import FAULT, PREFIX, spellings_of
-from lmfe_heal.integrations.vllm.constraints import digest_of
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.serving import descriptions
+from lmfe_heal.serving.arguments import FAULT, PREFIX, spellings_of
+from lmfe_heal.serving.constraints import digest_of
 
 _NARROWING = ("top_k", "top_p", "min_p")
 _SETTINGS = (

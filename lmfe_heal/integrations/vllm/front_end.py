@@ -19,9 +19,11 @@ from vllm.v1.engine import FinishReason
 from vllm.v1.engine.input_processor import InputProcessor
 from vllm.v1.engine.output_processor import OutputProcessor
 
-from lmfe_heal.errors import Error, UsageError
-from lmfe_heal.integrations.vllm.arguments import FAULT, PREFIX, Arguments, ours
-from lmfe_heal.integrations.vllm.constraints import Constraints
+from lmfe_heal.errors import Error, UsageError, VocabularyError
+from lmfe_heal.generation.engine import as_list
+from lmfe_heal.serving.arguments import FAULT, PREFIX, Arguments, ours
+from lmfe_heal.serving.constraints import Constraints
+from lmfe_heal.vocabulary import Vocabulary
 
 _OVERRIDING = ("thinking_token_budget", "trace_decode_token_ids")
 """Settings with which vLLM writes tokens over the mask."""
@@ -52,8 +54,21 @@ def as_refusal() -> Iterator[None]:
 
 def constraints_of(input_processor: Any) -> Constraints:
     if input_processor not in _constraints:
-        _constraints[input_processor] = Constraints.of_model(input_processor.model_config)
+        _constraints[input_processor] = read_constraints(input_processor.model_config)
     return _constraints[input_processor]
+
+
+def read_constraints(model_config: Any) -> Constraints:
+    from vllm.tokenizers import cached_tokenizer_from_config
+
+    tokenizer = cached_tokenizer_from_config(model_config)
+    if tokenizer is None:
+        raise VocabularyError("vLLM has no tokenizer, as skip_tokenizer_init is on")
+    # Exactly those on which vLLM stops.
+    end_ids = {*as_list(tokenizer.eos_token_id)}
+    end_ids.update(as_list(model_config.try_get_generation_config().get("eos_token_id")))
+    vocabulary = Vocabulary.from_tokenizer(tokenizer, eos_token_ids=sorted(end_ids) or None)
+    return Constraints(vocabulary, model_config.get_vocab_size())
 
 
 def _follow(owner: type, name: str, then: Callable[..., None]) -> None:

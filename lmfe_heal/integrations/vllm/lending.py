@@ -14,10 +14,9 @@ from typing import Any
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.serving.parser_cache import lent_parsers
 
 WORKER_METHOD = "lmfe_heal_keep_parser"
-
-_lent: dict[str, Parser] = {}
 
 
 @contextmanager
@@ -30,22 +29,16 @@ def lend(parser: Parser, llm: Any) -> Iterator[str]:
     except Exception as error:
         raise UsageError(f"the parser can't be copied to the plug-in in vLLM's workers: {error}") from error
     try:
-        _lent[key] = parser  # For admission, which runs here.
+        lent_parsers[key] = parser  # For admission, which runs here.
         yield key
     finally:
-        _lent.pop(key, None)
+        lent_parsers.pop(key, None)
         llm.collective_rpc(WORKER_METHOD, args=(key, None))
 
 
 def keep_parser(worker: Any, key: str, pickled: bytes | None) -> None:
     """Runs in each worker. The HTTP route to such methods, in vLLM's development mode, can't carry bytes."""
     if pickled is None:
-        _lent.pop(key, None)
+        lent_parsers.pop(key, None)
     else:
-        _lent[key] = pickle.loads(pickled)
-
-
-def borrow(key: str) -> Parser:
-    if key not in _lent:
-        raise UsageError("no parser was lent under this key; only wrap() on an offline LLM lends them")
-    return _lent[key]
+        lent_parsers[key] = pickle.loads(pickled)

@@ -8,18 +8,19 @@ from contextlib import ExitStack, suppress
 from typing import Any
 from weakref import WeakKeyDictionary
 
+from lmfe_heal.chat.model import TokenizerChat
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
-from lmfe_heal.generation.engine import Options, TokenizerChat
+from lmfe_heal.generation.engine import Options
 from lmfe_heal.generation.row import Row
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.integrations.versions import require_version
 from lmfe_heal.integrations.vllm import lending
-from lmfe_heal.integrations.vllm.arguments import PREFIX
-from lmfe_heal.integrations.vllm.descriptions import NotDataError
 from lmfe_heal.integrations.vllm.engine import Order, Reply, VllmEngine, refusal
 from lmfe_heal.integrations.vllm.plugin import SUPPORTED
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS
 from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.serving.arguments import PREFIX
+from lmfe_heal.serving.descriptions import NotDataError
 
 _NAMED = 'pass logits_processors=["lmfe_heal.integrations.vllm:LogitsProcessor"] to LLM'
 

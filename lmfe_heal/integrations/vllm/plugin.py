@@ -6,7 +6,7 @@ from importlib import import_module
 from typing import Any
 
 from lmfe_heal.integrations.versions import EngineVersionError, require_version
-from lmfe_heal.integrations.vllm.arguments import ours
+from lmfe_heal.serving.arguments import ours
 
 SUPPORTED = ">=0.35,<0.36"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterator
 from itertools import groupby
 from math import inf
@@ -13,14 +14,15 @@ import torch
 from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 
 from lmfe_heal.integrations.vllm import lending
-from lmfe_heal.integrations.vllm.arguments import Arguments, ours
-from lmfe_heal.integrations.vllm.constraints import Constraints
-from lmfe_heal.integrations.vllm.follower import Follower
-from lmfe_heal.integrations.vllm.front_end import as_refusal
-from lmfe_heal.integrations.vllm.parser_cache import shared_cache
+from lmfe_heal.integrations.vllm.front_end import as_refusal, read_constraints
 from lmfe_heal.masking.logits import apply_bitmask
 from lmfe_heal.masking.steps import word_count
+from lmfe_heal.serving.arguments import Arguments, ours
+from lmfe_heal.serving.constraints import Constraints
+from lmfe_heal.serving.follower import Follower
+from lmfe_heal.serving.parser_cache import shared_cache
 
+_logger = logging.getLogger("vllm.lmfe_heal")  # vLLM shows only the loggers under its own.
 _in_charge: WeakValueDictionary[int, Processor] = WeakValueDictionary()
 
 
@@ -59,7 +61,7 @@ class Processor(LogitsProcessor):  # type: ignore[misc]
         self._followers.pop(req_idx, None)
         if self._is_spare or not ours(sampling_params.extra_args):
             return False
-        self._followers[req_idx] = Follower(self._read_vocabulary, sampling_params.extra_args)
+        self._followers[req_idx] = Follower(self._read_vocabulary, sampling_params.extra_args, _logger)
         return True
 
     def apply(self, logits: torch.Tensor, ctx: Any) -> torch.Tensor:
@@ -89,7 +91,7 @@ class Processor(LogitsProcessor):  # type: ignore[misc]
     def _read_vocabulary(self) -> Constraints:
         """Not before a request needs it."""
         if self._constraints is None:
-            self._constraints = constraints = Constraints.of_model(self._model_config)
+            self._constraints = constraints = read_constraints(self._model_config)
             self._fault_token, self._words = constraints.fault_token, word_count(constraints.vocabulary)
         return self._constraints
 

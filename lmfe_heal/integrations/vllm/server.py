@@ -13,12 +13,12 @@ from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
+from lmfe_heal.chat.template import ChatTemplate, TemplateChat
 from lmfe_heal.errors import Error, GenerationError, TokenError, UsageError, VocabularyError
-from lmfe_heal.generation.template import ChatTemplate, TemplateChat
 from lmfe_heal.generation.wrapper import Wrapper
-from lmfe_heal.integrations.vllm.connection import Connection
 from lmfe_heal.integrations.vllm.engine import Order, Reply, VllmEngine, refusal
-from lmfe_heal.integrations.vllm.errors import PassingError, ServerError
+from lmfe_heal.serving.connection import Connection
+from lmfe_heal.serving.errors import PassingError, ServerError
 from lmfe_heal.vocabulary import Vocabulary, sources
 
 _REFUSED = (400, 413, 422)
@@ -79,7 +79,12 @@ class ServerEngine(TemplateChat, VllmEngine):
         retries: int = 4,
     ) -> None:
         self._connection = Connection(
-            url, api_key=api_key, concurrency=concurrency, timeout=timeout, retries=retries
+            url,
+            engine_name="vLLM",
+            api_key=api_key,
+            concurrency=concurrency,
+            timeout=timeout,
+            retries=retries,
         )
         self._concurrency = concurrency
         self.model, base = self._find(model)

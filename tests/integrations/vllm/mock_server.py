@@ -8,10 +8,10 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 
 from lmfe_heal import Error, apply_bitmask
-from lmfe_heal.integrations.vllm.arguments import FAULT, Arguments, ours
-from lmfe_heal.integrations.vllm.constraints import Constraints
-from lmfe_heal.integrations.vllm.follower import Follower
 from lmfe_heal.masking.steps import word_count
+from lmfe_heal.serving.arguments import FAULT, Arguments, ours
+from lmfe_heal.serving.constraints import Constraints
+from lmfe_heal.serving.follower import Follower
 from tests.support.sources import SMOLLM2
 
 

@@ -1,4 +1,4 @@
-"""HTTP to one server, with time-outs and retries."""
+"""HTTP to one server that speaks OpenAI's protocol, with time-outs and retries."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ import httpx2
 import tenacity
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.integrations.vllm.errors import PassingError, ServerError
+from lmfe_heal.serving.errors import PassingError, ServerError
 
 T = TypeVar("T")
 
@@ -25,7 +25,14 @@ _backoff = tenacity.wait_exponential(multiplier=0.5, max=_LONGEST_PAUSE) + tenac
 
 class Connection:
     def __init__(
-        self, url: str, *, api_key: str | None, concurrency: int, timeout: float, retries: int
+        self,
+        url: str,
+        *,
+        engine_name: str,
+        api_key: str | None,
+        concurrency: int,
+        timeout: float,
+        retries: int,
     ) -> None:
         if concurrency < 1 or retries < 0 or not timeout > 0:
             raise UsageError("concurrency and timeout must be positive, and retries zero or more")
@@ -34,6 +41,7 @@ class Connection:
             raise UsageError("the API key has a character that no HTTP header may hold")
         base = _base_url(url)
         self.url = str(base.copy_with(userinfo=b""))
+        self._engine_name = engine_name
         self._timeout, self._retries = timeout, retries
         self._client = httpx2.Client(
             base_url=base,
@@ -56,7 +64,7 @@ class Connection:
             return self._parsed(response.read())
 
     def events(self, path: str, body: dict[str, Any]) -> Generator[Any, None, None]:
-        """Closing this closes the connection, on which vLLM drops the request."""
+        """Closing this closes the connection, on which the server drops the request."""
         with self._response("POST", path, json.dumps(body)) as response:
             for event in httpx2.EventSource(response, _LARGEST_EVENT):
                 if event.data == "[DONE]":
@@ -68,7 +76,7 @@ class Connection:
                 yield data
 
     def misfit(self, detail: object) -> ServerError:
-        return ServerError(f"does not answer as vLLM does: {detail!s:.200}", url=self.url)
+        return ServerError(f"does not answer as {self._engine_name} does: {detail!s:.200}", url=self.url)
 
     @contextmanager
     def _response(self, method: str, path: str, body: str | None = None) -> Iterator[httpx2.Response]:

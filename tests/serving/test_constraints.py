@@ -15,13 +15,13 @@ from pydantic import BaseModel, Field
 import lmfe_heal as lh
 from integrations.conformance import Order
 from lmfe_heal.generation.row import Row
-from lmfe_heal.integrations.vllm import parser_cache
-from lmfe_heal.integrations.vllm.arguments import Arguments
-from lmfe_heal.integrations.vllm.constraints import Constraints
-from lmfe_heal.integrations.vllm.follower import Follower
-from lmfe_heal.integrations.vllm.parser_cache import ParserCache
 from lmfe_heal.integrations.vllm.server import ServerEngine
 from lmfe_heal.masking.steps import word_count
+from lmfe_heal.serving import parser_cache
+from lmfe_heal.serving.arguments import Arguments
+from lmfe_heal.serving.constraints import Constraints
+from lmfe_heal.serving.follower import Follower
+from lmfe_heal.serving.parser_cache import ParserCache
 
 
 class Bill(BaseModel):

@@ -3,18 +3,16 @@
 from __future__ import annotations
 
 import hashlib
-from typing import Any
 
 from pydantic import TypeAdapter, ValidationError
 
 from lmfe_heal.errors import UsageError, VocabularyError
-from lmfe_heal.generation.engine import as_list
 from lmfe_heal.healing import Healed
 from lmfe_heal.healing.branches import Branch, as_ids
-from lmfe_heal.integrations.vllm.arguments import PREFIX, Arguments, Spelling
-from lmfe_heal.integrations.vllm.parser_cache import shared_cache
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking import Matcher
+from lmfe_heal.serving.arguments import PREFIX, Arguments, Spelling
+from lmfe_heal.serving.parser_cache import shared_cache
 from lmfe_heal.vocabulary import Vocabulary
 
 _SPELLINGS = TypeAdapter(list[Spelling])
@@ -27,19 +25,6 @@ class Constraints:
         self.vocabulary = vocabulary
         self.fault_token = _spare_token(vocabulary, width)
         """A worker has no way to fail one request. It forces this token, which it otherwise forbids."""
-
-    @classmethod
-    def of_model(cls, model_config: Any) -> Constraints:
-        from vllm.tokenizers import cached_tokenizer_from_config
-
-        tokenizer = cached_tokenizer_from_config(model_config)
-        if tokenizer is None:
-            raise VocabularyError("vLLM has no tokenizer, as skip_tokenizer_init is on")
-        # Exactly those on which vLLM stops.
-        end_ids = {*as_list(tokenizer.eos_token_id)}
-        end_ids.update(as_list(model_config.try_get_generation_config().get("eos_token_id")))
-        vocabulary = Vocabulary.from_tokenizer(tokenizer, eos_token_ids=sorted(end_ids) or None)
-        return cls(vocabulary, model_config.get_vocab_size())
 
     @cached_property
     def digest(self) -> str:

@@ -5,8 +5,8 @@ from __future__ import annotations
 import json
 from typing import Any
 
+from lmfe_heal.chat.outline import outline
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.outline import outline
 from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.parsers.regex.parser import RegexParser

@@ -15,12 +15,13 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
+from lmfe_heal.chat.messages import Message, Tools
+from lmfe_heal.chat.model import ChatModel
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Message, Model, Tools
 from lmfe_heal.lazy import cached_property
 
 
-class TemplateChat(Model):
+class TemplateChat(ChatModel):
     """A model whose chats a `ChatTemplate` renders. That is loaded for the first of them."""
 
     @abstractmethod

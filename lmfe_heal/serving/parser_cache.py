@@ -7,11 +7,11 @@ from collections import OrderedDict
 from functools import cache
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.integrations.vllm import descriptions, lending
-from lmfe_heal.integrations.vllm.arguments import PREFIX, Arguments, parsed
 from lmfe_heal.parsers.limits import Limits, limits_from_environment
 from lmfe_heal.parsers.metering import nesting_error
 from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.serving import descriptions
+from lmfe_heal.serving.arguments import PREFIX, Arguments, parsed
 
 CAPACITY = 128 << 20
 """Bytes, for the parsers as they are built. What they remember as they run is bounded by `caching`."""
@@ -20,6 +20,9 @@ _BYTES_PER_PARSER = 32_000
 _BYTES_PER_CHARACTER = 100
 
 _Key = tuple[str | None, ...]
+
+lent_parsers: dict[str, Parser] = {}
+"""Parsers that are code, by key. Only the engine's owner puts them here, and never a request."""
 
 
 class ParserCache:
@@ -33,7 +36,11 @@ class ParserCache:
 
     def parser_for(self, arguments: Arguments) -> Parser | None:
         if arguments.lent is not None:
-            return lending.borrow(arguments.lent)
+            if arguments.lent not in lent_parsers:
+                raise UsageError(
+                    "no parser was lent under this key; only wrap() on an offline LLM lends them"
+                )
+            return lent_parsers[arguments.lent]
         key = (arguments.schema_, arguments.options, arguments.regex, arguments.parser)
         if all(text is None for text in key):
             return None

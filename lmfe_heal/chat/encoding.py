@@ -4,53 +4,21 @@ from __future__ import annotations
 
 import re
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
+from lmfe_heal.chat.describing import instruction_for_tools
+from lmfe_heal.chat.disguise import Disguise
+from lmfe_heal.chat.messages import Message, Tools, checked_message, with_instruction
+from lmfe_heal.chat.model import ChatModel
 from lmfe_heal.errors import Error, UsageError, VocabularyError
-from lmfe_heal.generation.describing import instruction_for_tools
-from lmfe_heal.generation.disguise import Disguise, as_data
-from lmfe_heal.generation.engine import Message, Model, Tools
-from lmfe_heal.healing.prefill import find_prefill
-from lmfe_heal.healing.prompt import Prompt
-from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.vocabulary import Vocabulary
 from lmfe_heal.vocabulary.encoder import Encoder, Names
 
 _ASSISTANTS_MARKER = re.compile(r"think|thought|reason|tool.?call", re.IGNORECASE)
 
 
-def is_chat(prompt: Any) -> bool:
-    return isinstance(prompt, Sequence) and len(prompt) > 0 and isinstance(prompt[0], Mapping)
-
-
-def chat_prefill(
-    messages: Sequence[Message], parser: Parser | None, wanted: str, prompt: Prompt | None = None
-) -> str:
-    """Resolves a `prefill=` option. Only a last assistant message can hold the output's start.
-
-    The template may also have opened a block of reasoning, which the encoded `prompt` shows.
-    """
-    last = _checked(messages[-1])
-    begun = (last.get("content") or "") if last["role"] == "assistant" else ""
-    if wanted == "auto":
-        return find_prefill(begun, parser) if prompt is None else prompt.prefill_in_chat(begun, parser)
-    if isinstance(wanted, str) and not begun.endswith(wanted):
-        raise UsageError("in a chat, the prefill must be the end of a last assistant message")
-    return wanted
-
-
-def with_instruction(messages: Sequence[Message], instruction: str) -> list[Message]:
-    """Puts it before the last thing that the user said, since not every template takes a system message."""
-    checked: list[Message] = [_checked(message) for message in messages]
-    for index in reversed(range(len(checked))):
-        if (message := checked[index])["role"] == "user":
-            checked[index] = {**message, "content": f"{instruction}\n\n{message['content']}"}
-            return checked
-    raise UsageError("the chat has no message from the user, so the model can't be told what to write")
-
-
-def encode_chat(messages: Sequence[Message], model: Model, tools: Tools = None) -> list[int]:
+def encode_chat(messages: Sequence[Message], model: ChatModel, tools: Tools = None) -> list[int]:
     """The prompt for the assistant's next turn, or for the rest of a last assistant message."""
     vocabulary, encoder = model.vocabulary, model.vocabulary._encoder
     if encoder is None:
@@ -64,7 +32,7 @@ def encode_chat(messages: Sequence[Message], model: Model, tools: Tools = None) 
     not_its_own = [name for name in names if name in special or not _ASSISTANTS_MARKER.search(name)]
     disguise = Disguise()
     hidden = []
-    for message in map(_checked, messages):
+    for message in map(checked_message, messages):
         hidden.append(disguise.hide(message, names))
         if message["role"] == "assistant" and message.get("content"):
             hidden[-1]["content"] = disguise.hide(message["content"], not_its_own)
@@ -84,27 +52,12 @@ def encode_chat(messages: Sequence[Message], model: Model, tools: Tools = None) 
     )
 
 
-def _checked(message: Any) -> dict[str, Any]:
-    """The message, as plain data and with its content as one string."""
-    if not isinstance(message, Mapping) or not isinstance(message.get("role"), str):
-        raise UsageError(f'a chat message is a dict with "role" and "content", not {message!r:.80}')
-    message = as_data(message)
-    content = message.get("content")
-    if isinstance(content, list) and all(
-        isinstance(part, Mapping) and isinstance(part.get("text"), str) for part in content
-    ):
-        return {**message, "content": "".join(part["text"] for part in content)}
-    if not isinstance(content, str) and not (content is None and message.get("tool_calls")):
-        raise UsageError(f"a message's content must be text, not {content!r:.80}")
-    return dict(message)
-
-
-def _shows_tools(model: Model, tools: Tools) -> bool:
+def _shows_tools(model: ChatModel, tools: Tools) -> bool:
     question = [{"role": "user", "content": "?"}]
     return _render(question, model, tools) != _render(question, model, None)
 
 
-def _render(messages: list[dict[str, Any]], model: Model, tools: Tools) -> str:
+def _render(messages: list[dict[str, Any]], model: ChatModel, tools: Tools) -> str:
     *earlier, last = messages
     continues = last["role"] == "assistant"
     # The mark shows where the message stops, and keeps a template from trimming its trailing spaces.

@@ -7,8 +7,6 @@ import secrets
 from collections.abc import Collection, Mapping
 from typing import Any
 
-from lmfe_heal.errors import UsageError
-
 _LAST_OPENING = re.compile(r"[<\[][^<\[\s]*(?=\s*\Z)")
 
 
@@ -41,19 +39,3 @@ class Disguise:
 
     def _word_for(self, name: re.Match[str]) -> str:
         return self._words.setdefault(name[0], secrets.token_hex(16))
-
-
-def as_data(value: Any) -> Any:
-    """Without objects, such as a client library's tool calls, whose text a template could read unhidden."""
-    if isinstance(value, Mapping):
-        return {key: as_data(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [as_data(item) for item in value]
-    if isinstance(value, str | int | float | None):
-        return value
-    from pydantic_core import to_jsonable_python  # Slow to import, and seldom needed.
-
-    try:
-        return to_jsonable_python(value)
-    except ValueError:
-        raise UsageError(f"a message holds text, numbers, lists and dicts, not {value!r:.80}") from None

@@ -3,7 +3,7 @@ from typing import Literal
 from pydantic import BaseModel, Field
 
 from lmfe_heal import JsonSchemaParser, RegexParser
-from lmfe_heal.generation.describing import instruction_for
+from lmfe_heal.chat.describing import instruction_for
 
 
 class Part(BaseModel):

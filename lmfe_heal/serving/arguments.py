@@ -1,4 +1,4 @@
-"""A request's arguments, in `vllm_xargs` or `extra_args`. A server takes no nested data there, only text."""
+"""A request's arguments, as in vLLM's `vllm_xargs`. A server takes no nested data there, only text."""
 
 from __future__ import annotations
 

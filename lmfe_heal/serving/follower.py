@@ -7,23 +7,29 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from lmfe_heal.errors import TokenError
-from lmfe_heal.integrations.vllm.arguments import Arguments
-from lmfe_heal.integrations.vllm.constraints import Constraints
 from lmfe_heal.masking import Matcher
+from lmfe_heal.serving.arguments import Arguments
+from lmfe_heal.serving.constraints import Constraints
 
-logger = logging.getLogger("vllm.lmfe_heal")  # vLLM shows only the loggers under its own.
+_logger = logging.getLogger("lmfe_heal")
 
 
 class Follower:
     """Follows the tokens that the engine has committed. A row that it leaves empty gets the fault token."""
 
-    def __init__(self, constraints: Callable[[], Constraints], extra_args: Mapping[str, Any]) -> None:
+    def __init__(
+        self,
+        constraints: Callable[[], Constraints],
+        extra_args: Mapping[str, Any],
+        logger: logging.Logger = _logger,
+    ) -> None:
+        self._logger = logger
         self.taken = 0
         self._matcher: Matcher | None = None
         try:
             self._matcher = constraints().matcher(Arguments.read(extra_args))
         except Exception:
-            logger.exception("A request's constraint can't be built, so the request fails")
+            self._logger.exception("A request's constraint can't be built, so the request fails")
 
     def catch_up(self, count: int, new_tokens: Sequence[int]) -> None:
         """The output has `count` tokens. Fewer than were `taken` means that the engine has gone back."""
@@ -33,13 +39,15 @@ class Follower:
                 for token_id in new_tokens:
                     self._matcher.advance(token_id)
         except Exception:
-            logger.exception("A request's constraint can't take its last token, so the request fails")
+            self._logger.exception("A request's constraint can't take its last token, so the request fails")
             self._matcher = None
         self.taken = count
 
     def fail(self) -> None:
         if self._matcher is not None:
-            logger.error("A request fails: its settings ban all that it may write, or its logits are NaN")
+            self._logger.error(
+                "A request fails: its settings ban all that it may write, or its logits are NaN"
+            )
         self._matcher = None
 
     def fill(self, bitmask: Any, draft: Sequence[int]) -> None:
@@ -56,7 +64,7 @@ class Follower:
         except TokenError:
             pass  # The row before forbids this draft token, so the engine never reaches the rest.
         except Exception:
-            logger.exception("A request's mask can't be made, so the request fails if it gets there")
+            self._logger.exception("A request's mask can't be made, so the request fails if it gets there")
             if not filled:
                 self._matcher = None
         bitmask[filled:] = 0

@@ -7,10 +7,11 @@ import pytest
 from transformers import AutoTokenizer, LlamaTokenizer
 
 from lmfe_heal import JsonSchemaParser, Vocabulary
+from lmfe_heal.chat.encoding import encode_chat
+from lmfe_heal.chat.messages import chat_prefill
+from lmfe_heal.chat.model import ChatModel
+from lmfe_heal.chat.template import ChatTemplate
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.chat import chat_prefill, encode_chat
-from lmfe_heal.generation.engine import Model
-from lmfe_heal.generation.template import ChatTemplate
 from tests.support import sources
 
 # It trims, reads variables, uses each extension, and writes markers that are not special tokens.
@@ -28,7 +29,7 @@ BUSY_TEMPLATE = """{{ bos_token }}{{ strftime_now('%%') }}
 {% if add_generation_prompt %}<｜Bot｜>{% endif %}"""
 
 
-class Folder(Model):
+class Folder(ChatModel):
     def __init__(self, folder, tokenizer):
         tokenizer.save_pretrained(folder)
         self.tokenizer, self.template = tokenizer, ChatTemplate(folder)

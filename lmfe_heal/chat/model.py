@@ -1,0 +1,44 @@
+"""What must be known of a model to render its chats."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from lmfe_heal.chat.messages import Message, Tools
+from lmfe_heal.errors import UsageError
+from lmfe_heal.vocabulary import Vocabulary
+
+
+class ChatModel(ABC):
+    vocabulary: Vocabulary
+
+    @property
+    @abstractmethod
+    def chat_template(self) -> str:
+        """The template's source. Raises `UsageError` if the model has none."""
+
+    @abstractmethod
+    def render_chat(
+        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+    ) -> str:
+        """The text that the model's chat template gives."""
+
+
+class TokenizerChat(ChatModel):
+    """A model whose transformers tokenizer renders its chats."""
+
+    _tokenizer: Any
+
+    @property
+    def chat_template(self) -> str:
+        if not getattr(self._tokenizer, "chat_template", None):
+            raise UsageError("the tokenizer has no chat template; give the prompt as text")
+        return str(self._tokenizer.get_chat_template())
+
+    def render_chat(
+        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+    ) -> str:
+        apply = self._tokenizer.apply_chat_template
+        return str(apply(messages, tokenize=False, add_generation_prompt=add_generation_prompt, tools=tools))

@@ -1,0 +1,1 @@
+"""What all servers share: constraints as plain data, the parser cache, the OpenAI protocol."""
