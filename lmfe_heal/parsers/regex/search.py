@@ -2,26 +2,44 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Sequence
 from heapq import heappop, heappush
 from string import ascii_lowercase, ascii_uppercase, digits
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple, Protocol
 
 from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.regex import charset
-from lmfe_heal.parsers.regex.lengths import ENDLESS
+from lmfe_heal.parsers.regex.lengths import ENDLESS, Lengths
 from lmfe_heal.parsers.regex.limits import metered, spend
-
-if TYPE_CHECKING:
-    from lmfe_heal.parsers.regex.language import Language
 
 NO_WORD = -1
 
 
+class Term(Protocol):
+    """What a search needs of a `Language`, which asks these questions and so can't be imported here."""
+
+    plain: bool
+    lengths: Lengths
+    size: int
+    witness: int | None
+    survey: Survey | None
+
+    @property
+    def accepts_empty(self) -> bool: ...
+    def is_empty(self) -> bool: ...
+    def branches(self) -> Collection[Term]: ...
+    def front(self) -> _Front: ...
+
+
+class _Front(Protocol):
+    @property
+    def moves(self) -> Sequence[tuple[charset.CharSet, Term]]: ...
+
+
 @metered
-def find_witness(start: Language) -> int:
+def find_witness(start: Term) -> int:
     """The length of some word, or `NO_WORD`. Every state on the way keeps what was learnt of it."""
-    came_from: dict[Language, tuple[Language, int] | None] = {start: None}
+    came_from: dict[Term, tuple[Term, int] | None] = {start: None}
     queue = [(0, 0, 0, start)]
     while queue:
         state = heappop(queue)[-1]
@@ -67,10 +85,10 @@ class Survey(NamedTuple):
 
 
 @metered
-def _survey(start: Language, horizon: int, widest: int = ENDLESS) -> Survey:
+def _survey(start: Term, horizon: int, widest: int = ENDLESS) -> Survey:
     """Follows the set of states after 0, 1, 2... characters, until a set comes round again."""
     found: list[tuple[int, Span]] = []
-    depth_of: dict[frozenset[Language], int] = {}
+    depth_of: dict[frozenset[Term], int] = {}
     layer, all_from = frozenset(start.branches()), ENDLESS
     for depth in range(horizon):
         if not layer or all_from <= depth:
@@ -80,7 +98,7 @@ def _survey(start: Language, horizon: int, widest: int = ENDLESS) -> Survey:
             return Survey(ENDLESS, _joined(found), _joined(found, since=first), depth - first)
         if sum(state.size for state in layer) > widest:
             return Survey(depth, _joined(found))
-        following: set[Language] = set()
+        following: set[Term] = set()
         for state in layer:
             least, most, _, gap = state.lengths
             if gap <= 1:
@@ -106,7 +124,7 @@ def _joined(found: list[tuple[int, Span]], since: int = 0) -> tuple[Span, ...]:
     return tuple(joined)
 
 
-def fits(language: Language, least: int, most: int) -> bool:
+def fits(language: Term, least: int, most: int) -> bool:
     lengths = language.lengths
     if not lengths.may_meet(least, most):
         return False
@@ -122,7 +140,7 @@ def fits(language: Language, least: int, most: int) -> bool:
 
 
 @metered
-def _surveyed(language: Language, least: int, most: int) -> bool:
+def _surveyed(language: Term, least: int, most: int) -> bool:
     survey = language.survey or Survey(0, ())
     while not survey.meets(least, most):
         if survey.horizon > most or survey.horizon == ENDLESS:
@@ -135,7 +153,7 @@ _GLANCE = 24
 """How far `stretches_from` looks. It may always answer None, so it should never take long."""
 
 
-def stretches_from(language: Language) -> int | None:
+def stretches_from(language: Term) -> int | None:
     least, most, step, gap = language.lengths
     if gap == 1 or step > 1 or most < ENDLESS:
         return least if gap == 1 and most == ENDLESS else None
@@ -158,14 +176,14 @@ _READABLE_FIRST = [
 ]
 
 
-def words(language: Language, least: int, most: int) -> Iterator[str]:
+def words(language: Term, least: int, most: int) -> Iterator[str]:
     while fits(language, least, most):
         length = _shortest(language, max(least, language.lengths.least))
         yield from _words_of_length(language, length)
         least = length + 1
 
 
-def _shortest(language: Language, least: int) -> int:
+def _shortest(language: Term, least: int) -> int:
     """The first length from `least` on that some word has. There must be one."""
     reach = 0
     while not fits(language, least, least + reach):
@@ -177,7 +195,7 @@ def _shortest(language: Language, least: int) -> int:
     return least
 
 
-def _words_of_length(language: Language, length: int) -> Iterator[str]:
+def _words_of_length(language: Term, length: int) -> Iterator[str]:
     metered(spend)(length / 2)
     if length == 0:
         yield ""
@@ -197,7 +215,7 @@ def _words_of_length(language: Language, length: int) -> Iterator[str]:
             stack.append(_choices(choice[1], length - len(word) - 1))
 
 
-def _choices(language: Language, left: int) -> Iterator[tuple[str, Language]]:
+def _choices(language: Term, left: int) -> Iterator[tuple[str, Term]]:
     moves = language.front().moves
     for tier in _READABLE_FIRST:
         for chars, target in moves:
