@@ -1,4 +1,4 @@
-"""The manual is true: its Python runs, and its commands exist and print what it shows."""
+"""The manual is true: its Python runs, its commands print what it shows, and its links resolve."""
 
 import contextlib
 import os
@@ -16,6 +16,7 @@ from lmfe_heal.cli.app import app
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
 RUN_WITH_THEIR_ENGINES = {"exllamav3.md", "llama-cpp.md", "vllm.md"}
+START = ROOT / "docs" / "start.md"
 
 
 def blocks(page, language):
@@ -23,6 +24,14 @@ def blocks(page, language):
     text = page.read_text(encoding="utf-8")
     for found in re.finditer(rf"^```(?:{language})\n(.*?)^```$", text, re.M | re.S):
         yield text.count("\n", 0, found.start(1)), found[1]
+
+
+def examples(page):
+    """A page's Python blocks, after the start page's first if it says that it continues from there."""
+    if "continue from [Start here]" in " ".join(page.read_text(encoding="utf-8").split()):
+        yield START, *next(blocks(START, "python"))
+    for line, code in blocks(page, "python"):
+        yield page, line, code
 
 
 def commands(page):
@@ -44,12 +53,12 @@ def test_python_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     with contextlib.ExitStack() as stack:
-        for line, code in blocks(page, "python"):
+        for source, line, code in examples(page):
             if re.search(r"^(from|import) \S*exllamav2", code, re.M):
                 if problem := harness.obstacle():
                     pytest.skip(problem)
                 stack.enter_context(harness.on_cpu())
-            exec(compile("\n" * line + code, page, "exec", dont_inherit=True), namespace)
+            exec(compile("\n" * line + code, source, "exec", dont_inherit=True), namespace)
 
 
 @each([page for page in PAGES if any(commands(page))])
@@ -71,8 +80,33 @@ def assert_parses(command, arguments):
     assert {word.partition("=")[0] for word in arguments if word.startswith("--")} <= {*known, "--help"}
 
 
+def prose(page):
+    return re.sub(r"^```.*?^```$", "", page.read_text(encoding="utf-8"), flags=re.M | re.S)
+
+
+def links(page):
+    """The file and the anchor, perhaps empty, of each relative link."""
+    for target in re.findall(r"\]\((?!\w+:)([^)\s]+)", re.sub(r"`[^`\n]*`", "", prose(page))):
+        name, _, anchor = target.partition("#")
+        yield (page.parent / name if name else page).resolve(), anchor
+
+
+def anchors(page):
+    """As GitHub makes them: a heading in lower case, with no punctuation and with hyphens for spaces."""
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w\- ]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
 @each(PAGES)
-def test_links_lead_somewhere(page):
-    prose = re.sub(r"```.*?```|`[^`\n]*`", "", page.read_text(encoding="utf-8"), flags=re.S)
-    targets = re.findall(r"\]\((?!\w+:)([^)#\s]+)", prose)
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+def test_links_and_anchors_resolve(page):
+    broken = [
+        (file, anchor)
+        for file, anchor in links(page)
+        if not file.exists() or (anchor and anchor not in anchors(file))
+    ]
+    assert broken == []
+
+
+def test_the_readme_links_to_every_page():
+    readme, *manual = PAGES
+    assert {page.resolve() for page in manual} <= {file for file, _ in links(readme)}
