@@ -6,11 +6,10 @@ import functools
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, Literal
+from types import MappingProxyType
+from typing import Any
 
 from lmfe_heal.lazy import cached_property
-
-Kind = Literal["tokenizers", "sentencepiece", "tiktoken", "function"]
 
 Merge = Callable[[int, int], tuple[float, int] | None]
 """For two neighbouring ids: the rank of their merge (the lowest goes first) and the merged id, or None."""
@@ -19,10 +18,8 @@ Merge = Callable[[int, int], tuple[float, int] | None]
 class Encoder(ABC):
     """Costs nothing until it is used, and holds no reference to the user's own tokenizer object."""
 
-    @property
-    @abstractmethod
-    def kind(self) -> Kind:
-        """The library that `backend` is from."""
+    _start_ids: tuple[int, ...] = ()
+    _added_tokens: Mapping[str, int] = MappingProxyType({})
 
     @abstractmethod
     def encode(self, text: str) -> list[int]:
@@ -39,20 +36,12 @@ class Encoder(ABC):
     @property
     def start_ids(self) -> tuple[int, ...]:
         """What the tokenizer puts before a text."""
-        return ()
+        return self._start_ids
 
     @property
     def added_tokens(self) -> Mapping[str, int]:
         """Tokens that are not special, yet are found by name in any text."""
-        return {}
-
-    @property
-    def backend(self) -> Any:
-        """Our own `tokenizers.Tokenizer`, `SentencePieceProcessor` or `tiktoken.Encoding`, or None.
-
-        Its ids are the vocabulary's. Never change it.
-        """
-        return None
+        return self._added_tokens
 
     @property
     def merge(self) -> Merge | None:
@@ -101,19 +90,11 @@ class FunctionEncoder(Encoder):
         self._special = Names(special_tokens)
         self._start_ids = start_ids
 
-    @property
-    def kind(self) -> Kind:
-        return "function"
-
     def encode(self, text: str) -> list[int]:
         return [int(token) for token in self._function(text)]
 
     def encode_special(self, text: str) -> list[int]:
         return self._special.encode(text, self.encode)
-
-    @property
-    def start_ids(self) -> tuple[int, ...]:
-        return self._start_ids
 
 
 class DeferredEncoder(Encoder):
@@ -125,10 +106,6 @@ class DeferredEncoder(Encoder):
     @cached_property
     def _real(self) -> Encoder:
         return self._read()
-
-    @property
-    def kind(self) -> Kind:
-        return self._real.kind
 
     def encode(self, text: str) -> list[int]:
         return self._real.encode(text)
@@ -143,10 +120,6 @@ class DeferredEncoder(Encoder):
     @property
     def added_tokens(self) -> Mapping[str, int]:
         return self._real.added_tokens
-
-    @property
-    def backend(self) -> Any:
-        return self._real.backend
 
     @property
     def merge(self) -> Merge | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 from lmfe_heal import kernel
 from lmfe_heal.errors import VocabularyError
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary.tree import PrefixTree
 
 
@@ -27,8 +28,8 @@ class PieceTable:
         self._bounds = memoryview(offsets).cast("i")
         self.size = len(self._bounds) - 1
         self._suffixes = suffixes
-        # Filled with `setdefault`, so that threads which race end up with the same object.
-        self._made: dict[str, Any] = {} if tree is None else {"tree": tree}
+        if tree is not None:
+            self.tree = tree
 
     @classmethod
     def of(cls, pieces: Iterable[bytes | None]) -> PieceTable:
@@ -49,23 +50,14 @@ class PieceTable:
             return self.text[bounds[token_id] : bounds[token_id + 1]] or None
         return None
 
-    @property
+    @cached_property
     def pieces(self) -> tuple[bytes | None, ...]:
-        if "pieces" not in self._made:
-            text = self.text
-            pieces = [text[start:end] or None for start, end in pairwise(self._bounds)]
-            self._made.setdefault("pieces", tuple(pieces))
-        return self._made["pieces"]  # type: ignore[no-any-return]
+        text = self.text
+        return tuple([text[start:end] or None for start, end in pairwise(self._bounds)])
 
-    @property
+    @cached_property
     def tree(self) -> PrefixTree:
-        if "tree" not in self._made:
-            self._made.setdefault("tree", self.build_tree())
-            self._suffixes = None
-        return self._made["tree"]  # type: ignore[no-any-return]
-
-    def build_tree(self) -> PrefixTree:
-        suffixes = self._suffixes
+        suffixes, self._suffixes = self._suffixes, None
         if suffixes is None:
             return PrefixTree.build(self.pieces)
         return PrefixTree(self.text, self.offsets, *kernel.build_tree(self.text, self.offsets, suffixes))

@@ -13,6 +13,7 @@ from lmfe_heal import Matcher, RegexParser, Vocabulary
 from lmfe_heal.errors import UsageError
 from lmfe_heal.vocabulary import cache_entry, hub
 from lmfe_heal.vocabulary.mapped_tree import MappedTree
+from lmfe_heal.vocabulary.readers.sentencepiece import SentencePieceEncoder
 from tests.support import sources
 from tests.vocabulary import samples
 
@@ -44,7 +45,7 @@ def test_a_warm_load_equals_a_cold_one(mistral_copy):
     assert (is_warm(cold), is_warm(warm)) == (False, True)
     assert facts(warm) == facts(cold) == facts(pickle.loads(pickle.dumps(warm)))
     assert allowed(warm, "[a-f ]+") == allowed(cold, "[a-f ]+")
-    assert (warm._encoder.kind, warm._encoder.start_ids) == ("sentencepiece", (1,))
+    assert (type(warm._encoder._real), warm._encoder.start_ids) == (SentencePieceEncoder, (1,))
     samples.assert_spells(warm, lead=b" ")
 
 

@@ -14,7 +14,7 @@ from lmfe_heal.errors import VocabularyError
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary import sharing
 from lmfe_heal.vocabulary.contents import Contents
-from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge
+from lmfe_heal.vocabulary.encoder import Encoder, Merge
 from lmfe_heal.vocabulary.readers import gguf, spelling
 from lmfe_heal.vocabulary.settings import Settings, id_list
 
@@ -85,10 +85,6 @@ class _ModelEncoder(Encoder):
         self._added_tokens = added_tokens
         self._start_ids = id_list(model.token_bos()) if model.add_bos_token() else ()
 
-    @property
-    def kind(self) -> Kind:
-        return "function"
-
     def encode(self, text: str) -> list[int]:
         ids = self._tokenize(text, special=False)
         return self._file_encoder.encode(text) if ids is None else ids
@@ -96,14 +92,6 @@ class _ModelEncoder(Encoder):
     def encode_special(self, text: str) -> list[int]:
         ids = self._tokenize(text, special=True)
         return self._file_encoder.encode_special(text) if ids is None else ids
-
-    @property
-    def start_ids(self) -> tuple[int, ...]:
-        return self._start_ids
-
-    @property
-    def added_tokens(self) -> Mapping[str, int]:
-        return self._added_tokens
 
     @cached_property
     def merge(self) -> Merge | None:

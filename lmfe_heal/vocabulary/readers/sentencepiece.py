@@ -10,7 +10,7 @@ from typing import Any
 from lmfe_heal.errors import VocabularyError
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary.contents import Contents
-from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge, Names
+from lmfe_heal.vocabulary.encoder import Encoder, Merge, Names
 from lmfe_heal.vocabulary.pieces import blanked
 from lmfe_heal.vocabulary.readers import spelling
 from lmfe_heal.vocabulary.readers.faults import reported_as
@@ -85,12 +85,8 @@ class SentencePieceEncoder(Encoder):
         self._added = Names(added_tokens)
         self._start_ids = start_ids
 
-    @property
-    def kind(self) -> Kind:
-        return "sentencepiece"
-
     def encode(self, text: str) -> list[int]:
-        ids = self._added.encode(text, self.backend.encode)
+        ids = self._added.encode(text, self._backend.encode)
         if self._special_names.keys().isdisjoint(ids):
             return ids
         return [spelled for token in ids for spelled in self._as_text(token)]
@@ -98,22 +94,14 @@ class SentencePieceEncoder(Encoder):
     def encode_special(self, text: str) -> list[int]:
         return self._special.encode(text, self.encode)
 
-    @property
-    def start_ids(self) -> tuple[int, ...]:
-        return self._start_ids
-
-    @property
-    def added_tokens(self) -> Mapping[str, int]:
-        return self._added_tokens
-
     @cached_property
-    def backend(self) -> Any:
+    def _backend(self) -> Any:
         with reported_as("the tokenizer holds a damaged SentencePiece model"):
             return _processor(self._model)
 
     @cached_property
     def merge(self) -> Merge | None:
-        processor = self.backend
+        processor = self._backend
         ids = list(range(processor.get_piece_size()))
         names, scores = processor.id_to_piece(ids), processor.get_score(ids)
         # A BPE model scores its pieces by merge order, in whole numbers. Unigram's are log probabilities.
@@ -129,9 +117,9 @@ class SentencePieceEncoder(Encoder):
 
     def _as_text(self, token: int) -> list[int]:
         """The model's settings may call a piece special that SentencePiece itself finds in text."""
-        if token not in self._special_names or self.backend.is_unknown(token):
+        if token not in self._special_names or self._backend.is_unknown(token):
             return [token]
-        return self.backend.piece_to_id(list(self._special_names[token]))  # type: ignore[no-any-return]
+        return self._backend.piece_to_id(list(self._special_names[token]))  # type: ignore[no-any-return]
 
 
 def _processor(model: bytes) -> Any:

@@ -13,7 +13,7 @@ from typing import Any
 from lmfe_heal.errors import VocabularyError
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary.contents import Contents
-from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge
+from lmfe_heal.vocabulary.encoder import Encoder, Merge
 from lmfe_heal.vocabulary.readers import llama
 from lmfe_heal.vocabulary.readers.faults import reported_as, table_size
 from lmfe_heal.vocabulary.settings import Settings, checked_id
@@ -98,24 +98,16 @@ class TiktokenEncoder(Encoder):
         self._special_tokens = special_tokens
         self._start_ids = start_ids
 
-    @property
-    def kind(self) -> Kind:
-        return "tiktoken"
-
     @reported_as("the tokenizer can't encode the text")
     def encode(self, text: str) -> list[int]:
-        return [token for part in _parts(text) for token in self.backend.encode_ordinary(part)]
+        return [token for part in _parts(text) for token in self._backend.encode_ordinary(part)]
 
     @reported_as("the tokenizer can't encode the text")
     def encode_special(self, text: str) -> list[int]:
-        return [token for part in _parts(text) for token in self.backend.encode(part, allowed_special="all")]
-
-    @property
-    def start_ids(self) -> tuple[int, ...]:
-        return self._start_ids
+        return [token for part in _parts(text) for token in self._backend.encode(part, allowed_special="all")]
 
     @cached_property
-    def backend(self) -> Any:
+    def _backend(self) -> Any:
         from tiktoken import Encoding
 
         return Encoding(

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.vocabulary.encoder import Encoder, Kind, Merge, Names
+from lmfe_heal.vocabulary.encoder import Encoder, Merge, Names
 from lmfe_heal.vocabulary.readers.faults import reported_as
 
 _STEPS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
@@ -44,13 +44,9 @@ class TokenizersEncoder(Encoder):
         self._special_names = {token: name for name, token in special_tokens.items()}
         self._given_start_ids = start_ids
 
-    @property
-    def kind(self) -> Kind:
-        return "tokenizers"
-
     @reported_as("the tokenizer can't encode the text")
     def encode(self, text: str) -> list[int]:
-        encoding = self.backend.encode(text, add_special_tokens=False)
+        encoding = self._backend.encode(text, add_special_tokens=False)
         ids = self._true_ids(encoding.ids)
         if self._special_names.keys().isdisjoint(ids):
             return ids
@@ -71,7 +67,7 @@ class TokenizersEncoder(Encoder):
     def start_ids(self) -> tuple[int, ...]:
         if self._given_start_ids is not None:
             return self._given_start_ids
-        probe = self.backend.encode("a")
+        probe = self._backend.encode("a")
         own = probe.special_tokens_mask
         return tuple(probe.ids[: own.index(0)]) if 0 in own else ()
 
@@ -80,7 +76,7 @@ class TokenizersEncoder(Encoder):
         return {entry["content"]: t for t, entry in self._added.items() if t not in self._special_names}
 
     @cached_property
-    def backend(self) -> Any:
+    def _backend(self) -> Any:
         tokenizer = self._assemble()
         tokenizer.encode_special_tokens = True  # The library's name for "encode their names as text".
         return tokenizer
@@ -108,7 +104,7 @@ class TokenizersEncoder(Encoder):
     @cached_property
     def _moved(self) -> dict[int, int]:
         """The library numbers added tokens itself, which differs from the table's ids after a gap."""
-        ours = {self.backend.token_to_id(entry["content"]): token for token, entry in self._added.items()}
+        ours = {self._backend.token_to_id(entry["content"]): token for token, entry in self._added.items()}
         return {own: token for own, token in ours.items() if own != token}
 
     def _true_ids(self, ids: list[int]) -> list[int]:
