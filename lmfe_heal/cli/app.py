@@ -48,11 +48,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except typer.Abort:
         return 130
     except (Error, OSError) as error:
-        return _report(str(error), status=1)
+        report(str(error))
+        return 1
     except typer.TyperException as error:
-        return _report(f"{error.format_message()} (see --help)", status=2)
-
-
-def _report(message: str, *, status: int) -> int:
-    report(message)
-    return status
+        report(f"{error.format_message()} (see --help)")
+        return 2

@@ -9,6 +9,8 @@ from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
+from rich.console import Console
+from rich.table import Column, Table
 
 from lmfe_heal.cli.timing.engines import OURS, installed_engines
 from lmfe_heal.cli.timing.startup import Subject
@@ -64,9 +66,6 @@ def _runs(subject: Subject, engines: list[str]) -> Iterator[dict[str, Any]]:
 
 
 def _print_table(report: dict[str, Any]) -> None:
-    from rich.console import Console
-    from rich.table import Column, Table
-
     table = Table(
         Column("engine", no_wrap=True),
         Column("start", no_wrap=True),

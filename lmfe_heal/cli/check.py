@@ -8,7 +8,7 @@ import typer
 from rich.cells import cell_len
 
 from lmfe_heal import JsonSchemaParser, Matcher, TokenError
-from lmfe_heal.cli.inputs import _read_schema, read_prompt
+from lmfe_heal.cli.inputs import read_prompt, read_schema
 from lmfe_heal.cli.terminal import printable
 from lmfe_heal.errors import LimitError
 from lmfe_heal.masking.budget.steps import shortest_tokens
@@ -31,7 +31,7 @@ def check(
     ] = False,
 ) -> None:
     """Say how exactly a schema is enforced, show a shortest document, and try a text."""
-    parser = JsonSchemaParser(_read_schema(schema), undeclared_keys=undeclared_keys)
+    parser = JsonSchemaParser(read_schema(schema), undeclared_keys=undeclared_keys)
     document = None if text is None else read_prompt(text).rstrip(" \t\r\n")
     fault = [] if document is None else _fault(parser, document)
     verdict = [] if document is None else fault or ["The text is accepted."]

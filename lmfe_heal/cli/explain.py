@@ -2,24 +2,18 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from rich.console import Console
+from rich.table import Column, Table
+from rich.text import Text
 
 from lmfe_heal.cli.terminal import printable
-
-if TYPE_CHECKING:
-    from rich.text import Text
-
-    from lmfe_heal.generation import Result, TraceStep
+from lmfe_heal.generation import Result, TraceStep
 
 _HEALED, _FORCED, _OVERRULED = "yellow underline", "cyan", "bold red"
 
 
 def draw_trace(result: Result) -> None:
     """Each mark is a word as well as a colour, so a log shows it too."""
-    from rich.console import Console
-    from rich.table import Column, Table
-    from rich.text import Text
-
     table = Table(
         *(Column(title, overflow="fold") for title in ("token", "mark", "model wanted")),
         Column("removed", justify="right"),
@@ -41,8 +35,6 @@ def draw_trace(result: Result) -> None:
 
 
 def _token(step: TraceStep) -> Text:
-    from rich.text import Text
-
     healed, new = step.piece[: step.healed_bytes], step.piece[step.healed_bytes :]
     return Text.assemble(
         "'", (_shown(healed), _HEALED), (_shown(new), _FORCED if step.is_forced else ""), "'"
@@ -50,8 +42,6 @@ def _token(step: TraceStep) -> Text:
 
 
 def _marks(step: TraceStep) -> Text:
-    from rich.text import Text
-
     if step.healed_bytes:
         return Text(f"healed '{_shown(step.piece[: step.healed_bytes])}'", _HEALED)
     return Text("forced" if step.is_forced else "", _FORCED)

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -10,10 +10,8 @@ from lmfe_heal.cli import inputs, models
 from lmfe_heal.cli.explain import draw_trace
 from lmfe_heal.cli.terminal import print_output, report
 from lmfe_heal.errors import UsageError
+from lmfe_heal.generation import Result
 from lmfe_heal.healing.modes import parse_mode
-
-if TYPE_CHECKING:
-    from lmfe_heal.generation import Result
 
 _PREFILL_HELP = (
     "The start of the output, which PROMPT ends with; '' for none. With --chat, the start of the "

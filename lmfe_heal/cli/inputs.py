@@ -12,17 +12,15 @@ from contextlib import redirect_stdout
 from enum import Enum
 from functools import reduce
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from lmfe_heal import RegexParser
 from lmfe_heal.errors import UsageError
+from lmfe_heal.generation import Result
 from lmfe_heal.parsers.protocol import Parser
 from lmfe_heal.parsers.schemas import parser_for
-
-if TYPE_CHECKING:
-    from lmfe_heal.generation import Result
 
 
 class OnLimit(str, Enum):
@@ -75,7 +73,7 @@ def read_parser(schema: str | None, regex: str | None) -> Parser | None:
         raise UsageError("give --schema or --regex, not both")
     if regex is not None:
         return RegexParser(regex)
-    return None if schema is None else parser_for(_read_schema(schema))
+    return None if schema is None else parser_for(read_schema(schema))
 
 
 def checked_value(result: Result) -> Any:
@@ -90,7 +88,7 @@ def checked_value(result: Result) -> Any:
         raise UsageError(f"the output fits the schema, but {place} objects: {first['msg']}") from None
 
 
-def _read_schema(source: str) -> Any:
+def read_schema(source: str) -> Any:
     if not os.path.exists(source):
         if source.lstrip().startswith("{"):
             return source

@@ -7,14 +7,12 @@ import sys
 from contextlib import redirect_stdout
 from enum import Enum
 from importlib.util import find_spec
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
 from lmfe_heal.errors import Error, UsageError
-
-if TYPE_CHECKING:
-    from lmfe_heal.generation.wrapper import Wrapper
+from lmfe_heal.generation.wrapper import Wrapper, engine_of
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 _LARGEST_CACHE = 32_768
@@ -67,8 +65,9 @@ def connect(
 
     from lmfe_heal.integrations.vllm import wrap
 
-    wrapper: Any = wrap(url, model=model, **{"api_key": os.environ.get("VLLM_API_KEY")} | given)
-    return wrapper, wrapper._engine.model
+    wrapper = wrap(url, model=model, **{"api_key": os.environ.get("VLLM_API_KEY")} | given)
+    server: Any = engine_of(wrapper)
+    return wrapper, server.model
 
 
 def _load_vllm(name: str | None) -> Wrapper:

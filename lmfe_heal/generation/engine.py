@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import random
+import threading
 from abc import abstractmethod
 from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
+from contextlib import AbstractContextManager
 from typing import Any
 
 from lmfe_heal.chat.model import ChatModel
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.row import Probe, Row
+from lmfe_heal.lazy import cached_property
 
 Options = dict[str, Any]
 
@@ -24,6 +27,11 @@ class Model(ChatModel):
 
 
 class Engine(Model):
+    @cached_property
+    def turn(self) -> AbstractContextManager[Any]:
+        """Held for the whole of a call, so that calls from several threads take turns."""
+        return threading.Lock()
+
     @abstractmethod
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
         """Samples for the rows until they are finished, and yields whenever they may have grown.

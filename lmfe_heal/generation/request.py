@@ -138,7 +138,7 @@ class Batch:
             entry = self._entries[index]
             assert isinstance(entry, Row)
             try:
-                weighing = Weighing(entry._healed)
+                weighing = Weighing(entry.healed)
                 paths = weighing.paths
                 probes = [
                     Probe([*entry.ids, *path], model.vocabulary, model.context_length) for path in paths
@@ -150,8 +150,11 @@ class Batch:
             except Error as error:
                 self._entries[index] = Result(finish_reason="error", _obstacle=error)
 
+    def rows(self) -> list[Row]:
+        return [entry for entry in self._entries if isinstance(entry, Row)]
+
     def unfinished_rows(self) -> list[Row]:
-        return [entry for entry in self._entries if isinstance(entry, Row) and not entry.is_finished]
+        return [row for row in self.rows() if not row.is_finished]
 
     def results(self) -> list[Result]:
         return [entry.result() if isinstance(entry, Row) else entry for entry in self._entries]

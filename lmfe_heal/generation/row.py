@@ -42,28 +42,28 @@ class Row:
                 limit="context_length",
                 value=context_length,
             )
+        self.healed = healed
+        self.vocabulary = healed._vocabulary
+        self.closes = closes
+        self.tracer = Tracer(self.vocabulary) if trace else None
         self.ids = input_ids
         """The prompt's tokens, then those written so far."""
-        self.bitmask = np.empty(word_count(healed._vocabulary), np.int32)
+        self.bitmask = np.empty(word_count(self.vocabulary), np.int32)
         """The tokens allowed next."""
         self.finish_reason: FinishReason | None = None
+        self.error: Exception | None = None
         self.on_token: Callable[[], None] | None = None
         """Called after each token, on the engine's thread."""
 
-        self._healed = healed
-        self._vocabulary = healed._vocabulary
         self._limit = ("max_tokens", max_tokens) if max_tokens <= room else ("context_length", context_length)
         self._tokens_left = min(max_tokens, room)
         self.matcher = healed.matcher(max_tokens=self._tokens_left) if closes else healed.matcher()
-        self._closes = closes
         self._budget_is_in_play = False  # It narrows this step, and may have removed the model's choice.
         self._was_closed = False
         self._wants_forcing = skip_forced and healed._parser is not None
         self._forces = False
         self._forced: deque[int] = deque()
-        self._tracer = Tracer(self._vocabulary) if trace else None
         self._text = Text(healed)
-        self._error: Exception | None = None
         self._guarded(self._look_ahead)
 
     @property
@@ -77,7 +77,7 @@ class Row:
 
     def stop_at(self, conditions: Iterable[str | int]) -> None:
         """Takes over the user's stop strings and tokens: the engine would find them in pending bytes too."""
-        self._text.stops = Stops(conditions, self._vocabulary)
+        self._text.stops = Stops(conditions, self.vocabulary)
 
     def allow_forcing(self) -> None:
         """The engine's word that no setting bans a token, or needs to see each step.
@@ -92,7 +92,7 @@ class Row:
     @property
     def skippable(self) -> int:
         """How many of the next tokens need no forward pass. A trace needs them all."""
-        return 0 if self.is_finished or self._tracer else len(self._forced)
+        return 0 if self.is_finished or self.tracer else len(self._forced)
 
     def skip(self, count: int) -> list[int]:
         """Writes so many of the `skippable` tokens, and gives them."""
@@ -106,11 +106,11 @@ class Row:
 
     def observe(self, logits: Any) -> None:
         """Sees what the model wanted, before the mask goes on."""
-        if self.is_finished or not (self._tracer or self._budget_is_in_play):
+        if self.is_finished or not (self.tracer or self._budget_is_in_play):
             return
-        scores = as_array(logits, len(self._vocabulary))
-        if self._tracer:
-            self._tracer.observe(scores, flags_of(self.matcher, len(scores)))
+        scores = as_array(logits, len(self.vocabulary))
+        if self.tracer:
+            self.tracer.observe(scores, flags_of(self.matcher, len(scores)))
         if self._budget_is_in_play:
             unbudgeted = flags_of(self.matcher._without_budget(), len(scores))
             choice = np.where(unbudgeted, scores, -np.inf).argmax()
@@ -125,7 +125,7 @@ class Row:
             self.on_token()
 
     def fail(self, error: Exception) -> None:
-        self.finish_reason, self._error = "error", error
+        self.finish_reason, self.error = "error", error
 
     def end(self, cause: str = "the engine") -> None:
         """Ends the row from outside, which is a fault unless the output is whole."""
@@ -139,9 +139,9 @@ class Row:
     def result(self) -> Result:
         self.end()
         assert self.finish_reason is not None
-        healed, completion = self._healed, self.completion()
+        healed, completion = self.healed, self.completion()
         text = healed.prefill + completion
-        obstacle = self._error
+        obstacle = self.error
         if self.finish_reason == "length":
             obstacle = CutOffError(text, limit=self._limit[0], value=self._limit[1])
         return Result(
@@ -150,7 +150,7 @@ class Row:
             finish_reason="closed"
             if self.finish_reason == "stop" and self._was_closed
             else self.finish_reason,
-            trace=self._tracer.steps if self._tracer else None,
+            trace=self.tracer.steps if self.tracer else None,
             _parser=healed._parser,
             _obstacle=obstacle,
         )
@@ -166,15 +166,15 @@ class Row:
 
     def _advance(self, token_id: int) -> None:
         self._was_closed |= self._budget_is_in_play
-        if self._tracer and (self._tokens_left or token_id in self._vocabulary.eos_token_ids):
-            self._tracer.record(token_id, self.matcher, self._text.pending_left, is_forced=bool(self._forced))
+        if self.tracer and (self._tokens_left or token_id in self.vocabulary.eos_token_ids):
+            self.tracer.record(token_id, self.matcher, self._text.pending_left, is_forced=bool(self._forced))
         if self._forced and self._forced.popleft() != token_id:
             self._forced.clear()
         if token_id in self._text.stops.tokens and not self._text.pending_left:
             self.end(f"stop token {token_id}")
             return
         self.matcher.advance(token_id)
-        if token_id in self._vocabulary.eos_token_ids:
+        if token_id in self.vocabulary.eos_token_ids:
             self.finish_reason = "stop"
         elif self._tokens_left == 0:
             self.finish_reason = "length"
@@ -193,8 +193,8 @@ class Row:
             self.finish_reason = "length"
             return
         self.matcher.fill_bitmask(self.bitmask)
-        is_narrowed = self._closes and self.matcher._is_narrowed()
-        if can_end and not is_narrowed and allows_only_end_tokens(self.bitmask, self._vocabulary):
+        is_narrowed = self.closes and self.matcher._is_narrowed()
+        if can_end and not is_narrowed and allows_only_end_tokens(self.bitmask, self.vocabulary):
             self.finish_reason = "stop"
         # Healed text is the model's to spell.
         elif self._forces and not self._forced and not self._text.pending_left:
@@ -206,7 +206,7 @@ class Row:
 
     def _forced_tokens(self) -> list[int]:
         """Not those that only the budget forces: there the model is asked, to learn if it wanted others."""
-        if not self._closes:
+        if not self.closes:
             return self.matcher.forced_tokens()
         tokens, ahead = self.matcher._without_budget().forced_tokens(), self.matcher.copy()
         for count, token_id in enumerate(tokens):
@@ -226,13 +226,13 @@ class Probe(Row):
         self._logits: Any = None
 
     def keep(self, logits: Any) -> None:
-        self._logits = as_array(logits, len(self._vocabulary)).copy()
+        self._logits = as_array(logits, len(self.vocabulary)).copy()
         self.finish_reason = "stop"
 
     @property
     def logits(self) -> Any:
         if self._logits is None:
-            raise self._error or GenerationError("the engine gave no logits to weigh", setting="heal")
+            raise self.error or GenerationError("the engine gave no logits to weigh", setting="heal")
         return self._logits
 
 
@@ -249,7 +249,7 @@ def mask_rows(rows: Sequence[Row], logits: Any) -> None:
         if row.is_finished:
             # The engine may sample once more. An end token frees it even if nobody is there to cancel it.
             row_logits[:] = 0
-            row_logits[list(row._vocabulary.eos_token_ids)] = 100
+            row_logits[list(row.vocabulary.eos_token_ids)] = 100
 
 
 def has_candidate(logits: Any) -> bool:

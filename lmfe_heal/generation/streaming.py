@@ -5,15 +5,13 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Generator, Iterator
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lmfe_heal.errors import GenerationError
 from lmfe_heal.generation.result import Result, unless_failed
+from lmfe_heal.generation.row import Row
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.protocol import Parser
-
-if TYPE_CHECKING:
-    from lmfe_heal.generation.row import Row
 
 
 class Update:
@@ -77,13 +75,7 @@ class Feed:
             yield self._receive(self._deltas.get() or "")
 
     def last(self, result: Result) -> Update:
-        return Update(
-            text=result.text,
-            completion=result.completion,
-            delta=result.completion[len(self._received) :],
-            result=unless_failed(result),
-            _parser=result._parser,
-        )
+        return self._receive(unless_failed(result).completion[len(self._received) :], result)
 
     def from_thread(self, generate: Callable[[], Result]) -> Generator[Update, None, None]:
         """Runs a blocking engine beside the reader, so a slow or idle reader holds up no other call."""
@@ -119,9 +111,11 @@ class Feed:
             self._sent += len(delta)
             self._deltas.put(delta)
 
-    def _receive(self, delta: str) -> Update:
+    def _receive(self, delta: str, result: Result | None = None) -> Update:
         assert self._row is not None
         self._received += delta
-        healed = self._row._healed
+        healed = self._row.healed
         text = healed.prefill + self._received
-        return Update(text=text, completion=self._received, delta=delta, result=None, _parser=healed._parser)
+        return Update(
+            text=text, completion=self._received, delta=delta, result=result, _parser=healed._parser
+        )

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 from collections.abc import AsyncGenerator, Generator, Iterable
 from contextlib import aclosing, closing
 from typing import Any
@@ -18,7 +17,6 @@ class Wrapper:
 
     def __init__(self, engine: Engine) -> None:
         self._engine = engine
-        self._turn = threading.Lock()
 
     def generate(
         self,
@@ -62,17 +60,20 @@ class Wrapper:
         return feed.from_thread(lambda: self._run(batch, options, feed)[0])
 
     def _run(self, batch: Batch, options: Options, feed: Feed | None = None) -> list[Result]:
-        with self._turn:
+        with self._engine.turn:
             if batch.needs_weighing:
                 for probes in batch.weigh(self._engine.randomness(options)):
                     self._engine.score(probes, options)
-            rows = batch.unfinished_rows()
             if feed:
-                feed.follow(rows)
-            with closing(self._engine.run(rows, options)) as steps:
+                feed.follow(batch.rows())
+            with closing(self._engine.run(batch.unfinished_rows(), options)) as steps:
                 for _ in steps:
                     pass
         return batch.results()
+
+
+def engine_of(wrapper: Wrapper) -> Engine:
+    return wrapper._engine
 
 
 class AsyncWrapper:
@@ -108,9 +109,9 @@ class AsyncWrapper:
 
     async def _stream(self, batch: Batch, options: Options) -> AsyncGenerator[Update, None]:
         await self._weigh(batch, options)
-        rows, feed = batch.unfinished_rows(), Feed()
-        feed.follow(rows)
-        async with aclosing(self._engine.run(rows, options)) as steps:
+        feed = Feed()
+        feed.follow(batch.rows())
+        async with aclosing(self._engine.run(batch.unfinished_rows(), options)) as steps:
             async for _ in steps:
                 for update in feed.waiting():
                     yield update

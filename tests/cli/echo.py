@@ -35,12 +35,11 @@ class Echo(Engine):
         self.batch_sizes.append(len(rows))
         pieces = self.vocabulary.pieces
         for row in rows:
-            prompt = b"".join(pieces[token] or b"" for token in row.ids) + row._healed.pending
+            prompt = b"".join(pieces[token] or b"" for token in row.ids) + row.healed.pending
             self.prompts.append(prompt.decode())
             wanted = self.prompts[-1].partition("«")[2].partition("»")[0]
             rest = (
-                row._healed.pending
-                + wanted.removeprefix('{"said": "' if row._healed.prefill else "").encode()
+                row.healed.pending + wanted.removeprefix('{"said": "' if row.healed.prefill else "").encode()
             )
             while not row.is_finished:
                 logits = np.zeros((1, len(pieces)), np.float32)

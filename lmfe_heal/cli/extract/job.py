@@ -7,7 +7,7 @@ import json
 from collections.abc import Generator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lmfe_heal.chat.describing import instruction_for
 from lmfe_heal.cli.extract.output import Line
@@ -16,11 +16,9 @@ from lmfe_heal.cli.extract.template import Template
 from lmfe_heal.cli.inputs import checked_value
 from lmfe_heal.errors import Error, UsageError
 from lmfe_heal.generation import Result
+from lmfe_heal.generation.wrapper import Wrapper, engine_of
 from lmfe_heal.masking import Matcher
 from lmfe_heal.parsers.protocol import Parser
-
-if TYPE_CHECKING:
-    from lmfe_heal.generation.wrapper import Wrapper
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -46,7 +44,7 @@ class Job:
 
     def check(self, generator: Wrapper) -> None:
         """Raises for what would fail every record alike, before any is written off as failed."""
-        engine = generator._engine
+        engine = engine_of(generator)
         if self.chat:
             try:
                 _ = engine.chat_template

@@ -4,17 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Generator, Sequence
 from functools import partial
-from typing import TYPE_CHECKING, Annotated
+from typing import Annotated
 
 import typer
 
 from lmfe_heal.cli.extract.job import Job
 from lmfe_heal.cli.extract.output import Line
 from lmfe_heal.cli.extract.records import Record
+from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.serving.errors import PassingError, ServerError
-
-if TYPE_CHECKING:
-    from lmfe_heal.generation.wrapper import Wrapper
 
 CONCURRENCY = 32
 

@@ -23,7 +23,7 @@ from lmfe_heal.integrations.llamacpp.sampling import Sampling
 from lmfe_heal.vocabulary import Vocabulary
 
 # A model has one context, which two threads at once would crash, even through different wrappers.
-_turns: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
+_context_locks: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
 
 
 def wrap(llm: Any, *, chat_template: str | None = None) -> Wrapper:
@@ -41,7 +41,7 @@ class _LlamaCppEngine(Engine):
         if llm.model_params.vocab_only or llm.context_params.embeddings:
             raise UsageError("a model loaded with vocab_only or embedding can't generate")
         self._llm, self._given_template = llm, chat_template
-        self._turn = _turns.setdefault(llm, threading.Lock())
+        self._context_lock = _context_locks.setdefault(llm, threading.Lock())
         self.vocabulary = Vocabulary.from_tokenizer(llm)
         self.context_length = min(llm.n_ctx(), len(llm.input_ids))  # The first may be rounded up.
         self.start_token_id = llm.token_bos() if llm.token_bos() >= 0 else self.vocabulary.eos_token_ids[0]
@@ -80,12 +80,12 @@ class _LlamaCppEngine(Engine):
                 row.allow_forcing()
             if not 0 <= min(row.ids) <= max(row.ids) < len(self.vocabulary):
                 row.fail(UsageError(f"the prompt has an id outside the {len(self.vocabulary)} tokens"))
-            with self._turn, closing(sampling.new_sampler()) as sampler:
+            with self._context_lock, closing(sampling.new_sampler()) as sampler:
                 self._generate(row, sampling, sampler)
             yield
 
     def score(self, probes: Sequence[Probe], options: Options) -> None:
-        with self._turn:
+        with self._context_lock:
             for probe in probes:
                 self._rewind(probe.ids)
                 probe.keep(self._logits_after(probe.ids))

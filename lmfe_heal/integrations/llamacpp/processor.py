@@ -12,8 +12,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfe_heal.errors import GenerationError, UsageError
-from lmfe_heal.generation.constraints import as_healed, check_spellable
-from lmfe_heal.generation.result import unless_failed
+from lmfe_heal.generation.constraints import as_healed, check_spellable, is_allowed
 from lmfe_heal.generation.row import Row, all_banned_error, has_candidate
 from lmfe_heal.healing import Healed
 from lmfe_heal.integrations.llamacpp import repairs
@@ -83,15 +82,15 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
             closes=self._max_tokens is not None,
         )
         row.stop_at(draw.stops)
-        return _Output(row, self._healed._vocabulary, input_ids)
+        return _Output(row, input_ids)
 
 
 class _Output:
     """One generation. Once it is finished, only end tokens are allowed."""
 
-    def __init__(self, row: Row, vocabulary: Vocabulary, input_ids: NDArray[np.intc]) -> None:
+    def __init__(self, row: Row, input_ids: NDArray[np.intc]) -> None:
         self._row = row
-        self._end_ids = list(vocabulary.eos_token_ids)
+        self._end_ids = list(row.vocabulary.eos_token_ids)
         self._seen = np.array(input_ids)  # The engine writes over its own array.
 
     def follows(self, input_ids: NDArray[np.intc]) -> bool:
@@ -117,12 +116,8 @@ class _Output:
         scores[:] = masked
 
     def check(self, token_id: int) -> None:
-        bitmask, (word, bit) = self._row.bitmask, divmod(token_id, 32)
-        if self._row.is_finished:
-            is_allowed = token_id in self._end_ids
-        else:
-            is_allowed = word < len(bitmask) and bool(int(bitmask[word]) >> bit & 1)
-        if not is_allowed:
+        row = self._row
+        if not (token_id in self._end_ids if row.is_finished else is_allowed(row.bitmask, token_id)):
             raise GenerationError(
                 f"token {token_id} was sampled, which the constraint forbids: a later processor or a "
                 "grammar has lifted the mask, or banned all that it allows",
@@ -135,5 +130,5 @@ class _Output:
         self._raise_fault()
 
     def _raise_fault(self) -> None:
-        if self._row.finish_reason == "error":
-            unless_failed(self._row.result())
+        if self._row.error is not None:
+            raise self._row.error

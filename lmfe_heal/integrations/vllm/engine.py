@@ -55,8 +55,8 @@ class Order:
             settings["min_tokens"] = min(max(settings["min_tokens"] - written, 0), row.steps_left)
         if isinstance(row, Probe):
             return {"max_tokens": 1, "logprobs": _EVERY_LOGPROB}
-        if row._tracer or row._closes:
-            settings["logprobs"] = _EVERY_LOGPROB if row._tracer else _LOGPROBS_UNDER_A_BUDGET
+        if row.tracer or row.closes:
+            settings["logprobs"] = _EVERY_LOGPROB if row.tracer else _LOGPROBS_UNDER_A_BUDGET
         return settings
 
     def arguments(self) -> dict[str, Any]:
@@ -70,18 +70,18 @@ class Order:
             if row.is_finished:
                 return
             if reply.logprobs:
-                logits = np.full(len(row._vocabulary), -np.inf, np.float32)
+                logits = np.full(len(row.vocabulary), -np.inf, np.float32)
                 known = {
                     token: value for token, value in reply.logprobs[index].items() if token < len(logits)
                 }
                 logits[list(known)] = list(known.values())
                 row.keep(logits) if isinstance(row, Probe) else row.observe(logits)
             is_last = reply.finish_reason == "stop" and index == len(reply.token_ids) - 1
-            if is_last and not row._vocabulary._piece(token_id) and row.matcher.can_end():
-                token_id = row._vocabulary.eos_token_ids[0]  # A server may have more end tokens than we know.
+            if is_last and not row.vocabulary._piece(token_id) and row.matcher.can_end():
+                token_id = row.vocabulary.eos_token_ids[0]  # A server may have more end tokens than we know.
             row.accept(token_id)
-        if isinstance(row._error, TokenError):
-            raise row._error
+        if isinstance(row.error, TokenError):
+            raise row.error
         if row.is_finished or reply.finish_reason is None:
             return
         if is_fault:
@@ -107,7 +107,7 @@ class VllmEngine(Engine):
         named: dict[int, dict[str, str]] = {}
         for index, row in enumerate(rows):
             row.stop_at(stops)
-            parser = row._healed._parser
+            parser = row.healed._parser
             try:
                 if id(parser) not in named:
                     named[id(parser)] = {} if parser is None else self._name(parser)
@@ -151,7 +151,7 @@ class VllmEngine(Engine):
         return digest_of(self.vocabulary)
 
     def _healing(self, row: Row) -> dict[str, Any]:
-        healed = row._healed
+        healed = row.healed
         spellings = healed._branch and list(spellings_of(healed._branch))
         arguments = {
             "vocabulary": self._digest,
@@ -159,7 +159,7 @@ class VllmEngine(Engine):
             "spellings": json.dumps(spellings, separators=(",", ":")) if healed.pending and spellings else "",
             "prefill": healed.prefill,
             "split_character": healed._split_character.hex(),
-            "budget": row.steps_left - 1 if row._closes else "",
+            "budget": row.steps_left - 1 if row.closes else "",
         }
         return {PREFIX + name: value for name, value in arguments.items() if value != ""}
 

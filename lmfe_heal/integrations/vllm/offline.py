@@ -12,7 +12,6 @@ from lmfe_heal.chat.model import TokenizerChat
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.engine import Options
 from lmfe_heal.generation.row import Row
-from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.integrations.versions import require_version
 from lmfe_heal.integrations.vllm import lending
 from lmfe_heal.integrations.vllm.engine import Order, Reply, VllmEngine, refusal
@@ -27,13 +26,7 @@ _NAMED = 'pass logits_processors=["lmfe_heal.integrations.vllm:LogitsProcessor"]
 _turns: WeakKeyDictionary[Any, Any] = WeakKeyDictionary()
 
 
-class OfflineWrapper(Wrapper):
-    def __init__(self, llm: Any) -> None:
-        super().__init__(_OfflineEngine(llm))
-        self._turn = _turns.setdefault(llm, self._turn)  # Whoever steps an engine gets all its outputs.
-
-
-class _OfflineEngine(TokenizerChat, VllmEngine):
+class OfflineEngine(TokenizerChat, VllmEngine):
     _own_settings = ("lora_request",)
 
     def __init__(self, llm: Any) -> None:
@@ -42,6 +35,7 @@ class _OfflineEngine(TokenizerChat, VllmEngine):
 
         self._llm, self._tokenizer = llm, llm.get_tokenizer()
         self._loans = ExitStack()
+        self.turn = _turns.setdefault(llm, self.turn)  # Whoever steps an engine gets all its outputs.
         self.vocabulary = constraints_of(llm.llm_engine.input_processor).vocabulary
         self.context_length = llm.llm_engine.model_config.max_model_len
         start_id = self._tokenizer.bos_token_id

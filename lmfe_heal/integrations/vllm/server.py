@@ -15,7 +15,6 @@ from pydantic import BaseModel, ValidationError
 
 from lmfe_heal.chat.template import ChatTemplate, TemplateChat
 from lmfe_heal.errors import Error, GenerationError, TokenError, UsageError, VocabularyError
-from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.integrations.vllm.engine import Order, Reply, VllmEngine, refusal
 from lmfe_heal.serving.connection import Connection
 from lmfe_heal.serving.errors import PassingError, ServerError
@@ -58,14 +57,6 @@ class _Chunk(BaseModel):
     choices: list[_Choice]
 
 
-class ServerWrapper(Wrapper):
-    """Calls from several threads run together."""
-
-    def __init__(self, engine: ServerEngine) -> None:
-        super().__init__(engine)
-        self._turn = nullcontext()  # type: ignore[assignment]
-
-
 class ServerEngine(TemplateChat, VllmEngine):
     def __init__(
         self,
@@ -87,6 +78,7 @@ class ServerEngine(TemplateChat, VllmEngine):
             retries=retries,
         )
         self._concurrency = concurrency
+        self.turn = nullcontext()  # Calls from several threads run together.
         self.model, base = self._find(model)
         if base.max_model_len is None:
             raise self._connection.misfit("it does not give the model's max_model_len")

@@ -2,12 +2,10 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lmfe_heal.errors import UsageError
-
-if TYPE_CHECKING:
-    from lmfe_heal.generation.wrapper import Wrapper
+from lmfe_heal.generation.wrapper import Wrapper
 
 
 def wrap(llm: Any, **options: Any) -> Wrapper:
@@ -24,14 +22,14 @@ def wrap(llm: Any, **options: Any) -> Wrapper:
     """
     if isinstance(llm, str):
         try:
-            from lmfe_heal.integrations.vllm.server import ServerEngine, ServerWrapper
+            from lmfe_heal.integrations.vllm.server import ServerEngine
         except ModuleNotFoundError as error:
             raise UsageError(f"a server needs {error.name}: install lmfe-heal[vllm-client]") from error
-        return ServerWrapper(ServerEngine(llm, **options))
+        return Wrapper(ServerEngine(llm, **options))
     if not hasattr(llm, "llm_engine"):
         raise UsageError(f"wrap needs a vllm.LLM or a server's URL, not {type(llm).__name__}")
     if options:
         raise UsageError(f"{', '.join(options)}: these options are for a server, and an LLM has its own")
-    from lmfe_heal.integrations.vllm.offline import OfflineWrapper
+    from lmfe_heal.integrations.vllm.offline import OfflineEngine
 
-    return OfflineWrapper(llm)
+    return Wrapper(OfflineEngine(llm))
