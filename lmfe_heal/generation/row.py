@@ -11,9 +11,9 @@ import numpy as np
 
 from lmfe_heal.errors import CutOffError, GenerationError, LimitError, TokenError
 from lmfe_heal.generation.constraints import allows_only_end_tokens
+from lmfe_heal.generation.detokenizer import Detokenizer
 from lmfe_heal.generation.result import FinishReason, Result
 from lmfe_heal.generation.stops import Stops, stopped_early
-from lmfe_heal.generation.text import Text
 from lmfe_heal.generation.trace import Tracer, as_array, flags_of
 from lmfe_heal.healing import Healed, heal
 from lmfe_heal.masking.logits import apply_bitmask
@@ -63,7 +63,7 @@ class Row:
         self._wants_forcing = skip_forced and healed._parser is not None
         self._forces = False
         self._forced: deque[int] = deque()
-        self._text = Text(healed)
+        self._text = Detokenizer(healed)
         self._guarded(self._look_ahead)
 
     @property

@@ -12,11 +12,11 @@ from typing import Annotated
 import typer
 
 from lmfe_heal.cli import inputs, models
-from lmfe_heal.cli.extract import serving
-from lmfe_heal.cli.extract.job import Job
+from lmfe_heal.cli.extract import remote
+from lmfe_heal.cli.extract.extraction import Extraction
 from lmfe_heal.cli.extract.output import open_output
-from lmfe_heal.cli.extract.records import Format, read_records
-from lmfe_heal.cli.extract.template import Template
+from lmfe_heal.cli.extract.records import RecordFormat, read_records
+from lmfe_heal.cli.extract.template import PromptTemplate
 from lmfe_heal.cli.terminal import report
 from lmfe_heal.errors import UsageError
 from lmfe_heal.healing.modes import parse_mode
@@ -45,7 +45,7 @@ def extract(
     prefill_column: Annotated[
         str | None, typer.Option(metavar="FIELD", help="The field that holds the start of the answer.")
     ] = None,
-    format: Annotated[Format | None, typer.Option(help="By default, FILE's name says.")] = None,
+    format: Annotated[RecordFormat | None, typer.Option(help="By default, FILE's name says.")] = None,
     delimiter: Annotated[
         str | None,
         typer.Option(metavar="CHARACTER", help="For CSV. By default , ; | or a tab, as in the header."),
@@ -60,12 +60,12 @@ def extract(
     on_limit: inputs.OnLimitOption = inputs.OnLimit.cut,
     temperature: inputs.TemperatureOption = 0,
     seed: inputs.SeedOption = None,
-    server: serving.ServerOption = None,
-    tokenizer: serving.TokenizerOption = None,
-    api_key: serving.ApiKeyOption = None,
-    concurrency: serving.ConcurrencyOption = None,
-    timeout: serving.TimeoutOption = None,
-    retries: serving.RetriesOption = None,
+    server: remote.ServerOption = None,
+    tokenizer: remote.TokenizerOption = None,
+    api_key: remote.ApiKeyOption = None,
+    concurrency: remote.ConcurrencyOption = None,
+    timeout: remote.TimeoutOption = None,
+    retries: remote.RetriesOption = None,
 ) -> None:
     """Run a prompt on each record of a file, and write one line of JSON for each, in order."""
     parse_mode(heal)
@@ -75,7 +75,7 @@ def extract(
     if output is not None and output.exists() and source.exists() and output.samefile(source):
         raise UsageError("--output is the file of records itself; name another")
     template = _read_template(prompt, prompt_file, chat=chat)
-    remote, model = models.connect(
+    client, model = models.connect(
         server,
         model,
         engine,
@@ -85,7 +85,7 @@ def extract(
         timeout=timeout,
         retries=retries,
     )
-    job = Job(
+    extraction = Extraction(
         template=template,
         parser=parser,
         model=model or models.DEFAULT_MODEL,
@@ -101,19 +101,19 @@ def extract(
             "seed": seed,
         },
     )
-    records = read_records(source, job.fields, format, _read_delimiter(delimiter))
+    records = read_records(source, extraction.fields, format, _read_delimiter(delimiter))
 
-    with open_output(output, [job.key(record) for record in records], overwrite=overwrite) as results:
+    with open_output(output, [extraction.key(record) for record in records], overwrite=overwrite) as results:
         if done := results.counts.total():
             report(f"{output} has {done} of {len(records)} results already")
         if done < len(records):
-            generator = remote or models.load(model, engine, batch_size)
-            job.check(generator)
+            generator = client or models.load(model, engine, batch_size)
+            extraction.check(generator)
             work = (generator, records[done:], done + 1, batch_size)
             batches = (
-                serving.batches(job, *work, concurrency or serving.CONCURRENCY)
-                if remote
-                else job.batches(*work)
+                remote.batches(extraction, *work, concurrency or remote.CONCURRENCY)
+                if client
+                else extraction.batches(*work)
             )
             with _progress(done, len(records)) as show, closing(batches):
                 for lines in batches:
@@ -126,13 +126,13 @@ def extract(
     raise typer.Exit(1 if results.counts["length"] or results.counts["error"] else 0)
 
 
-def _read_template(prompt: str | None, file: Path | None, *, chat: bool) -> Template:
+def _read_template(prompt: str | None, file: Path | None, *, chat: bool) -> PromptTemplate:
     if prompt is not None and file is None:
-        return Template(prompt)
+        return PromptTemplate(prompt)
     if prompt is None and file is not None:
         text = inputs.read_file(file, "the prompt")
         # The last newline is the editor's. In a chat so are blank lines; a raw prompt may mean to end in one.
-        return Template(re.sub(r"\n\s*\Z", "", text) if chat else text.removesuffix("\n"))
+        return PromptTemplate(re.sub(r"\n\s*\Z", "", text) if chat else text.removesuffix("\n"))
     raise UsageError("give either --prompt or --prompt-file, with {name} for each field that it uses")
 
 

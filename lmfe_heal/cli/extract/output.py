@@ -42,7 +42,7 @@ class Output:
             ) from error
 
     def resume(self, keys: Sequence[str]) -> None:
-        """Checks the lines that are there against the job, and takes off a last one that is unfinished."""
+        """Checks the lines that are there against their keys, and takes off a last one that is unfinished."""
         self._file.seek(0)
         end = 0
         for number, data in enumerate(self._file, 1):

@@ -21,12 +21,17 @@ _LAST_HEADER_LINE = 100
 _UNDECODED = re.compile("[\ud800-\udfff]")
 
 
-class Format(str, Enum):
+class RecordFormat(str, Enum):
     jsonl = "jsonl"
     csv = "csv"
 
 
-_FORMATS = {".jsonl": Format.jsonl, ".ndjson": Format.jsonl, ".csv": Format.csv, ".tsv": Format.csv}
+_FORMATS = {
+    ".jsonl": RecordFormat.jsonl,
+    ".ndjson": RecordFormat.jsonl,
+    ".csv": RecordFormat.csv,
+    ".tsv": RecordFormat.csv,
+}
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,7 @@ class Record:
 
 
 def read_records(
-    path: Path, names: Sequence[str], format: Format | None, delimiter: str | None
+    path: Path, names: Sequence[str], format: RecordFormat | None, delimiter: str | None
 ) -> list[Record]:
     format = format or _FORMATS.get(path.suffix.lower())
     if format is None:
@@ -53,7 +58,11 @@ def read_records(
     if not text.strip():
         return []
     lines = io.StringIO(text, newline=None).readlines()  # splitlines() would split inside records too.
-    return _read_jsonl(lines, names) if format is Format.jsonl else list(_read_csv(lines, names, delimiter))
+    return (
+        _read_jsonl(lines, names)
+        if format is RecordFormat.jsonl
+        else list(_read_csv(lines, names, delimiter))
+    )
 
 
 def _read_jsonl(lines: list[str], names: Sequence[str]) -> list[Record]:

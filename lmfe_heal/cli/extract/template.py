@@ -12,7 +12,7 @@ _NAME = r"""[^{}"'\s](?:[^{}"\n]*)"""
 _FIELD = re.compile(rf"\{{(?P<literal>\{{{_NAME}\}})\}}|\{{(?P<name>{_NAME})\}}")
 
 
-class Template:
+class PromptTemplate:
     def __init__(self, text: str) -> None:
         self._text = text
         self.fields = list(dict.fromkeys(found["name"] for found in _FIELD.finditer(text) if found["name"]))

@@ -12,7 +12,7 @@ from lmfe_heal.drop_in.enforcer import TokenEnforcer
 from lmfe_heal.drop_in.protocol import CharacterLevelParser
 from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
 from lmfe_heal.generation.constraints import as_healed
-from lmfe_heal.integrations.llamacpp.processor import Logits, TokenEnforcerLogitsProcessor, _Output
+from lmfe_heal.integrations.llamacpp.processor import Generation, Logits, TokenEnforcerLogitsProcessor
 from lmfe_heal.integrations.llamacpp.repairs import Draw, current_draw
 from lmfe_heal.masking.logits import apply_bitmask
 
@@ -40,7 +40,7 @@ class LlamaCppLogitsProcessor(TokenEnforcerLogitsProcessor):
         apply_bitmask(scores, self.token_enforcer.get_allowed_tokens(input_ids)._row)
         return scores
 
-    def _start(self, input_ids: NDArray[np.intc], draw: Draw) -> _Output:
+    def _start(self, input_ids: NDArray[np.intc], draw: Draw) -> Generation:
         self._healed = as_healed(self.token_enforcer._running(), self.token_enforcer._vocabulary)
         return super()._start(input_ids, draw)
 

@@ -39,7 +39,7 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
         check_spellable(self._healed)
         self._healed.matcher(max_tokens=max_tokens)  # A budget that is too small raises now.
         self._max_tokens = max_tokens
-        self._outputs: WeakKeyDictionary[object, _Output] = WeakKeyDictionary()
+        self._generations: WeakKeyDictionary[object, Generation] = WeakKeyDictionary()
         repairs.install()
 
     def __iter__(self) -> Iterator[TokenEnforcerLogitsProcessor]:
@@ -49,26 +49,26 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
     def __call__(self, input_ids: NDArray[np.intc], scores: Logits) -> Logits:
         draw = repairs.current_draw()
         if draw is None:
-            self._output_at(input_ids, Draw()).mask(scores)
+            self._generation_at(input_ids, Draw()).mask(scores)
             return scores
         try:
-            output = self._output_at(input_ids[: draw.length], draw)
-            output.mask(scores)
-            draw.checks[self] = output.check if draw.call is None else output.take
+            generation = self._generation_at(input_ids[: draw.length], draw)
+            generation.mask(scores)
+            draw.checks[self] = generation.check if draw.call is None else generation.take
         except BaseException as error:
             draw.fault = error
             scores[:] = 0  # The samplers may crash on NaN. What they draw is thrown away.
         return scores
 
-    def _output_at(self, input_ids: NDArray[np.intc], draw: Draw) -> _Output:
+    def _generation_at(self, input_ids: NDArray[np.intc], draw: Draw) -> Generation:
         """Outside `generate`, only the ids can tell the next step from a new prompt."""
         key = draw.call or threading.current_thread()
-        output = self._outputs.get(key)
-        if output is None or (draw.call is None and not output.follows(input_ids)):
-            output = self._outputs[key] = self._start(input_ids, draw)
-        return output
+        generation = self._generations.get(key)
+        if generation is None or (draw.call is None and not generation.follows(input_ids)):
+            generation = self._generations[key] = self._start(input_ids, draw)
+        return generation
 
-    def _start(self, input_ids: NDArray[np.intc], draw: Draw) -> _Output:
+    def _start(self, input_ids: NDArray[np.intc], draw: Draw) -> Generation:
         if self._prompt and not np.array_equal(input_ids, self._prompt):
             raise UsageError("a processor for a healed prompt needs healed.input_ids as the prompt")
         for stop in draw.stops:
@@ -82,11 +82,11 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
             closes=self._max_tokens is not None,
         )
         row.stop_at(draw.stops)
-        return _Output(row, input_ids)
+        return Generation(row, input_ids)
 
 
-class _Output:
-    """One generation. Once it is finished, only end tokens are allowed."""
+class Generation:
+    """One call of the engine. Once it is finished, only end tokens are allowed."""
 
     def __init__(self, row: Row, input_ids: NDArray[np.intc]) -> None:
         self._row = row

@@ -19,7 +19,7 @@ _GENERATE = inspect.unwrap(GenerationMixin.generate).__code__
 
 
 @dataclass(frozen=True, kw_only=True)
-class Settings:
+class CallSettings:
     """What holds for the whole of a call. The defaults are those of a loop that the user wrote."""
 
     prompt_length: int
@@ -70,10 +70,10 @@ class Call:
         options = self._variables["generation_mode_kwargs"]
         return self._is_assistant and options.get("assistant_tokenizer") is not None
 
-    def settings(self) -> Settings:
+    def settings(self) -> CallSettings:
         config, (rows, length) = self._variables["generation_config"], self.prompts.shape
         ends, pad = config._eos_token_tensor, config._pad_token_tensor
-        return Settings(
+        return CallSettings(
             prompt_length=length,
             prompt_count=rows // max(config.num_beams, config.num_return_sequences),
             beams=config.num_beams,

@@ -55,16 +55,16 @@ class TransformersPrefixAllowedTokensFn:
         generation = self._generations().of_call(call)
         if len(sent) < generation.start and generation.settings.forced_start_id is not None:
             return [generation.settings.forced_start_id]
-        place = generation.place(0, on_host(sent[generation.start :]))  # All rows have the one parser.
+        prefix = generation.prefix(0, on_host(sent[generation.start :]))  # All rows have the one parser.
         allowed = TokenList(False, max(len(generation.vocabulary), max(generation.end_ids, default=0) + 1))
-        generation.fill(place, allowed._row)
-        if place.fault is None:
+        generation.fill(prefix, allowed._row)
+        if prefix.fault is None:
             return allowed._ids()
         # A search fills its beams with forbidden tokens where too few are allowed, and a draft may hold any.
         is_dropped = generation.settings.beams > 1 or call.is_draft(len(sent))
-        if is_dropped and isinstance(place.fault, TokenError | GenerationError):
+        if is_dropped and isinstance(prefix.fault, TokenError | GenerationError):
             return list(generation.stop_ids)
-        raise copy.copy(place.fault)
+        raise copy.copy(prefix.fault)
 
     def _generations(self) -> Generations:
         parser, latest = self.token_enforcer._running(), self._latest

@@ -1,4 +1,4 @@
-"""Tells one generation from the next, and gives the place and the mask of each of its rows."""
+"""Tells one generation from the next, and gives the prefix and the mask of each of its rows."""
 
 from __future__ import annotations
 
@@ -13,15 +13,19 @@ from lmfe_heal.errors import Error, UsageError
 from lmfe_heal.generation.constraints import allows_only_end_tokens, check_spellable, is_allowed
 from lmfe_heal.healing import Healed
 from lmfe_heal.healing.rollback import spell
-from lmfe_heal.integrations.transformers.call import Call, Settings
-from lmfe_heal.integrations.transformers.sequences import Place, Sequences, Tokens
+from lmfe_heal.integrations.transformers.call import Call, CallSettings
+from lmfe_heal.integrations.transformers.prefixes import Prefix, PrefixCache, Tokens
 
 
 class Generation:
     """One call of `generate`, or one run of a loop that the user wrote."""
 
     def __init__(
-        self, constraints: Healed | list[Healed], max_tokens: int | None, prompts: Tokens, settings: Settings
+        self,
+        constraints: Healed | list[Healed],
+        max_tokens: int | None,
+        prompts: Tokens,
+        settings: CallSettings,
     ) -> None:
         self.settings = settings
         by_prompt = _by_prompt(constraints, len(prompts), settings)
@@ -40,45 +44,45 @@ class Generation:
             max_tokens = max(0, min(max_tokens, settings.max_length - self.start - settings.forces_end))
         for row, prompt in enumerate(prompts):
             _check_prompt(prompt, by_prompt[row // self.rows_each], row)
-        self._sequences = []
+        self._caches = []
         for healed, prompt in zip(by_prompt, prompts[:: self.rows_each], strict=True):
             check_spellable(healed)
             if settings.has_encoder:
                 healed = _with_opening_space(healed, prompt)
             matcher = healed.matcher(max_tokens=max_tokens)
-            self._sequences.append(Sequences(matcher, end_ids=self.end_ids, pad_id=settings.pad_id))
+            self._caches.append(PrefixCache(matcher, end_ids=self.end_ids, pad_id=settings.pad_id))
 
-    def place(self, row: int, output: Tokens) -> Place:
+    def prefix(self, row: int, output: Tokens) -> Prefix:
         """`output` is the row's ids from `start` on."""
-        return self._sequences[row // self.rows_each].place_after(output)
+        return self._caches[row // self.rows_each].get(output)
 
-    def fill(self, place: Place, bitmask: NDArray[np.int32]) -> None:
-        """Writes the tokens that may follow. After a fault there are none; one found here goes in `place`."""
-        if not (place.has_ended or place.fault):
+    def fill(self, prefix: Prefix, bitmask: NDArray[np.int32]) -> None:
+        """Writes the tokens that may follow. After a fault there are none; a new one goes in `prefix`."""
+        if not (prefix.has_ended or prefix.fault):
             try:
-                place.matcher.fill_bitmask(bitmask)
+                prefix.matcher.fill_bitmask(bitmask)
                 for token_id in self._other_stop_ids:
-                    _set(bitmask, token_id, self._may_stop_on(token_id, place, bitmask))
+                    _set(bitmask, token_id, self._may_stop_on(token_id, prefix, bitmask))
                 return
             except Error as error:
-                place.fail(error)
+                prefix.fail(error)
         bitmask[:] = 0
         for token_id in self.stop_ids:
-            _set(bitmask, token_id, not place.fault)
+            _set(bitmask, token_id, not prefix.fault)
 
-    def must_end(self, place: Place) -> bool:
+    def must_end(self, prefix: Prefix) -> bool:
         """Whether the output is whole, and can't go on."""
-        if place.has_ended or not place.matcher.can_end():
-            return place.has_ended
+        if prefix.has_ended or not prefix.matcher.can_end():
+            return prefix.has_ended
         bitmask = np.empty(len(self.vocabulary) // 32 + 1, np.int32)
-        place.matcher.fill_bitmask(bitmask)
+        prefix.matcher.fill_bitmask(bitmask)
         return allows_only_end_tokens(bitmask, self.vocabulary)
 
-    def _may_stop_on(self, token_id: int, place: Place, bitmask: NDArray[np.int32]) -> bool:
+    def _may_stop_on(self, token_id: int, prefix: Prefix, bitmask: NDArray[np.int32]) -> bool:
         """For a token that stops the engine, but that the tokenizer does not call an end token."""
         if not is_allowed(bitmask, token_id):
-            return self.vocabulary._piece(token_id) is None and place.matcher.can_end()
-        ahead = place.matcher.copy()
+            return self.vocabulary._piece(token_id) is None and prefix.matcher.can_end()
+        ahead = prefix.matcher.copy()
         ahead.advance(token_id)
         return ahead.can_end()
 
@@ -106,14 +110,14 @@ class Generations:
         if self._own_loop and _continues(*self._own_loop, ids):
             generation = self._own_loop[0]
         else:
-            generation = self._begin(ids, Settings(prompt_length=ids.shape[1]))
+            generation = self._begin(ids, CallSettings(prompt_length=ids.shape[1]))
         self._own_loop = generation, ids
         return generation
 
     def forget_own_loop(self) -> None:
         self._own_loop = None
 
-    def _begin(self, prompts: Tokens, settings: Settings) -> Generation:
+    def _begin(self, prompts: Tokens, settings: CallSettings) -> Generation:
         return Generation(self._constraints, self._max_tokens, prompts, settings)
 
 
@@ -133,7 +137,7 @@ def _continues(generation: Generation, last: Tokens, ids: Tokens) -> bool:
     return not np.isin(ids[:, start:], list(generation.end_ids)).any(axis=1).all()
 
 
-def _by_prompt(constraints: Healed | list[Healed], rows: int, settings: Settings) -> list[Healed]:
+def _by_prompt(constraints: Healed | list[Healed], rows: int, settings: CallSettings) -> list[Healed]:
     if isinstance(constraints, Healed):
         return [constraints] * (settings.prompt_count or rows)
     count = len(constraints)

@@ -15,7 +15,7 @@ from lmfe_heal.generation.constraints import as_healed
 from lmfe_heal.generation.row import all_banned_error
 from lmfe_heal.integrations.transformers.call import Call
 from lmfe_heal.integrations.transformers.generations import Generation, Generations, on_host
-from lmfe_heal.integrations.transformers.sequences import Place
+from lmfe_heal.integrations.transformers.prefixes import Prefix
 from lmfe_heal.masking.logits import apply_bitmask
 
 # Below any score of a live or a finished beam. A row of minus infinity would make a sampler's softmax NaN.
@@ -54,20 +54,20 @@ class TokenEnforcerLogitsProcessor(LogitsProcessor):
             return scores
 
         outputs = on_host(input_ids[:, generation.start :])
-        places = [generation.place(row, output) for row, output in enumerate(outputs)]
+        prefixes = [generation.prefix(row, output) for row, output in enumerate(outputs)]
         width = max(scores.shape[1], len(generation.vocabulary), max(generation.end_ids) + 1)
-        bitmask = np.empty((len(places), math.ceil(width / 32)), np.int32)
-        for place, row_mask in zip(places, bitmask, strict=True):
-            generation.fill(place, row_mask)
+        bitmask = np.empty((len(prefixes), math.ceil(width / 32)), np.int32)
+        for prefix, row_mask in zip(prefixes, bitmask, strict=True):
+            generation.fill(prefix, row_mask)
         masked = scores.clone()  # transformers uses the original again, for prompt lookup and output_logits.
         apply_bitmask(masked, bitmask)
 
         best = masked.amax(dim=1).tolist()
         stuck = [row for row, score in enumerate(best) if not score > -math.inf]
         for row in stuck:
-            _free(masked[row], places[row], generation, length)
+            _free(masked[row], prefixes[row], generation, length)
         if stuck:
-            _raise_if_lost(places, generation, call, length)
+            _raise_if_lost(prefixes, generation, call, length)
         return masked
 
     def reset(self) -> None:
@@ -75,32 +75,32 @@ class TokenEnforcerLogitsProcessor(LogitsProcessor):
         self._generations.forget_own_loop()
 
 
-def _free(scores: torch.Tensor, place: Place, generation: Generation, length: int) -> None:
+def _free(scores: torch.Tensor, prefix: Prefix, generation: Generation, length: int) -> None:
     """Gives a row that has no token left one that does no harm."""
     settings = generation.settings
     scores.fill_(-math.inf)
-    if not place.fault and generation.must_end(place):
+    if not prefix.fault and generation.must_end(prefix):
         scores[generation.stop_ids[0]] = 0  # Even against a minimum length.
         return
-    if not place.fault and settings.forces_end and length + 1 == settings.max_length:
-        place.fault = GenerationError(
+    if not prefix.fault and settings.forces_end and length + 1 == settings.max_length:
+        prefix.fault = GenerationError(
             "the model forces its end token at the length limit, before the output is complete; "
             "raise max_new_tokens, or give the processor max_tokens",
             setting="forced_eos_token_id",
         )
-    place.fail(all_banned_error())
+    prefix.fail(all_banned_error())
     # Never an end token: that would pass the row off as complete.
     filler = next(token_id for token_id in range(len(scores)) if token_id not in generation.end_ids)
     scores[filler] = max(_HOPELESS, torch.finfo(scores.dtype).min)
 
 
-def _raise_if_lost(places: list[Place], generation: Generation, call: Call | None, length: int) -> None:
+def _raise_if_lost(prefixes: list[Prefix], generation: Generation, call: Call | None, length: int) -> None:
     """A search may drop a beam or a draft that has a fault. It is an error once nothing else is left."""
     if call and call.is_draft(length):
         return
     beams = generation.settings.beams
-    for prompt, first in enumerate(range(0, len(places), beams)):
-        faults = [place.fault for place in places[first : first + beams] if place.fault]
+    for prompt, first in enumerate(range(0, len(prefixes), beams)):
+        faults = [prefix.fault for prefix in prefixes[first : first + beams] if prefix.fault]
         if len(faults) == beams and not (call and call.has_finished_beams(prompt)):
             # A dead beam's forbidden token is the least telling of faults.
             raise copy.copy(min(faults, key=lambda fault: isinstance(fault, TokenError)))

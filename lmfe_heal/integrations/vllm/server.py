@@ -23,7 +23,7 @@ from lmfe_heal.vocabulary import Vocabulary, sources
 _REFUSED = (400, 413, 422)
 
 
-class _Model(BaseModel):
+class _ModelCard(BaseModel):
     id: str
     root: str | None = None
     parent: str | None = None
@@ -31,15 +31,15 @@ class _Model(BaseModel):
     max_model_len: int | None = None
 
 
-class _Models(BaseModel):
-    data: list[_Model]
+class _ModelList(BaseModel):
+    data: list[_ModelCard]
 
 
 class _Logprobs(BaseModel):
     top_logprobs: list[dict[str, float]]
 
 
-class _Choice(BaseModel):
+class _CompletionChoice(BaseModel):
     token_ids: list[int]
     logprobs: _Logprobs | None = None
     finish_reason: str | None = None
@@ -54,7 +54,7 @@ class _Choice(BaseModel):
 
 
 class _Chunk(BaseModel):
-    choices: list[_Choice]
+    choices: list[_CompletionChoice]
 
 
 class ServerEngine(TemplateChat, VllmEngine):
@@ -106,11 +106,11 @@ class ServerEngine(TemplateChat, VllmEngine):
             raise UsageError(f"the hub did not give the chat template of {self._source}: {error}") from error
         return ChatTemplate(Path(folder))
 
-    def _find(self, name: str | None) -> tuple[str, _Model]:
+    def _find(self, name: str | None) -> tuple[str, _ModelCard]:
         """The model's name, and the model whose tokenizer and context it has."""
         connection = self._connection
         try:
-            listed = _Models.model_validate(connection.retrying(partial(connection.get, "models"))).data
+            listed = _ModelList.model_validate(connection.retrying(partial(connection.get, "models"))).data
         except ValidationError:
             raise connection.misfit("it has no list of models") from None
         models = {model.id: model for model in listed}

@@ -1,4 +1,4 @@
-"""Running a job on a vLLM server: many records at once, with results in order."""
+"""Running an extraction on a vLLM server: many records at once, with results in order."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from lmfe_heal.cli.extract.job import Job
+from lmfe_heal.cli.extract.extraction import Extraction
 from lmfe_heal.cli.extract.output import Line
 from lmfe_heal.cli.extract.records import Record
 from lmfe_heal.generation.wrapper import Wrapper
@@ -37,16 +37,21 @@ RetriesOption = Annotated[
 
 
 def batches(
-    job: Job, generator: Wrapper, records: Sequence[Record], first_number: int, size: int, concurrency: int
+    extraction: Extraction,
+    generator: Wrapper,
+    records: Sequence[Record],
+    first_number: int,
+    size: int,
+    concurrency: int,
 ) -> Generator[list[Line], None, None]:
     """A slow record holds up the writing of later ones, but not their requests."""
     from multiprocessing.pool import ThreadPool  # Its threads are daemons, so an interrupt waits for none.
 
-    _probe(job, generator)
+    _probe(extraction, generator)
     lines: list[Line] = []
     with ThreadPool(min(concurrency, len(records))) as pool:
         try:
-            for line in pool.imap(partial(_line, job, generator), enumerate(records, first_number)):
+            for line in pool.imap(partial(_line, extraction, generator), enumerate(records, first_number)):
                 lines.append(line)
                 if len(lines) == size:
                     yield lines
@@ -58,23 +63,23 @@ def batches(
         yield lines
 
 
-def _line(job: Job, generator: Wrapper, numbered: tuple[int, Record]) -> Line:
+def _line(extraction: Extraction, generator: Wrapper, numbered: tuple[int, Record]) -> Line:
     """Raises for a fault of the server's, so that a resumed run takes the record again.
 
     The record is blamed only if it fails twice over, and both times the server answers another request.
     """
     number, record = numbered
     for _ in range(2):
-        results = job.results(generator, [record], number)
+        results = extraction.results(generator, [record], number)
         error = results[0].error if results else None
         if not isinstance(error, ServerError):
             break
         if not isinstance(error, PassingError):
             raise error
-        _probe(job, generator)
-    return job.lines([record], results, number)[0]
+        _probe(extraction, generator)
+    return extraction.lines([record], results, number)[0]
 
 
-def _probe(job: Job, generator: Wrapper) -> None:
+def _probe(extraction: Extraction, generator: Wrapper) -> None:
     """Raises if the server is down, or would refuse every record."""
-    generator.generate("\n", job.parser, max_tokens=1, heal=0, prefill="")
+    generator.generate("\n", extraction.parser, max_tokens=1, heal=0, prefill="")

@@ -8,7 +8,7 @@ from lmfe_heal.generation.stops import Stops, ends_after
 from lmfe_heal.healing import Healed
 
 
-class Text:
+class Detokenizer:
     def __init__(self, healed: Healed) -> None:
         self.stops = Stops((), healed._vocabulary)
         self._healed = healed

@@ -12,7 +12,7 @@ from typing import Any
 from lmfe_heal.chat.describing import instruction_for
 from lmfe_heal.cli.extract.output import Line
 from lmfe_heal.cli.extract.records import Record
-from lmfe_heal.cli.extract.template import Template
+from lmfe_heal.cli.extract.template import PromptTemplate
 from lmfe_heal.cli.inputs import checked_value
 from lmfe_heal.errors import Error, UsageError
 from lmfe_heal.generation import Result
@@ -22,8 +22,8 @@ from lmfe_heal.parsers.protocol import Parser
 
 
 @dataclass(frozen=True, kw_only=True)
-class Job:
-    template: Template
+class Extraction:
+    template: PromptTemplate
     parser: Parser
     model: str
     chat: bool
@@ -38,7 +38,7 @@ class Job:
         return list(dict.fromkeys([*self.template.fields, *prefill, *self.kept]))
 
     def key(self, record: Record) -> str:
-        """Differs if the record or what is asked of it does, so that no resumed run mixes two jobs."""
+        """Differs if the record or what is asked of it does, so that no resumed run mixes two extractions."""
         asked = self._fault(record) is None and [self._prompt(record), self._kept_values(record)]
         return hashlib.sha256(json.dumps([self._settings_key, asked]).encode()).hexdigest()[:12]
 
