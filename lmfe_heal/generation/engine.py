@@ -18,12 +18,16 @@ Options = dict[str, Any]
 
 
 class Model(ChatModel):
-    """What must be known of a model to prepare its prompts."""
+    """What must be known of a model to prepare and heal its prompts."""
 
     context_length: int
     """The most tokens in one sequence, prompt included."""
     start_token_id: int | None
     """What the model is given for an empty prompt."""
+
+    @abstractmethod
+    def randomness(self, options: Options) -> random.Random | None:
+        """For choices of our own: seeded as the options ask, or None if they ask for greedy decoding."""
 
 
 class Engine(Model):
@@ -43,10 +47,6 @@ class Engine(Model):
     def score(self, probes: Sequence[Probe], options: Options) -> None:
         """Gives each probe the model's own logits. The ids of the first are a prefix of all the others'."""
 
-    @abstractmethod
-    def randomness(self, options: Options) -> random.Random | None:
-        """For choices of our own: seeded as the options ask, or None if they ask for greedy decoding."""
-
 
 class AsyncEngine(Model):
     @abstractmethod
@@ -56,10 +56,6 @@ class AsyncEngine(Model):
     @abstractmethod
     async def score(self, probes: Sequence[Probe], options: Options) -> None:
         """As `Engine.score`."""
-
-    @abstractmethod
-    def randomness(self, options: Options) -> random.Random | None:
-        """As `Engine.randomness`."""
 
 
 def refuse_options(options: Options, reasons: Mapping[str, str]) -> None:

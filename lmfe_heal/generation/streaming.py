@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Generator, Iterator
+from dataclasses import dataclass
 from queue import SimpleQueue
 from typing import Any
 
@@ -14,6 +15,7 @@ from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.protocol import Parser
 
 
+@dataclass(eq=False, kw_only=True, repr=False)
 class Update:
     """An output so far. Its text is whole characters, and later updates only add to it."""
 
@@ -25,15 +27,7 @@ class Update:
     """What this update adds to the completion."""
     result: Result | None
     """None but in the last update."""
-
-    def __init__(
-        self, *, text: str, completion: str, delta: str, result: Result | None, _parser: Parser | None
-    ) -> None:
-        self.text = text
-        self.completion = completion
-        self.delta = delta
-        self.result = result
-        self._parser = _parser
+    _parser: Parser | None
 
     @cached_property
     def value(self) -> Any:

@@ -6,6 +6,7 @@ import re
 import zlib
 from binascii import a2b_base64
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -85,18 +86,12 @@ def _parts(text: str) -> list[str]:
     return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
 
 
+@dataclass(eq=False, repr=False)
 class TiktokenEncoder(Encoder):
-    def __init__(
-        self,
-        pieces: Sequence[bytes | None],
-        pattern: str,
-        special_tokens: dict[str, int],
-        start_ids: tuple[int, ...],
-    ) -> None:
-        self._pieces = pieces
-        self._pattern = pattern
-        self._special_tokens = special_tokens
-        self._start_ids = start_ids
+    _pieces: Sequence[bytes | None]
+    _pattern: str
+    _special_tokens: dict[str, int]
+    _start_ids: tuple[int, ...]
 
     @reported_as("the tokenizer can't encode the text")
     def encode(self, text: str) -> list[int]:
