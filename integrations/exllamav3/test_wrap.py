@@ -1,9 +1,11 @@
 import asyncio
 import re
+from importlib.metadata import version
 from unittest import mock
 
 import pytest
 from exllamav3 import ComboSampler, CustomSampler, DefaultSampler, Job, SS_Argmax, SS_BanTokens, TopPSampler
+from packaging.version import Version
 
 from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
@@ -15,6 +17,8 @@ from integrations.exllamav3.generators import complete, wrapped
 from integrations.predictors import Noisy, Scripted
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.integrations.exllamav3 import ExLlamaV3TokenEnforcerFilter, wrap
+
+IS_1_6 = Version(version("exllamav3")).release < (1, 7)
 
 
 @pytest.fixture
@@ -131,6 +135,35 @@ def test_another_filter_narrows_the_output_and_cannot_end_it_early(scripted, tok
 def test_options_that_would_be_lost_are_refused(scripted, options):
     with pytest.raises(UsageError, match=next(iter(options))):
         scripted().generate("a", **options)
+
+
+@pytest.mark.parametrize("heal", [0, "exact"])
+def test_a_cache_salt_keeps_a_prompt_from_other_jobs(make_generator, kind, run, smollm2, heal):
+    prompt = "word " * 260 + "Hello, wor"
+    generator = make_generator(kind, Scripted(smollm2, prompt + "ld"))
+    model, wrapper = getattr(generator, "generator", generator).model, wrapped(generator, run)
+
+    def reads_it_all(**options):
+        with mock.patch.object(model, "prefill", wraps=model.prefill) as prefill:
+            assert wrapper.generate(prompt, heal=heal, max_tokens=2, **options).completion == "ld"
+        return any(
+            call.kwargs["params"]["cache_seqlens"][0] == 0 for call in prefill.mock_calls if call.kwargs
+        )
+
+    if IS_1_6:
+        with pytest.raises(UsageError, match=r"cache_salt.*1\.7"):
+            reads_it_all(cache_salt="a")
+    else:
+        assert [reads_it_all(cache_salt=salt) for salt in ("a", "a", "b", None)] == [True, False, True, True]
+
+
+def test_a_loop_ends_free_text_and_never_passes_off_half_a_document(scripted):
+    setting = (8, 4) if IS_1_6 else {"exact_len": 16}
+    model = scripted("a" + " word" * 150)
+    text = model.generate("a", heal=0, max_tokens=150, stop_on_loop=setting).text
+    assert re.fullmatch("( word){4,99}", text)
+    with pytest.raises(GenerationError, match="before it was complete"):
+        model.generate("a", re.compile("( word)+!"), heal=0, max_tokens=150, stop_on_loop=setting)
 
 
 def test_other_jobs_are_not_consumed(make_generator, tokenizer, smollm2):

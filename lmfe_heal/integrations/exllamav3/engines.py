@@ -45,7 +45,8 @@ class _Model(JobModel):
         return arguments_for(rows, options)
 
     def _probe_options(self, options: Options) -> Options:
-        return {"embeddings": options.get("embeddings")}
+        # Without the salt, a probe would leave the prompt where any job can find it.
+        return {name: options[name] for name in ("embeddings", "cache_salt") if name in options}
 
 
 class _Engine(_Model, JobEngine):

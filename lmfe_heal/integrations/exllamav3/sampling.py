@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
-from exllamav3 import Filter
+from exllamav3 import Filter, Job
 from exllamav3.generator.sampler import ComboSampler, Sampler, custom
 
 from lmfe_heal.errors import UsageError
@@ -23,6 +23,10 @@ _REFUSED = {
     "banned_strings": "they rewind the output; use ExLlamaV3TokenEnforcerFilter in a job of your own",
 }
 _PASSED_ON = {"seed", "min_new_tokens", "max_skips", "max_rq_tokens", "embeddings", "stop_on_loop"}
+if "cache_salt" in inspect.signature(Job).parameters:
+    _PASSED_ON.add("cache_salt")
+else:
+    _REFUSED["cache_salt"] = "it needs ExLlamaV3 1.7"
 _SETTING_NAMES = set(inspect.signature(ComboSampler).parameters)
 _ASK_FOR_SAMPLING = {"temperature", "top_k", "top_p", "min_p", "adaptive_target"}
 
