@@ -10,13 +10,9 @@ from lmfe_heal.characterlevelparser import (
     StringParser,
     UnionParser,
 )
-from lmfe_heal.drop_in.parsers import (
-    FreeTextParser,
-    RepeatParser,
-    SpecialToken,
-    ThinkingParser,
-    ToolCallParser,
-)
+from lmfe_heal.chat.thinking import ThinkingParser
+from lmfe_heal.chat.tools.calls import ToolCall, ToolReply
+from lmfe_heal.chat.tools.parser import ToolCallParser
 from lmfe_heal.errors import (
     BudgetError,
     CutOffError,
@@ -38,7 +34,7 @@ from lmfe_heal.jsonschemaparser import JsonSchemaParser
 from lmfe_heal.masking import Matcher
 from lmfe_heal.masking.logits import apply_bitmask, fill_bitmasks
 from lmfe_heal.parsers.limits import Limits
-from lmfe_heal.parsers.tools.calls import ToolCall, ToolReply
+from lmfe_heal.parsers.public.combinators import FreeTextParser, RepeatParser, SpecialToken
 from lmfe_heal.regexparser import RegexParser
 from lmfe_heal.tokenenforcer import TokenEnforcer, TokenEnforcerTokenizerData
 from lmfe_heal.vocabulary import Vocabulary

@@ -1,8 +1,8 @@
 """lm-format-enforcer's path to its parser classes."""
 
-from lmfe_heal.drop_in.config import CharacterLevelParserConfig
-from lmfe_heal.drop_in.parsers import SequenceParser, StringParser, UnionParser
-from lmfe_heal.drop_in.protocol import CharacterLevelParser, ForceStopParser
+from lmfe_heal.parsers.characters.config import CharacterLevelParserConfig
+from lmfe_heal.parsers.characters.protocol import CharacterLevelParser, ForceStopParser
+from lmfe_heal.parsers.public.combinators import SequenceParser, StringParser, UnionParser
 
 __all__ = [
     "CharacterLevelParser",

@@ -1,5 +1,5 @@
 """lm-format-enforcer's path to `RegexParser`."""
 
-from lmfe_heal.drop_in.parsers import RegexParser
+from lmfe_heal.parsers.public.regex import RegexParser
 
 __all__ = ["RegexParser"]

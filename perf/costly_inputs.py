@@ -6,12 +6,18 @@ import json
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from lmfe_heal import JsonSchemaParser, RegexParser, RepeatParser, StringParser, UnionParser
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal import (
+    CharacterLevelParser,
+    JsonSchemaParser,
+    RegexParser,
+    RepeatParser,
+    StringParser,
+    UnionParser,
+)
 
 
 class Input(NamedTuple):
-    parser: Callable[[], Parser]
+    parser: Callable[[], CharacterLevelParser]
     text: str
     """A whole output if there is one of a fair size, and else the start of one."""
 

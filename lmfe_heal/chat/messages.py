@@ -8,7 +8,7 @@ from typing import Any
 from lmfe_heal.errors import UsageError
 from lmfe_heal.healing.prefill import find_prefill
 from lmfe_heal.healing.prompt import Prompt
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 
 Message = Mapping[str, Any]
 Tools = list[dict[str, Any]] | None
@@ -19,7 +19,7 @@ def is_chat(prompt: Any) -> bool:
 
 
 def chat_prefill(
-    messages: Sequence[Message], parser: Parser | None, wanted: str, prompt: Prompt | None = None
+    messages: Sequence[Message], parser: Recognizer | None, wanted: str, prompt: Prompt | None = None
 ) -> str:
     """Resolves a `prefill=` option. Only a last assistant message can hold the output's start.
 

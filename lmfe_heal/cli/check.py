@@ -14,6 +14,8 @@ from lmfe_heal.errors import LimitError
 from lmfe_heal.masking.budget.steps import shortest_tokens
 from lmfe_heal.masking.forcing import byte_vocabulary
 from lmfe_heal.parsers.json_schema.narrowings import notes_on
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
+from lmfe_heal.parsers.public.base import recognizer_of
 
 _SHOWN = 40
 """Characters on each side of a fault."""
@@ -31,7 +33,8 @@ def check(
     ] = False,
 ) -> None:
     """Say how exactly a schema is enforced, show a shortest document, and try a text."""
-    parser = JsonSchemaParser(read_schema(schema), undeclared_keys=undeclared_keys)
+    parser = recognizer_of(JsonSchemaParser(read_schema(schema), undeclared_keys=undeclared_keys))
+    assert isinstance(parser, JsonRecognizer)
     document = None if text is None else read_prompt(text).rstrip(" \t\r\n")
     fault = [] if document is None else _fault(parser, document)
     verdict = [] if document is None else fault or ["The text is accepted."]
@@ -41,7 +44,7 @@ def check(
         raise typer.Exit(1)
 
 
-def _enforcement(parser: JsonSchemaParser) -> list[str]:
+def _enforcement(parser: JsonRecognizer) -> list[str]:
     notes = notes_on(parser)
     narrowed, ignored = (
         [f"  #{note.pointer}: {note.reason}" for note in notes if note.narrows == kind]
@@ -55,7 +58,7 @@ def _enforcement(parser: JsonSchemaParser) -> list[str]:
     return [*lines, "These constrain nothing:", *ignored] if ignored else lines
 
 
-def _shortest(parser: JsonSchemaParser) -> str:
+def _shortest(parser: JsonRecognizer) -> str:
     try:
         tokens = shortest_tokens(Matcher(parser, byte_vocabulary())._step, byte_vocabulary())
     except LimitError as error:
@@ -63,7 +66,7 @@ def _shortest(parser: JsonSchemaParser) -> str:
     return f"A shortest document: {bytes(tokens).decode()}"
 
 
-def _fault(parser: JsonSchemaParser, text: str) -> list[str]:
+def _fault(parser: JsonRecognizer, text: str) -> list[str]:
     """Lines that say where the text goes wrong, if it does."""
     matcher, data = Matcher(parser, byte_vocabulary()), text.encode(errors="surrogatepass")
     for read, byte in enumerate(data):
@@ -72,7 +75,7 @@ def _fault(parser: JsonSchemaParser, text: str) -> list[str]:
         except TokenError:
             offset = len(data[:read].decode(errors="ignore"))
             lines = _pointing("is rejected", text, offset, matcher)
-            if parser._is_whole(data):
+            if parser.is_whole(data):
                 lines.append("The schema itself allows the text, and so would a prompt that holds it.")
             return lines
     return [] if matcher.can_end() else _pointing("is unfinished", text, len(text), matcher)

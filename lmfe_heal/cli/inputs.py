@@ -16,11 +16,11 @@ from typing import Annotated, Any
 
 import typer
 
-from lmfe_heal import RegexParser
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation import Result
-from lmfe_heal.parsers.protocol import Parser
-from lmfe_heal.parsers.schemas import parser_for
+from lmfe_heal.parsers.public.schemas import recognizer_for_schema
+from lmfe_heal.parsers.recognizer import Recognizer
+from lmfe_heal.parsers.regex.parser import RegexRecognizer
 
 
 class OnLimit(str, Enum):
@@ -68,12 +68,12 @@ def read_prompt(argument: str) -> str:
     return _decode(sys.stdin.buffer.read(), "the prompt on stdin") if argument == "-" else argument
 
 
-def read_parser(schema: str | None, regex: str | None) -> Parser | None:
+def read_parser(schema: str | None, regex: str | None) -> Recognizer | None:
     if schema is not None and regex is not None:
         raise UsageError("give --schema or --regex, not both")
     if regex is not None:
-        return RegexParser(regex)
-    return None if schema is None else parser_for(read_schema(schema))
+        return RegexRecognizer(regex)
+    return None if schema is None else recognizer_for_schema(read_schema(schema))
 
 
 def checked_value(result: Result) -> Any:

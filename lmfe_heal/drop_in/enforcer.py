@@ -9,15 +9,15 @@ from typing import Any
 
 from numpy.typing import NDArray
 
-from lmfe_heal.drop_in.adapter import Adapter
-from lmfe_heal.drop_in.config import CharacterLevelParserConfig, TokenizerAlphabet, is_restriction
-from lmfe_heal.drop_in.consts import COMPLETE_ALPHABET
-from lmfe_heal.drop_in.protocol import CharacterLevelParser
 from lmfe_heal.drop_in.sequences import Sequences
 from lmfe_heal.drop_in.token_list import TokenList
 from lmfe_heal.drop_in.tokenizer_data import RegularToken, TokenEnforcerTokenizerData
 from lmfe_heal.errors import UsageError
-from lmfe_heal.parsers.protocol import as_parser
+from lmfe_heal.parsers.characters.adapter import CustomRecognizer
+from lmfe_heal.parsers.characters.config import CharacterLevelParserConfig, TokenizerAlphabet, is_restriction
+from lmfe_heal.parsers.characters.consts import COMPLETE_ALPHABET
+from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
+from lmfe_heal.parsers.public.base import recognizer_of
 
 
 class TokenEnforcer:
@@ -36,12 +36,12 @@ class TokenEnforcer:
         self.decoder = tokenizer_data.decoder
         self.use_bitmask = tokenizer_data.use_bitmask
         self.vocab_size = tokenizer_data.vocab_size
-        running = as_parser(parser)
-        if isinstance(running, Adapter):
+        running = recognizer_of(parser)
+        if isinstance(running, CustomRecognizer):
             _set_alphabet(parser, tokenizer_data)
-        # Ours are asked anew for each prompt, as their config may be set later. An adapter is kept, with its
+        # Ours are asked anew for each prompt, as their config may be set later. A user's is kept, with its
         # masks. No member refers back to the enforcer, so that dropping it frees them at once.
-        self._running = partial(as_parser, running if isinstance(running, Adapter) else parser)
+        self._running = partial(recognizer_of, running if isinstance(running, CustomRecognizer) else parser)
         self._sequences = Sequences(self._running, self._vocabulary)
 
     @property

@@ -9,7 +9,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from lmfe_heal.errors import TokenError, UsageError
 from lmfe_heal.masking.matcher import Matcher
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.vocabulary import Vocabulary
 
 T = TypeVar("T")
@@ -51,7 +51,7 @@ class _Place(NamedTuple):
 class Sequences:
     """A sequence is a known one, or that and one more token, or else a new prompt."""
 
-    def __init__(self, parser: Callable[[], Parser], vocabulary: Vocabulary) -> None:
+    def __init__(self, parser: Callable[[], Recognizer], vocabulary: Vocabulary) -> None:
         self._parser = parser
         self._vocabulary = vocabulary
         self._places = _Recent[_Place](SEQUENCES_KEPT)

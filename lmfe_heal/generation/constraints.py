@@ -11,7 +11,7 @@ from lmfe_heal.errors import DeadEndError, Error
 from lmfe_heal.healing import Healed, heal
 from lmfe_heal.masking.budget.spelling import traits_of
 from lmfe_heal.masking.budget.steps import shortest_tokens
-from lmfe_heal.parsers.schemas import parser_for
+from lmfe_heal.parsers.public.schemas import recognizer_for_schema
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -21,7 +21,7 @@ def as_healed(constraint: Any, tokenizer: Any) -> Healed:
         return constraint
     known = getattr(tokenizer, "_vocabulary", tokenizer)  # Tokenizer data holds its own.
     vocabulary = known if isinstance(known, Vocabulary) else Vocabulary.from_tokenizer(tokenizer)
-    return heal([], vocabulary, parser_for(constraint), prefill="", mode=0)
+    return heal([], vocabulary, recognizer_for_schema(constraint), prefill="", mode=0)
 
 
 def check_spellable(healed: Healed) -> None:

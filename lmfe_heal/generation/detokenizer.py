@@ -13,7 +13,7 @@ class Detokenizer:
         self.stops = Stops((), healed._vocabulary)
         self._healed = healed
         self._written = bytearray()  # The pending bytes come first.
-        markers = {} if healed._parser is None else healed._parser._markers
+        markers = {} if healed._parser is None else healed._parser.markers
         self._marker_names = {token_id: name.encode() for name, token_id in markers.items()}
 
     @property
@@ -42,5 +42,5 @@ class Detokenizer:
     def _is_whole(self, new: bytes) -> bool:
         healed = self._healed
         if healed._parser is not None and self._marker_names:
-            return healed._parser._is_whole(healed._prefill_bytes + new)
+            return healed._parser.is_whole(healed._prefill_bytes + new)
         return ends_after(healed._state, new)

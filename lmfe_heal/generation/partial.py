@@ -15,9 +15,9 @@ from pydantic.fields import FieldInfo
 from pydantic_core import from_json, to_json
 from typing_extensions import get_type_hints, is_typeddict
 
-from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
-from lmfe_heal.parsers.protocol import Parser
-from lmfe_heal.parsers.regex.parser import RegexParser
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
+from lmfe_heal.parsers.recognizer import Recognizer
+from lmfe_heal.parsers.regex.parser import RegexRecognizer
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*("?)')
 _OPEN_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*)(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,3})?)?\Z")
@@ -28,13 +28,13 @@ class _Growing(str):
     """A string whose closing quote is yet to come."""
 
 
-def partial_value(parser: Parser | None, text: str) -> Any:
+def partial_value(parser: Recognizer | None, text: str) -> Any:
     if parser is None:
         return text
-    answer, text = parser._answer(text) or (None, "")
-    if not isinstance(answer, JsonSchemaParser):
-        return text if isinstance(answer, RegexParser) else None
-    schema = Any if answer._adapter is None else answer._type
+    answer, text = parser.answer(text) or (None, "")
+    if not isinstance(answer, JsonRecognizer):
+        return text if isinstance(answer, RegexRecognizer) else None
+    schema = Any if answer.adapter is None else answer.python_type
     try:
         value = _typed(schema._type if isinstance(schema, TypeAdapter) else schema, _read(text))
     except (ValueError, RecursionError):  # There is no value yet, or it is nested past pydantic's limit.

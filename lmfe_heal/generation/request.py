@@ -18,8 +18,8 @@ from lmfe_heal.healing import Healed, heal
 from lmfe_heal.healing.exact import Weighing
 from lmfe_heal.healing.modes import parse_mode
 from lmfe_heal.healing.prompt import Prompt as EncodedPrompt
-from lmfe_heal.parsers.protocol import Parser
-from lmfe_heal.parsers.schemas import parser_for
+from lmfe_heal.parsers.public.schemas import recognizer_for_schema
+from lmfe_heal.parsers.recognizer import Recognizer
 
 Prompt = str | Sequence[int] | Sequence[Message]
 
@@ -60,12 +60,12 @@ class Request:
             trace=self.trace,
         )
 
-    def healed(self, prompt: Any, parser: Parser | None, model: Model) -> Healed:
+    def healed(self, prompt: Any, parser: Recognizer | None, model: Model) -> Healed:
         vocabulary, prefill = model.vocabulary, self.prefill
         mode = "cover" if self.heal == "exact" else self.heal  # `Batch.weigh` does the rest.
         instruction = instruction_for(parser) if self.describe else None
         if is_chat(prompt):
-            tools = parser._tools if parser else None  # A chat is always told of these.
+            tools = list(parser.tools) if parser else None  # A chat is always told of these.
             messages = with_instruction(prompt, instruction) if instruction and not tools else prompt
             ids = encode_chat(messages, model, tools)
             prefill = chat_prefill(messages, parser, prefill, EncodedPrompt(ids, vocabulary))
@@ -98,9 +98,11 @@ class Batch:
         # What all rows share raises here. What is a row's own fails only that row.
         shared = Request(**{name: value for name, value in settings.items() if name not in by_row})
         schemas = (
-            schema if _is_by_row("schema", schema, len(prompts)) else [parser_for(schema)] * len(prompts)
+            schema
+            if _is_by_row("schema", schema, len(prompts))
+            else [recognizer_for_schema(schema)] * len(prompts)
         )
-        parsers: dict[int, Parser | None] = {}
+        parsers: dict[int, Recognizer | None] = {}
 
         self._model = model
         self._entries: list[Row | Result] = []
@@ -109,7 +111,7 @@ class Batch:
             try:
                 request = replace(shared, **{name: values[index] for name, values in by_row.items()})
                 if id(own_schema) not in parsers:
-                    parsers[id(own_schema)] = parser_for(own_schema)
+                    parsers[id(own_schema)] = recognizer_for_schema(own_schema)
                 self._entries.append(
                     request.row(request.healed(prompt, parsers[id(own_schema)], model), model)
                 )
@@ -122,7 +124,7 @@ class Batch:
     @classmethod
     def of_one(cls, prompt: Prompt, schema: Any, options: Options, model: Model) -> Batch:
         """For a single call, where a fault raises."""
-        batch = cls([prompt], parser_for(schema), options, model)
+        batch = cls([prompt], recognizer_for_schema(schema), options, model)
         if isinstance(entry := batch._entries[0], Result):
             unless_failed(entry)
         return batch

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from lmfe_heal.generation.trace import TraceStep
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 
 FinishReason = Literal["stop", "length", "closed", "error"]
 
@@ -31,7 +31,7 @@ class Result:
         completion: str = "",
         finish_reason: FinishReason,
         trace: list[TraceStep] | None = None,
-        _parser: Parser | None = None,
+        _parser: Recognizer | None = None,
         _obstacle: Exception | None = None,
     ) -> None:
         self.text = text
@@ -47,12 +47,12 @@ class Result:
         """An instance of the schema's type, plain data, or the text. Raises after "length" or "error"."""
         if self._obstacle is not None:
             raise self._obstacle
-        return self.text if self._parser is None else self._parser._value(self.text)
+        return self.text if self._parser is None else self._parser.value(self.text)
 
     @property
     def reasoning(self) -> str | None:
         """What the model wrote before its answer, under a `ThinkingParser`. It may be cut off."""
-        return None if self._parser is None else self._parser._reasoning(self.text)
+        return None if self._parser is None else self._parser.reasoning(self.text)
 
     def __repr__(self) -> str:
         error = "" if self.error is None else f", error={self.error!r}"

@@ -12,7 +12,7 @@ from lmfe_heal.errors import GenerationError
 from lmfe_heal.generation.result import Result, unless_failed
 from lmfe_heal.generation.row import Row
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -27,7 +27,7 @@ class Update:
     """What this update adds to the completion."""
     result: Result | None
     """None but in the last update."""
-    _parser: Parser | None
+    _parser: Recognizer | None
 
     @cached_property
     def value(self) -> Any:
@@ -41,7 +41,7 @@ class Update:
     @property
     def reasoning(self) -> str | None:
         """The reasoning so far, under a `ThinkingParser`."""
-        return None if self._parser is None else self._parser._reasoning(self.text)
+        return None if self._parser is None else self._parser.reasoning(self.text)
 
     def __repr__(self) -> str:
         end = "" if self.result is None else f", finish_reason={self.result.finish_reason!r}"

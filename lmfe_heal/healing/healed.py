@@ -17,7 +17,9 @@ from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking.matcher import Matcher
 from lmfe_heal.masking.steps import Step
 from lmfe_heal.parsers.metering import within
-from lmfe_heal.parsers.protocol import Enforceable, Parser, State, as_parser
+from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.public.base import AnyParser, recognizer_of
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.states import ANY_TEXT
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -39,7 +41,7 @@ class Healed:
     """The mode that was used, with `auto` resolved."""
 
     _vocabulary: Vocabulary = field(repr=False)
-    _parser: Parser | None = field(repr=False)
+    _parser: Recognizer | None = field(repr=False)
     _split_character: bytes = field(repr=False)
     _branch: Branch | None = field(repr=False)
     """The token sequences that the mode prefers for the pending bytes, or None for any."""
@@ -61,8 +63,8 @@ class Healed:
         if self._parser is None:
             return ANY_TEXT
         if self.prefill:
-            return within(self._parser._limits, self._parser._resume, self._prefill_bytes)
-        return within(self._parser._limits, self._parser._start)
+            return within(self._parser.limits, self._parser.resume, self._prefill_bytes)
+        return within(self._parser.limits, self._parser.start)
 
     @cached_property
     def _first_step(self) -> Step:
@@ -84,7 +86,7 @@ class Healed:
 def heal(
     prompt: str | Sequence[int],
     vocabulary: Vocabulary,
-    parser: Enforceable | None = None,
+    parser: AnyParser | None = None,
     *,
     prefill: str = "auto",
     mode: str | int = "auto",
@@ -98,14 +100,14 @@ def heal(
     """
     if not isinstance(vocabulary, Vocabulary):
         raise UsageError(f"expected Vocabulary.from_tokenizer(tokenizer), not {type(vocabulary).__name__}")
-    parser = None if parser is None else as_parser(parser)
+    parser = None if parser is None else recognizer_of(parser)
     name = parse_mode(mode)
     if name == "exact":
         raise UsageError(
             'mode "exact" needs the model\'s probabilities: pass heal="exact" to the generate() of a wrapped '
             'engine, or use mode="cover", which needs no model'
         )
-    parser = parser and parser._bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
+    parser = parser and parser.bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
     source = Prompt.read(prompt, vocabulary, special_tokens)
     ids = source.ids
     count, branch = _roll_back(ids, vocabulary, name)

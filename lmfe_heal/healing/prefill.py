@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from enum import Enum, auto
 
 from lmfe_heal.errors import LimitError
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 
 LOOK_BACK = 32_768
 """How many bytes at a prompt's end are searched."""
@@ -35,12 +35,12 @@ class _Next(Enum):
     COMMA = auto()
 
 
-def find_prefill(text: str, parser: Parser | None) -> str:
+def find_prefill(text: str, parser: Recognizer | None) -> str:
     """The longest suffix of `text` that opens the parser's root and is unfinished JSON, or ""."""
-    if parser is None or not parser._root_openers:
+    if parser is None or not parser.root_openers:
         return ""
     window = text[-LOOK_BACK:].encode(errors="replace")[-LOOK_BACK:].decode(errors="ignore")
-    start = next((at for at in _unfinished(window) if window[at] in parser._root_openers), len(window))
+    start = next((at for at in _unfinished(window) if window[at] in parser.root_openers), len(window))
     if len(window) < len(text) and _is_mid_document(window, start):
         raise LimitError(
             "the prompt seems to end in a JSON document that starts too far back to be found; "

@@ -11,7 +11,7 @@ from lmfe_heal.errors import UsageError, VocabularyError
 from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
 from lmfe_heal.healing.reasoning import find_reasoning, reasoning_in_chat
 from lmfe_heal.healing.rollback import last_bytes, last_pieces, spell
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.vocabulary import Vocabulary
 
 _LONGEST_CHARACTER = 4
@@ -59,16 +59,16 @@ class Prompt:
         """The first bytes of the character that the ids end inside, if they do."""
         return self._decode_end(0)[1]
 
-    def prefill(self, wanted: str, parser: Parser | None) -> str:
+    def prefill(self, wanted: str, parser: Recognizer | None) -> str:
         """The output's whole characters in the prompt, for a `prefill=` option."""
         if not isinstance(wanted, str):
             raise UsageError(
                 f'prefill is "auto", "" or the text that the prompt ends with, not {wanted!r:.80}'
             )
         if wanted == "auto":
-            if parser is not None and parser._reasoning_markers:
+            if parser is not None and parser.reasoning_markers:
                 return find_reasoning(self._marked_text(LOOK_BACK, parser), parser)
-            if parser is None or not parser._root_openers:
+            if parser is None or not parser.root_openers:
                 return ""
             return find_prefill(self._last_text(LOOK_BACK), parser)
         if parser is not None and self._ends_with_markers(wanted, parser):
@@ -80,26 +80,26 @@ class Prompt:
             )
         return wanted
 
-    def prefill_in_chat(self, begun: str, parser: Parser | None) -> str:
+    def prefill_in_chat(self, begun: str, parser: Recognizer | None) -> str:
         """The same for "auto" in a chat, where only the template and the assistant's `begun` hold any."""
-        if parser is None or not parser._reasoning_markers:
+        if parser is None or not parser.reasoning_markers:
             return find_prefill(begun, parser)
-        parser = parser._bound(self.vocabulary.special_tokens, self.vocabulary.eos_token_ids)
+        parser = parser.bound(self.vocabulary.special_tokens, self.vocabulary.eos_token_ids)
         return reasoning_in_chat(
             self._marked_text(len(_utf8(begun, "prefill")) + LOOK_BACK, parser), begun, parser
         )
 
-    def _ends_with_markers(self, text: str, parser: Parser) -> bool:
-        return bool(parser._markers) and self._marked_text(len(_utf8(text, "prefill")), parser).endswith(text)
+    def _ends_with_markers(self, text: str, parser: Recognizer) -> bool:
+        return bool(parser.markers) and self._marked_text(len(_utf8(text, "prefill")), parser).endswith(text)
 
-    def _marked_text(self, size: int, parser: Parser) -> str:
+    def _marked_text(self, size: int, parser: Recognizer) -> str:
         """As `_last_text`, but it reaches past the parser's own special tokens, and shows their names."""
         ids, text = self.ids, self.text or ""
         if len(text) >= size:
             return text
         if self.text is not None:  # It stands for the tokens after the last special one.
             ids = ids[: len(ids) - sum(1 for _ in last_pieces(ids, self.vocabulary))]
-        names = {token: name.encode() for name, token in parser._markers.items()}
+        names = {token: name.encode() for name, token in parser.markers.items()}
         pieces, missing = [], size - len(text)
         for piece in last_pieces(ids, self.vocabulary, names):
             pieces.append(piece)

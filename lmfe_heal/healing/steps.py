@@ -9,13 +9,14 @@ import numpy as np
 from lmfe_heal.healing.branches import Branch, Ids, as_ids
 from lmfe_heal.kernel import fill
 from lmfe_heal.masking.steps import StateStep, Step, first_step, step_for, word_count
-from lmfe_heal.parsers.protocol import Parser, State
+from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.states import ANY_TEXT, PendingState
 from lmfe_heal.parsers.tokens import Tokens
 from lmfe_heal.vocabulary import Vocabulary
 
 
-def plain_step(pending: bytes, then: State, parser: Parser | None, vocabulary: Vocabulary) -> StateStep:
+def plain_step(pending: bytes, then: State, parser: Recognizer | None, vocabulary: Vocabulary) -> StateStep:
     """Allows the pending bytes in any tokens, and then what the parser accepts."""
     state = PendingState(pending, then) if pending else then
     if parser is None:

@@ -18,7 +18,7 @@ from lmfe_heal.masking.history import History, entries, thinned
 from lmfe_heal.masking.steps import Step, first_step, word_count
 from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.places import place_of
-from lmfe_heal.parsers.protocol import Enforceable, as_parser
+from lmfe_heal.parsers.public.base import AnyParser, recognizer_of
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -43,8 +43,8 @@ class Matcher:
     _free: int
     _then_left: int
 
-    def __init__(self, parser: Enforceable, vocabulary: Vocabulary, *, max_tokens: int | None = None) -> None:
-        parser = as_parser(parser)
+    def __init__(self, parser: AnyParser, vocabulary: Vocabulary, *, max_tokens: int | None = None) -> None:
+        parser = recognizer_of(parser)
         if not isinstance(vocabulary, Vocabulary):
             raise UsageError(
                 f"expected a Vocabulary, such as Vocabulary.load(source), not {type(vocabulary).__name__}"

@@ -14,7 +14,8 @@ from lmfe_heal.masking.store import Store
 from lmfe_heal.masking.token_tree import TokenTree
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS, Limits
 from lmfe_heal.parsers.metering import within
-from lmfe_heal.parsers.protocol import STATE_SIZE, Memo, Parser, State, expected_at
+from lmfe_heal.parsers.protocol import STATE_SIZE, Memo, State, expected_at
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.states import ANY_TEXT
 from lmfe_heal.parsers.tokens import Tokens
 from lmfe_heal.vocabulary import Vocabulary
@@ -176,7 +177,7 @@ def word_count(vocabulary: Vocabulary) -> int:
 
 
 _trees: WeakKeyDictionary[PrefixTree, TokenTree] = WeakKeyDictionary()
-_first_steps: WeakKeyDictionary[Vocabulary, WeakKeyDictionary[Parser, StateStep]] = WeakKeyDictionary()
+_first_steps: WeakKeyDictionary[Vocabulary, WeakKeyDictionary[Recognizer, StateStep]] = WeakKeyDictionary()
 on_emptying(_first_steps.clear)
 
 
@@ -194,14 +195,14 @@ def step_for(state: State, vocabulary: Vocabulary, limits: Limits = DEFAULT_LIMI
     return step
 
 
-def first_step(parser: Parser, vocabulary: Vocabulary) -> StateStep:
+def first_step(parser: Recognizer, vocabulary: Vocabulary) -> StateStep:
     """The start of the graph that all matchers of this parser and vocabulary share."""
     steps = _first_steps.get(vocabulary)
     if steps is None:
         steps = _first_steps.setdefault(vocabulary, WeakKeyDictionary())
     step = steps.get(parser)
     if step is None:
-        bound = parser._bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
-        start = within(parser._limits, bound._start)
-        step = steps[parser] = step_for(start, vocabulary, parser._limits)
+        bound = parser.bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
+        start = within(parser.limits, bound.start)
+        step = steps[parser] = step_for(start, vocabulary, parser.limits)
     return step

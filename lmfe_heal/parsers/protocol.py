@@ -1,15 +1,13 @@
-"""What a parser is: immutable states that read bytes, and that name the tokens they allow."""
+"""Immutable states that read bytes, and that name the tokens they allow."""
 
 from __future__ import annotations
 
-from abc import ABC, abstractmethod
-from collections.abc import Collection, Hashable, Mapping
-from typing import Any, NoReturn, Protocol
+from collections.abc import Collection, Hashable
+from typing import NoReturn
 
 from lmfe_heal.caching import charge
-from lmfe_heal.errors import PrefillError, UsageError
-from lmfe_heal.parsers.limits import DEFAULT_LIMITS, Limits
-from lmfe_heal.parsers.metering import check_time, within
+from lmfe_heal.errors import PrefillError
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
 Memo = dict[tuple["State", TokenTree], Tokens]
@@ -64,97 +62,6 @@ class State:
             charge(STATE_SIZE)
             tokens = memo[key] = self.tokens(tree, memo)
         return tokens
-
-
-class Parser(ABC):
-    """A language of outputs. It can be shared by any number of matchers, vocabularies and threads."""
-
-    _limits: Limits = DEFAULT_LIMITS
-
-    @abstractmethod
-    def _start(self) -> State: ...
-
-    def _enforced(self) -> Parser:
-        """See `Enforceable`."""
-        return self
-
-    @property
-    def _root_openers(self) -> str:
-        """Which of `{` and `[` may open the output. Healing looks for them to find a prefill."""
-        return ""
-
-    def _resume(self, prefill: bytes) -> State:
-        """The state after text that the user wrote. Raises `PrefillError`."""
-        start = self._start()
-        return start.feed(prefill) or reject_prefill(start, prefill)
-
-    def _value(self, text: str) -> Any:
-        """What a finished output stands for."""
-        return text
-
-    def _bound(self, special_tokens: Mapping[str, int], end_ids: Collection[int]) -> Parser:
-        """The parser for a vocabulary, in which each of its markers is a special token or else is text."""
-        return self
-
-    @property
-    def _markers(self) -> Mapping[str, int]:
-        """The special tokens that a bound parser may write. In an output's text they stand as their names."""
-        return {}
-
-    def _is_whole(self, output: bytes) -> bool:
-        """Whether this is a whole output, of which the user may have written a part."""
-        try:
-            return self._resume(output).can_end()
-        except PrefillError:
-            return False
-
-    @property
-    def _reasoning_markers(self) -> tuple[str, str] | None:
-        """What opens and closes the reasoning, if the output starts with some."""
-        return None
-
-    def _reasoning(self, text: str) -> str | None:
-        """The reasoning in an output, which may be unfinished."""
-        return None
-
-    @property
-    def _answer_parser(self) -> Parser:
-        """The parser of what follows any reasoning."""
-        return self
-
-    def _answer(self, text: str) -> tuple[Parser, str] | None:
-        """That parser and its part of an output, or None if the reasoning goes on."""
-        return self, text
-
-    @property
-    def _tools(self) -> list[dict[str, Any]]:
-        """The definitions of the tools that an output may call, for a chat template."""
-        return []
-
-    def matches(self, text: str) -> bool:
-        """Whether `text` is a whole output that the masks would allow."""
-        if not isinstance(text, str):
-            raise UsageError(f"expected a str, not {type(text).__name__}")
-        data = text.encode(errors="surrogatepass")
-        state: State | None = within(self._limits, self._start)
-        # `feed` goes one call deeper for each lexeme, so it is given no more than a token's worth.
-        for start in range(0, len(data), 32):
-            state = state and within(self._limits, state.feed, data[start : start + 32])
-        return state is not None and state.can_end()
-
-
-class Enforceable(Protocol):
-    """What a user may pass as a parser."""
-
-    def _enforced(self) -> Parser:
-        """The parser that runs for it. Whatever takes one from the user asks for this, once."""
-
-
-def as_parser(given: Any) -> Parser:
-    if not hasattr(type(given), "_enforced"):
-        raise UsageError(f"expected a parser, such as JsonSchemaParser(schema), not {type(given).__name__}")
-    parser: Parser = given._enforced()
-    return parser
 
 
 def reject_prefill(state: State, prefill: bytes, read: int = 0) -> NoReturn:

@@ -35,8 +35,8 @@ class Constraints:
         if arguments.vocabulary is not None and arguments.vocabulary != self.digest:
             raise VocabularyError("the client's tokenizer is not the server's; name the right one")
         parser = shared_cache().parser_for(arguments)
-        parser = parser and parser._bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
-        if parser and self.fault_token in parser._markers.values():
+        parser = parser and parser.bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
+        if parser and self.fault_token in parser.markers.values():
             raise UsageError(f"token {self.fault_token} signals a fault here, so it can't be a marker")
         pending = bytes.fromhex(arguments.pending)
         return Healed(

@@ -5,22 +5,23 @@ A description comes from a stranger. It can name only the classes listed here, a
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
+from lmfe_heal.chat.thinking import ThinkingParser
+from lmfe_heal.chat.tools.definitions import Tool, read_tool
+from lmfe_heal.chat.tools.parser import ToolCallParser
 from lmfe_heal.errors import UsageError
-from lmfe_heal.parsers.combinators import parsers
-from lmfe_heal.parsers.combinators.combined import Combined, checked_count
-from lmfe_heal.parsers.combinators.thinking import ThinkingParser
-from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.json_schema.reading.sources import TypeDocument
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.limits import Limits
 from lmfe_heal.parsers.metering import check_time, within
-from lmfe_heal.parsers.protocol import Parser, as_parser
-from lmfe_heal.parsers.regex.parser import RegexParser
-from lmfe_heal.parsers.tools.definitions import Tool, read_tool
-from lmfe_heal.parsers.tools.parser import ToolCallParser
+from lmfe_heal.parsers.public import combinators
+from lmfe_heal.parsers.public.arguments import checked_count
+from lmfe_heal.parsers.public.base import AnyParser, recognizer_of
+from lmfe_heal.parsers.recognizer import Recognizer
+from lmfe_heal.parsers.regex.parser import RegexRecognizer
 
 Description = dict[str, Any]
 
@@ -31,11 +32,11 @@ SCHEMA_OPTIONS = (
 _STYLE_DEFAULTS = {"max_array_length": None, "required_first": False}
 """What only the config of lm-format-enforcer sets."""
 _CALL_OPTIONS = ("format", "tool_choice", "parallel")
-_COMBINATORS: dict[str, type[Combined]] = {
+_COMBINATORS: dict[str, type[combinators.Combinator]] = {
     kind.__name__: kind
     for kind in (
-        *(parsers.FreeTextParser, parsers.RepeatParser, parsers.SequenceParser),
-        *(parsers.SpecialToken, parsers.StringParser, parsers.UnionParser, ThinkingParser),
+        *(combinators.FreeTextParser, combinators.RepeatParser, combinators.SequenceParser),
+        *(combinators.SpecialToken, combinators.StringParser, combinators.UnionParser, ThinkingParser),
     )
 }
 
@@ -50,55 +51,59 @@ class NotDataError(UsageError):
         )
 
 
-def describe(parser: Parser) -> Description:
-    if isinstance(parser, JsonSchemaParser):
-        given = parser._arguments
+def describe(recognizer: Recognizer) -> Description:
+    if isinstance(recognizer, JsonRecognizer):
+        given = recognizer.arguments
         return {
             "type": "JsonSchemaParser",
-            "schema": parser._document,
-            "from_type": parser._adapter is not None,
+            "schema": recognizer.document,
+            "from_type": recognizer.adapter is not None,
             **{name: given[name] for name in SCHEMA_OPTIONS},
-            **{name: getattr(parser._style, name) for name in _STYLE_DEFAULTS},
+            **{name: getattr(recognizer.style, name) for name in _STYLE_DEFAULTS},
         }
-    if isinstance(parser, RegexParser):
-        if not isinstance(parser._source, str):
+    if isinstance(recognizer, RegexRecognizer):
+        if not isinstance(recognizer.source, str):
             raise NotDataError("an interegular automaton")
-        return {"type": "RegexParser", "pattern": parser._source, "flags": parser._flags}
-    if isinstance(parser, ToolCallParser):
-        options = dict(parser._arguments)
-        keywords = {name: options.pop(name) for name in _CALL_OPTIONS}
-        tools = [read_tool(tool, options) for tool in options.pop("tools")]
-        return {"type": "ToolCallParser", "tools": {t.name: describe(t.parser) for t in tools}, **keywords}
-    for name, kind in _COMBINATORS.items():
-        if isinstance(parser, kind):
-            built = {"schema": parser._parser} if isinstance(parser, ThinkingParser) else {}
-            return {"type": name, **{key: _part(value) for key, value in (parser._arguments | built).items()}}
-    raise NotDataError("a parser of your own")
+        return {"type": "RegexParser", "pattern": recognizer.source, "flags": recognizer.flags}
+    if not isinstance(recognizer, combinators.Combination):
+        raise NotDataError("a parser of your own")
+    arguments = dict(recognizer.arguments)
+    if recognizer.kind is ToolCallParser:
+        keywords = {name: arguments.pop(name) for name in _CALL_OPTIONS}
+        tools = [read_tool(tool, arguments) for tool in arguments.pop("tools")]
+        return {"type": recognizer.name, "tools": {t.name: describe(t.recognizer) for t in tools}, **keywords}
+    if recognizer.kind is ThinkingParser:
+        arguments["schema"] = recognizer.answer_recognizer
+    return {"type": recognizer.name, **{key: _part(value) for key, value in arguments.items()}}
 
 
 def _part(value: Any) -> Any:
     if isinstance(value, list):
         return [_part(item) for item in value]
-    return value if isinstance(value, str | int | None) else describe(as_parser(value))
+    return value if isinstance(value, str | int | None) else describe(recognizer_of(value))
 
 
-def build(description: Any, limits: Limits) -> Parser:
-    parser = within(limits, _Builder(limits).parser, description)
-    parser._limits = limits  # Or a combinator would take the defaults where they are wider.
-    return parser
+def build(description: Any, limits: Limits) -> Recognizer:
+    recognizer = recognizer_of(within(limits, _Builder(limits).parser, description))
+    recognizer.limits = limits  # Or a combinator would take the defaults where they are wider.
+    return recognizer
 
 
 class _Builder:
     def __init__(self, limits: Limits) -> None:
         self._limits = limits
 
-    def parser(self, description: Any) -> Parser:
+    def parser(self, description: Any) -> AnyParser:
         if not isinstance(description, Mapping) or not isinstance(description.get("type"), str):
             raise UsageError(f'a parser is an object with a "type", not {description!r:.80}')
         check_time()
         keywords = dict(description)
         name = keywords.pop("type")
-        leaves = {"JsonSchemaParser": self._schema, "RegexParser": self._regex, "ToolCallParser": self._calls}
+        leaves: dict[str, Callable[[Description], AnyParser]] = {
+            "JsonSchemaParser": self._schema,
+            "RegexParser": self._regex,
+            "ToolCallParser": self._calls,
+        }
         if name not in leaves and name not in _COMBINATORS:
             raise UsageError(f"the parser {name!r:.80} is none of {', '.join([*leaves, *_COMBINATORS])}")
         try:
@@ -115,28 +120,28 @@ class _Builder:
         is_parser = isinstance(value, Mapping) or (keyword == "schema" and value is not None)
         return self.parser(value) if is_parser else value
 
-    def _schema(self, keywords: Description) -> JsonSchemaParser:
+    def _schema(self, keywords: Description) -> JsonRecognizer:
         self._admit(keywords, "schema", "from_type", *SCHEMA_OPTIONS, *_STYLE_DEFAULTS)
         schema = keywords.pop("schema", True)
         schema = TypeDocument(schema) if keywords.pop("from_type", False) else schema
         style = {name: keywords.pop(name, default) for name, default in _STYLE_DEFAULTS.items()}
         if style["max_array_length"] is not None:
             checked_count(style["max_array_length"], "max_array_length")
-        parser = JsonSchemaParser(schema, **keywords, limits=self._limits)
-        parser._style = replace(parser._style, **style)
+        parser = JsonRecognizer(schema, **keywords, limits=self._limits)
+        parser.style = replace(parser.style, **style)
         return parser
 
-    def _regex(self, keywords: Description) -> Parser:
+    def _regex(self, keywords: Description) -> Recognizer:
         self._admit(keywords, "pattern", "flags")
-        return RegexParser(**keywords, limits=self._limits)
+        return RegexRecognizer(**keywords, limits=self._limits)
 
-    def _calls(self, keywords: Description) -> Parser:
+    def _calls(self, keywords: Description) -> ToolCallParser:
         self._admit(keywords, "tools", *_CALL_OPTIONS)
         if not isinstance(schemas := keywords.pop("tools"), Mapping):
             raise UsageError("tools must map each name to a JsonSchemaParser")
         tools: list[Any] = []
         for name, description in schemas.items():
-            if not isinstance(parser := self.parser(description), JsonSchemaParser):
+            if not isinstance(parser := self.parser(description), JsonRecognizer):
                 raise UsageError(f"the tool {name!r:.80} needs a JsonSchemaParser")
             tools.append(Tool({"name": name}, parser, dict))
         return ToolCallParser(tools, **keywords, limits=self._limits)

@@ -9,7 +9,7 @@ from functools import cache
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.limits import Limits, limits_from_environment
 from lmfe_heal.parsers.metering import nesting_error
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.serving import descriptions
 from lmfe_heal.serving.arguments import PREFIX, Arguments, parsed
 
@@ -21,7 +21,7 @@ _BYTES_PER_CHARACTER = 100
 
 _Key = tuple[str | None, ...]
 
-lent_parsers: dict[str, Parser] = {}
+lent_parsers: dict[str, Recognizer] = {}
 """Parsers that are code, by key. Only the engine's owner puts them here, and never a request."""
 
 
@@ -31,10 +31,10 @@ class ParserCache:
     def __init__(self, limits: Limits, capacity: int = CAPACITY) -> None:
         self._limits = limits
         self._room = capacity
-        self._parsers: OrderedDict[_Key, Parser] = OrderedDict()
+        self._parsers: OrderedDict[_Key, Recognizer] = OrderedDict()
         self._lock = threading.Lock()
 
-    def parser_for(self, arguments: Arguments) -> Parser | None:
+    def parser_for(self, arguments: Arguments) -> Recognizer | None:
         if arguments.lent is not None:
             if arguments.lent not in lent_parsers:
                 raise UsageError(

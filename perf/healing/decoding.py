@@ -7,9 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from lmfe_heal import Healed, Vocabulary, heal
+from lmfe_heal import CharacterLevelParser, Healed, Vocabulary, heal
 from lmfe_heal.healing.exact import Weighing
-from lmfe_heal.parsers.protocol import Parser
 from perf.healing.forest import Job
 
 MODES = ("0", "1", "d1", "d", "r3", "cover", "exact")
@@ -26,7 +25,7 @@ class Decoded(NamedTuple):
 def decode(
     ids: list[int],
     vocabulary: Vocabulary,
-    parser: Parser | None,
+    parser: CharacterLevelParser | None,
     mode: str,
     is_enough: Callable[[bytes], bool],
 ) -> Job[Decoded]:

@@ -7,8 +7,7 @@ import random
 from collections.abc import Iterator
 from typing import Any
 
-from lmfe_heal import JsonSchemaParser, Vocabulary
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal import CharacterLevelParser, JsonSchemaParser, Vocabulary
 from perf.healing.decoding import MODES, decode
 from perf.healing.forest import Job, run_together
 
@@ -66,7 +65,9 @@ def _case(seed: int) -> tuple[str, dict[str, str]]:
     return prompt, {field: record[field] for field in left}
 
 
-def _extract(ids: list[int], wanted: dict, vocabulary: Vocabulary, parser: Parser, mode: str) -> Job[dict]:
+def _extract(
+    ids: list[int], wanted: dict, vocabulary: Vocabulary, parser: CharacterLevelParser, mode: str
+) -> Job[dict]:
     decoded = yield from decode(ids, vocabulary, parser, mode, lambda text: text.rstrip().endswith(b"}"))
     text = decoded.prefill + decoded.completion.decode(errors="replace")
     record = json.loads(text) if parser.matches(text) else {}

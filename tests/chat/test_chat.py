@@ -12,6 +12,7 @@ from lmfe_heal.chat.messages import chat_prefill
 from lmfe_heal.chat.model import ChatModel
 from lmfe_heal.chat.template import ChatTemplate
 from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.public.base import recognizer_of
 from tests.support import sources
 
 # It trims, reads variables, uses each extension, and writes markers that are not special tokens.
@@ -172,7 +173,7 @@ def test_bad_messages_are_refused(busy, message, reason):
 
 
 def test_a_prefill_is_only_in_a_last_assistant_message():
-    parser, begun = JsonSchemaParser({"type": "object"}), '{"a": "b'
+    parser, begun = recognizer_of(JsonSchemaParser({"type": "object"})), '{"a": "b'
     assert chat_prefill([user("a"), assistant(f"Here: {begun}")], parser, "auto") == begun
     assert chat_prefill([assistant(begun), user(begun)], parser, "auto") == ""
     assert chat_prefill([user(begun), assistant("")], parser, "auto") == ""

@@ -4,6 +4,7 @@ from pydantic import BaseModel, Field
 
 from lmfe_heal import JsonSchemaParser, RegexParser
 from lmfe_heal.chat.describing import instruction_for
+from lmfe_heal.parsers.public.base import recognizer_of
 
 
 class Part(BaseModel):
@@ -19,7 +20,7 @@ class Order(BaseModel):
 
 
 def test_every_field_has_its_type_its_limits_and_its_description():
-    assert instruction_for(JsonSchemaParser(Order)).splitlines() == [
+    assert instruction_for(recognizer_of(JsonSchemaParser(Order))).splitlines() == [
         "What a customer wants.",
         "Answer with JSON that has these fields:",
         "- first_part: The main one",
@@ -36,8 +37,8 @@ def test_every_field_has_its_type_its_limits_and_its_description():
 
 def test_other_roots_and_rare_keywords():
     schema = {"type": ["array", "null"], "prefixItems": [{"description": "A year"}], "description": "Dates"}
-    assert instruction_for(JsonSchemaParser(schema)).endswith(
+    assert instruction_for(recognizer_of(JsonSchemaParser(schema))).endswith(
         '\n- value (array or null, prefixItems: [{"description": "A year"}]): Dates'
     )
-    assert instruction_for(JsonSchemaParser()).endswith("\n- value (anything)")
-    assert instruction_for(RegexParser(r"\d+")).endswith("\n\\d+")
+    assert instruction_for(recognizer_of(JsonSchemaParser())).endswith("\n- value (anything)")
+    assert instruction_for(recognizer_of(RegexParser(r"\d+"))).endswith("\n\\d+")

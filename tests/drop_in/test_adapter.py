@@ -26,7 +26,8 @@ from lmfe_heal import (
     heal,
 )
 from lmfe_heal.characterlevelparser import ForceStopParser
-from lmfe_heal.drop_in import walks
+from lmfe_heal.parsers.characters import walks
+from lmfe_heal.parsers.public.base import recognizer_of
 from tests.drop_in.own_parsers import Brackets, Faulty, Run, Without, Word, accepts, after, can_begin_with
 from tests.support.walking import BYTES
 
@@ -104,10 +105,10 @@ def test_combinations_allow_what_the_originals_do(seed, tangled, either_walk):
 def test_it_is_a_part_of_a_repeat_of_thinking_and_beside_json():
     listed = RepeatParser(Word(WORDS), min_count=2, separator=Word([",", ";"]))
     assert [listed.matches(text) for text in ("a;日曜,cab", "a", "a;;a")] == [True, False, False]
-    assert listed._value("a;日曜") == ["a", "日曜"]
+    assert recognizer_of(listed).value("a;日曜") == ["a", "日曜"]
     assert ThinkingParser(Brackets()).matches("hm</think>(é)")
     both = SequenceParser([Brackets(), JsonSchemaParser({"type": "array"}), Word(WORDS)])
-    assert both._value("(a)[1]café") == ["(a)", [1], "café"]
+    assert recognizer_of(both).value("(a)[1]café") == ["(a)", [1], "café"]
 
 
 @pytest.mark.parametrize("mode", ["auto", 0, 1, "cover"])

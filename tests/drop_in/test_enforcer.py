@@ -25,8 +25,8 @@ from lmfe_heal import (
     VocabularyError,
 )
 from lmfe_heal.drop_in import sequences
-from lmfe_heal.drop_in.midway import Midway
 from lmfe_heal.drop_in.tokenizer_data import data_of
+from lmfe_heal.parsers.characters.remainder import Remainder
 from tests.drop_in.own_parsers import Faulty
 
 TEXTS = "abc[],1\ufffd"
@@ -47,7 +47,7 @@ def test_our_parsers_take_our_masks_and_never_their_characters(smollm2, monkeypa
     parser = UnionParser(
         [JsonSchemaParser({"items": {"type": "string"}, "type": "array"}), RegexParser("é+")]
     )
-    monkeypatch.delattr(Midway, "__init__")
+    monkeypatch.delattr(Remainder, "__init__")
     enforcer, matcher = TokenEnforcer(data_of(smollm2, eos_token_id=None), parser), Matcher(parser, smollm2)
     sequence = [5, 6]
     for token in smollm2._encoder.encode('["🙂 naïve", "b"]'):

@@ -1,9 +1,11 @@
 """Our parsers as `CharacterLevelParser`s, and their config."""
 
 import copy
+import gc
 import json
 import pickle
 import random
+import weakref
 
 import pytest
 from pydantic import BaseModel
@@ -27,6 +29,7 @@ from lmfe_heal import (
     heal,
 )
 from lmfe_heal import CharacterLevelParserConfig as Config
+from lmfe_heal.parsers.public.base import recognizer_of
 from tests.drop_in.own_parsers import accepts, after
 from tests.parsers.json_schema.random_schemas import random_schema
 from tests.support.oracle import Oracle
@@ -74,9 +77,23 @@ def test_each_place_of_each_parser_is_a_parser(parser, text):
         assert heal(list(rest.encode()), BYTES, place, prefill=rest, mode=0).matcher().can_end()
 
 
+@pytest.mark.parametrize(("parser", "text"), EXAMPLES, ids=lambda value: type(value).__name__)
+def test_a_parser_keeps_one_recognizer_and_both_are_freed_by_reference_counts(parser, text):
+    parser = pickle.loads(pickle.dumps(parser))
+    references = [weakref.ref(parser), weakref.ref(recognizer_of(parser))]
+    gc.disable()
+    try:
+        assert accepts(parser, text) and masks_allow(parser, text)
+        assert recognizer_of(parser) is references[1]()
+        del parser
+        assert [reference() for reference in references] == [None, None]
+    finally:
+        gc.enable()
+
+
 def test_a_place_keeps_the_whole_value_a_budget_and_special_tokens():
     place = after(JsonSchemaParser(PAIR), '{"a": [1')
-    assert place._value('], "b": []}') == {"a": [1], "b": []}
+    assert recognizer_of(place).value('], "b": []}') == {"a": [1], "b": []}
     assert Matcher(place, BYTES, max_tokens=len('],"b":[]}')).allowed_tokens() == [ord("]")]
     vocabulary = Vocabulary([b"a", b"<", None, None], eos_token_ids=3, special_tokens={"<x>": 2})
     marked = SequenceParser([StringParser("a"), SpecialToken("<x>")]).add_character("a")

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 
 from lmfe_heal import JsonSchemaParser, RegexParser, ThinkingParser
 from lmfe_heal.generation.partial import partial_value
+from lmfe_heal.parsers.public.base import recognizer_of
 
 
 class Size(enum.Enum):
@@ -67,7 +68,7 @@ HOME = (
 
 def values(schema, text):
     parser = JsonSchemaParser(schema)
-    return [partial_value(parser, text[:size]) for size in range(len(text) + 1)]
+    return [partial_value(recognizer_of(parser), text[:size]) for size in range(len(text) + 1)]
 
 
 def changes(items):
@@ -108,7 +109,7 @@ def test_each_way_to_give_a_type(schema):
 
 
 def test_text_reasoning_and_deep_nesting():
-    assert partial_value(RegexParser("ab+"), "ab") == partial_value(None, "ab") == "ab"
-    assert partial_value(ThinkingParser(Cat), '<think>{"name": "No') is None
-    assert partial_value(ThinkingParser(Cat), '<think>Hm</think>\n{"name": "To').name == "To"
-    assert partial_value(JsonSchemaParser(), "[" * 5000) is None
+    assert partial_value(recognizer_of(RegexParser("ab+")), "ab") == partial_value(None, "ab") == "ab"
+    assert partial_value(recognizer_of(ThinkingParser(Cat)), '<think>{"name": "No') is None
+    assert partial_value(recognizer_of(ThinkingParser(Cat)), '<think>Hm</think>\n{"name": "To').name == "To"
+    assert partial_value(recognizer_of(JsonSchemaParser()), "[" * 5000) is None

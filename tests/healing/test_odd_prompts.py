@@ -19,6 +19,7 @@ from lmfe_heal import (
 from lmfe_heal.healing import prefill
 from lmfe_heal.healing.cover.tree import _coverer_of
 from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
+from lmfe_heal.parsers.public.base import recognizer_of
 from tests.healing.support import MODES, encode
 from tests.support.markers import with_special_tokens
 
@@ -51,8 +52,8 @@ def test_the_search_agrees_with_trying_each_bracket():
     chance, found = random.Random(0), 0
     for _ in range(20_000):
         text = "".join(chance.choices(PARTS, k=chance.randint(1, 12)))
-        assert find_prefill(text, ANY) == first_unfinished(text), text
-        found += bool(find_prefill(text, ANY))
+        assert find_prefill(text, recognizer_of(ANY)) == first_unfinished(text), text
+        found += bool(find_prefill(text, recognizer_of(ANY)))
     assert found > 2000
 
 
@@ -65,7 +66,7 @@ def test_the_look_at_a_full_window_is_linear(unit, monkeypatch):
 
     reads, pattern = [], prefill._LEXEME
     monkeypatch.setattr(prefill, "_LEXEME", Counting())
-    assert find_prefill(unit * LOOK_BACK + "\nx", ANY) == ""
+    assert find_prefill(unit * LOOK_BACK + "\nx", recognizer_of(ANY)) == ""
     assert 0 < len(reads) <= LOOK_BACK
 
 

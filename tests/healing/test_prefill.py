@@ -7,6 +7,7 @@ from tokenizers import Tokenizer, normalizers
 from lmfe_heal import JsonSchemaParser, LimitError, PrefillError, RegexParser, UsageError, Vocabulary, heal
 from lmfe_heal.healing import prefill
 from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
+from lmfe_heal.parsers.public.base import recognizer_of
 from tests.healing.support import MODES, can_write, encode, spell
 from tests.support import sources
 
@@ -31,8 +32,8 @@ def test_prose_before_the_document_is_left_alone(prose):
     document = '{"a": ["{", "[\\"", {"b": -1.5e+3}, [], {}, true],\r\n " c": "\\u00e9 }", "d": null}'
     for parser, text in ((OBJECT, document), (ANY, document), (ARRAY, f"[{document}, false]")):
         for cut in range(len(text)):
-            assert find_prefill(prose + text[:cut], parser) == text[:cut]
-        assert find_prefill(prose + text, parser) == ""
+            assert find_prefill(prose + text[:cut], recognizer_of(parser)) == text[:cut]
+        assert find_prefill(prose + text, recognizer_of(parser)) == ""
 
 
 def test_random_documents_are_found_at_every_cut():
@@ -50,7 +51,7 @@ def test_random_documents_are_found_at_every_cut():
     for _ in range(150):
         example, text = (json.dumps([value(3)], indent=rng.choice([None, 1])) for _ in range(2))
         for cut in range(len(text)):
-            assert find_prefill(f"{example} {text[:cut]}", ANY) == text[:cut]
+            assert find_prefill(f"{example} {text[:cut]}", recognizer_of(ANY)) == text[:cut]
 
 
 @pytest.mark.parametrize(
@@ -70,7 +71,7 @@ def test_random_documents_are_found_at_every_cut():
     ],
 )
 def test_only_unfinished_json_with_the_parsers_root_counts(text, parser, found):
-    assert find_prefill(text, parser) == found
+    assert find_prefill(text, parser and recognizer_of(parser)) == found
 
 
 @pytest.mark.parametrize("unit", ["[", '["', '{"[', '["[",', '{"a":', '[ "\\'])
@@ -82,7 +83,7 @@ def test_the_search_is_linear(unit, monkeypatch):
 
     reads, pattern, text = [], prefill._LEXEME, unit * 2000 + "\n!"
     monkeypatch.setattr(prefill, "_LEXEME", Counting())
-    assert find_prefill(text, ANY) == ""
+    assert find_prefill(text, recognizer_of(ANY)) == ""
     assert len(reads) < 2 * len(text)
 
 
@@ -92,8 +93,8 @@ def test_a_document_longer_than_the_look_back_must_be_named(gpt2):
         with pytest.raises(LimitError, match="prefill="):
             heal(prompt, gpt2, OBJECT)
         assert heal(prompt, gpt2, OBJECT, prefill=text).prefill == text
-    assert find_prefill(text + '"}]}\nIn short: {"a', OBJECT) == '{"a'
-    assert find_prefill('{"a": 1}\n' * LOOK_BACK + '{"a', OBJECT) == '{"a'
+    assert find_prefill(text + '"}]}\nIn short: {"a', recognizer_of(OBJECT)) == '{"a'
+    assert find_prefill('{"a": 1}\n' * LOOK_BACK + '{"a', recognizer_of(OBJECT)) == '{"a'
 
 
 def test_a_prefill_may_be_named_or_turned_off(vocabulary):

@@ -137,7 +137,7 @@ def test_the_operator_alone_sets_the_limits(monkeypatch):
     with pytest.raises(lh.LimitError):
         cache.parser_for(arguments(regex="a" * 21))
     thinking = cache.parser_for(arguments(parser={"type": "ThinkingParser", "schema": None}))
-    assert thinking._limits.max_step_seconds == 0.5
+    assert thinking.limits.max_step_seconds == 0.5
     monkeypatch.setenv("LMFE_HEAL_LIMITS", '{"max_length": 20}')
     with pytest.raises(lh.UsageError, match="LMFE_HEAL_LIMITS"):
         parser_cache.shared_cache.__wrapped__()

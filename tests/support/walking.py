@@ -3,6 +3,7 @@
 import itertools
 
 from lmfe_heal import Matcher, Vocabulary
+from lmfe_heal.parsers.public.base import recognizer_of
 
 BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_token_ids=[256])
 
@@ -43,11 +44,11 @@ def brute_force(state, vocabulary):
 def walk(parser, vocabulary, chance, *, check_masks=False, prefill=None, steps=200):
     """A finished output, or None if the walk ran too long. A dead end raises."""
     if prefill is None:
-        matcher, state, text = Matcher(parser, vocabulary), parser._start(), b""
+        matcher, state, text = Matcher(parser, vocabulary), recognizer_of(parser).start(), b""
     else:
         from lmfe_heal.masking.steps import step_for
 
-        state, text = parser._resume(prefill), prefill
+        state, text = recognizer_of(parser).resume(prefill), prefill
         matcher = Matcher._starting_at(step_for(state, vocabulary), vocabulary)
     pieces = vocabulary.pieces
     for step in range(steps):

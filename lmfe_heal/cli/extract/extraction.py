@@ -18,13 +18,13 @@ from lmfe_heal.errors import Error, UsageError
 from lmfe_heal.generation import Result
 from lmfe_heal.generation.wrapper import Wrapper, engine_of
 from lmfe_heal.masking import Matcher
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 
 
 @dataclass(frozen=True, kw_only=True)
 class Extraction:
     template: PromptTemplate
-    parser: Parser
+    parser: Recognizer
     model: str
     chat: bool
     prefill_column: str | None

@@ -10,7 +10,6 @@ import numpy as np
 import torch
 from exllamav2.generator.filters import ExLlamaV2Filter
 
-from lmfe_heal.drop_in.arguments import either
 from lmfe_heal.drop_in.enforcer import TokenEnforcer
 from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
@@ -21,7 +20,10 @@ from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller
 from lmfe_heal.masking.logits import apply_bitmask
 from lmfe_heal.masking.matcher import Matcher
 from lmfe_heal.masking.steps import step_for, word_count
-from lmfe_heal.parsers.protocol import Enforceable, Parser, State
+from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.public.arguments import either
+from lmfe_heal.parsers.public.base import AnyParser
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.states import PendingState
 
 
@@ -33,10 +35,10 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
 
     def __init__(
         self,
-        parser: Enforceable | Healed | None = None,
+        parser: AnyParser | Healed | None = None,
         tokenizer: Any = None,
         *,
-        character_level_parser: Enforceable | None = None,
+        character_level_parser: AnyParser | None = None,
         tokenizer_data: Any = None,
     ) -> None:
         """The last two are lm-format-enforcer's names for the first two."""
@@ -44,7 +46,9 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         tokenizer = either(tokenizer=tokenizer, tokenizer_data=tokenizer_data)
         is_data = isinstance(tokenizer, TokenEnforcerTokenizerData)
         super().__init__(None, tokenizer._tokenizer if is_data else tokenizer)
-        self._current: Callable[[], Parser | Healed]  # Asked at each start: a config may be assigned later.
+        self._current: Callable[
+            [], Recognizer | Healed
+        ]  # Asked at each start: a config may be assigned later.
         if isinstance(given, Healed):
             self._vocabulary, self._current = given._vocabulary, lambda: given
         else:
@@ -123,7 +127,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
             self._matcher = constraint.matcher()
             self._state: State = PendingState(constraint.pending, constraint._state)
         else:
-            self._matcher, self._state = Matcher(constraint, self._vocabulary), constraint._start()
+            self._matcher, self._state = Matcher(constraint, self._vocabulary), constraint.start()
         self._stops = Stops(caller.stop_conditions, self._vocabulary)
         self._written = bytearray()
         self._healed_bytes = 0  # Those at the start of `_written` that the engine counts as the prompt's.

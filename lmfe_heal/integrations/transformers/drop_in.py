@@ -8,14 +8,14 @@ from typing import Any
 
 from lmfe_heal.drop_in.analyzer import FormatEnforcerAnalyzer
 from lmfe_heal.drop_in.enforcer import TokenEnforcer
-from lmfe_heal.drop_in.protocol import CharacterLevelParser
 from lmfe_heal.drop_in.token_list import TokenList
 from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
 from lmfe_heal.errors import GenerationError, TokenError
 from lmfe_heal.generation.constraints import as_healed
 from lmfe_heal.integrations.transformers.call import Call
 from lmfe_heal.integrations.transformers.generations import Generations, on_host
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
+from lmfe_heal.parsers.recognizer import Recognizer
 
 
 def build_token_enforcer_tokenizer_data(
@@ -41,7 +41,7 @@ class TransformersPrefixAllowedTokensFn:
 
     def __init__(self, token_enforcer: TokenEnforcer) -> None:
         self.token_enforcer = token_enforcer
-        self._latest: tuple[Parser, Generations] | None = None
+        self._latest: tuple[Recognizer, Generations] | None = None
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.token_enforcer,)

@@ -6,9 +6,9 @@ from typing import Any
 
 from lmfe_heal.drop_in.analyzer import FormatEnforcerAnalyzer
 from lmfe_heal.drop_in.enforcer import TokenEnforcer
-from lmfe_heal.drop_in.protocol import CharacterLevelParser
 from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
 from lmfe_heal.masking.logits import apply_bitmask
+from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
 
 
 def build_vllm_token_enforcer_tokenizer_data(

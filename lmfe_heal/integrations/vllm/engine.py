@@ -14,7 +14,7 @@ from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.engine import Engine, Options, as_list
 from lmfe_heal.generation.row import Probe, Row, all_banned_error
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.serving import descriptions
 from lmfe_heal.serving.arguments import FAULT, PREFIX, spellings_of
 from lmfe_heal.serving.constraints import digest_of
@@ -127,7 +127,7 @@ class VllmEngine(Engine):
         settings = self._checked(options)
         return random.Random(settings.get("seed")) if settings["temperature"] else None
 
-    def _name(self, parser: Parser) -> dict[str, str]:
+    def _name(self, parser: Recognizer) -> dict[str, str]:
         """The argument that stands for a parser."""
         description = descriptions.describe(parser)
         try:

@@ -125,7 +125,7 @@ def _check_settings(params: Any, constraints: Constraints, arguments: Arguments)
     if len(params.all_stop_token_ids) >= _MOST_STOP_TOKENS:
         raise UsageError(f"a constraint leaves room for {_MOST_STOP_TOKENS - 1} stop tokens")
     vocabulary, parser = constraints.vocabulary, constraints.healed(arguments)._parser
-    markers = parser._markers.values() if parser else ()
+    markers = parser.markers.values() if parser else ()
     stops = [token for token in params.stop_token_ids if vocabulary._piece(token) or token in markers]
     stops += [
         text for text in params.stop if vocabulary.special_tokens.get(text) not in vocabulary.eos_token_ids

@@ -13,14 +13,14 @@ from contextlib import contextmanager
 from typing import Any
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.serving.parser_cache import lent_parsers
 
 WORKER_METHOD = "lmfe_heal_keep_parser"
 
 
 @contextmanager
-def lend(parser: Parser, llm: Any) -> Iterator[str]:
+def lend(parser: Recognizer, llm: Any) -> Iterator[str]:
     import cloudpickle  # vLLM's own dependency. It also takes a class that a script or a function defines.
 
     key = secrets.token_hex(16)

@@ -17,7 +17,7 @@ from lmfe_heal.integrations.vllm import lending
 from lmfe_heal.integrations.vllm.engine import Order, Reply, VllmEngine, refusal
 from lmfe_heal.integrations.vllm.plugin import SUPPORTED
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.serving.arguments import PREFIX
 from lmfe_heal.serving.descriptions import NotDataError
 
@@ -45,8 +45,8 @@ class OfflineEngine(TokenizerChat, VllmEngine):
         with self._loans:
             yield from super().run(rows, options)
 
-    def _name(self, parser: Parser) -> dict[str, str]:
-        if parser._limits == DEFAULT_LIMITS:  # A request can't set limits.
+    def _name(self, parser: Recognizer) -> dict[str, str]:
+        if parser.limits == DEFAULT_LIMITS:  # A request can't set limits.
             with suppress(NotDataError):
                 return super()._name(parser)
         return {f"{PREFIX}lent": self._loans.enter_context(lending.lend(parser, self._llm))}

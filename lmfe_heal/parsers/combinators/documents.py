@@ -12,7 +12,7 @@ from lmfe_heal.parsers.combinators.places import Place
 from lmfe_heal.parsers.combinators.threads import InLexeme
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.values import Value
-from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.json_schema.states import document, gaps
 from lmfe_heal.parsers.json_schema.states.lexing import Lexing
 from lmfe_heal.parsers.json_schema.states.slots import RootSlot
@@ -45,16 +45,16 @@ class ContinuedRoot(RootSlot):
 
 
 class Document(Leaf):
-    def __init__(self, parser: JsonSchemaParser) -> None:
+    def __init__(self, parser: JsonRecognizer) -> None:
         self.parser = parser
-        self.root_openers = parser._root_openers
-        self.limits = parser._limits
+        self.root_openers = parser.root_openers
+        self.limits = parser.limits
 
     def start(self, then: Place, written: bytes) -> State:
         def first_state(root: Constraint, style: Style) -> State:
             return ContinuedRoot(root, style, then).start()
 
-        root, style = self.parser._root, self.parser._style
+        root, style = self.parser.root, self.parser.style
         if not written:
             return first_state(root, style)
         state = document.resume(root, style, written, first_state)
@@ -62,10 +62,10 @@ class Document(Leaf):
         return (is_number and first_state(root, style).feed(written.lstrip())) or state
 
     def alone(self, *, lenient: bool) -> State:
-        style = self.parser._style
+        style = self.parser.style
         return document.start(
-            self.parser._root, replace(style.lenient(), max_whitespace=sys.maxsize) if lenient else style
+            self.parser.root, replace(style.lenient(), max_whitespace=sys.maxsize) if lenient else style
         )
 
     def value(self, text: str) -> Any:
-        return self.parser._value(text)
+        return self.parser.value(text)

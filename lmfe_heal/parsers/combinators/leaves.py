@@ -10,7 +10,8 @@ from lmfe_heal.parsers.combinators.places import Entry, Place, Scope
 from lmfe_heal.parsers.combinators.threads import AtSpecial, InLexeme, InLiteral, Thread
 from lmfe_heal.parsers.json_schema.states.lexing import END
 from lmfe_heal.parsers.lexeme import Lexeme, Row
-from lmfe_heal.parsers.protocol import Parser, State
+from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.parser import _CountedState
 from lmfe_heal.parsers.states import LexemeState, PendingState
 
@@ -62,23 +63,23 @@ class Marker(Node):
 class Automaton(Leaf):
     """A parser that runs as one lexeme, as a regex does."""
 
-    def __init__(self, parser: Parser) -> None:
+    def __init__(self, parser: Recognizer) -> None:
         self.parser = parser
-        self.may_be_empty = parser._start().can_end()
-        self.root_openers = parser._root_openers
-        self.limits = parser._limits
+        self.may_be_empty = parser.start().can_end()
+        self.root_openers = parser.root_openers
+        self.limits = parser.limits
 
     def start(self, then: Place, written: bytes) -> Thread:
-        state = self.parser._resume(written) if written else self.parser._start()
+        state = self.parser.resume(written) if written else self.parser.start()
         if isinstance(state, _CountedState):
             return InLexeme(state.lexeme, then, state.least, state.most)
         return InLexeme(state.lexeme if isinstance(state, LexemeState) else _lexeme_of(state), then)
 
     def alone(self, *, lenient: bool) -> State:
-        return self.parser._start()
+        return self.parser.start()
 
     def value(self, text: str) -> Any:
-        return self.parser._value(text)
+        return self.parser.value(text)
 
 
 class StateLexeme(Lexeme):

@@ -12,10 +12,10 @@ from lmfe_heal.parsers.json_schema.logic.branches import MAX_CASES
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.key_regions import MAX_REGIONS
 from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, Schema
-from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
 from lmfe_heal.parsers.json_schema.reading.drafts import DEFAULT, Draft
 from lmfe_heal.parsers.json_schema.reading.faults import escape
 from lmfe_heal.parsers.json_schema.reading.reader import read_schema
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern
 
@@ -30,12 +30,12 @@ class Note(NamedTuple):
     """If not, it is about a keyword that constrains nothing."""
 
 
-def notes_on(parser: JsonSchemaParser) -> list[Note]:
+def notes_on(parser: JsonRecognizer) -> list[Note]:
     """In the order of the schema's own document. Limits on spelling are left out: they hold everywhere."""
-    is_python_type, options = parser._adapter is not None, parser._arguments
-    document = parser._document
+    is_python_type, options = parser.adapter is not None, parser.arguments
+    document = parser.document
     read_again = partial(read_schema, check_formats=options["check_formats"], for_pydantic=is_python_type)
-    _, library = within(parser._limits, read_again, document, options["registry"])
+    _, library = within(parser.limits, read_again, document, options["registry"])
     read = {
         identity: (constraint, scope.draft)
         for scope in library.scopes.values()

@@ -1,16 +1,18 @@
-"""`RegexParser`: outputs that match a regular expression from start to end."""
+"""The recognizer of outputs that match a regular expression from start to end."""
 
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable
-from typing import TYPE_CHECKING, Any
+from collections.abc import Hashable, Iterable
+from typing import Any
 
 from lmfe_heal.errors import PatternError, UsageError
 from lmfe_heal.parsers.lexeme import Lexeme
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS, Limits, checked_limits
 from lmfe_heal.parsers.metering import within
-from lmfe_heal.parsers.protocol import Memo, Parser, State
+from lmfe_heal.parsers.named_characters import named_in_pattern
+from lmfe_heal.parsers.protocol import Memo, State
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex import pieces
 from lmfe_heal.parsers.regex.automata import Automaton
 from lmfe_heal.parsers.regex.dialects import Dialect
@@ -23,49 +25,34 @@ from lmfe_heal.parsers.regex.window import without_count
 from lmfe_heal.parsers.states import LexemeState
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
-if TYPE_CHECKING:
-    import interegular
-
 _KNOWN_FLAGS = int(re.ASCII | re.DOTALL | re.IGNORECASE | re.MULTILINE | re.UNICODE | re.VERBOSE)
 
 
-class RegexParser(Parser):
-    """Allows exactly the texts that `re.fullmatch` accepts, or that an `interegular` object does.
+class RegexRecognizer(Recognizer):
+    name = "RegexParser"
 
-    Raises `PatternError` for a pattern that is malformed, is not regular, or matches nothing.
-    """
-
-    def __init__(
-        self,
-        pattern: str | re.Pattern[str] | interegular.Pattern | interegular.FSM,
-        *,
-        flags: int = 0,
-        limits: Limits | None = None,
-    ) -> None:
+    def __init__(self, pattern: Any, flags: int = 0, limits: Limits | None = None) -> None:
         if flags and not isinstance(pattern, str):
             raise UsageError("flags= goes with a pattern given as text; a compiled one has its own")
         if isinstance(pattern, re.Pattern):
             flags, pattern = pattern.flags, pattern.pattern
         if not isinstance(flags, int) or flags & ~_KNOWN_FLAGS:
             raise UsageError(f"flags={flags!r}: only re.A, re.I, re.M, re.S, re.U and re.X are supported")
-        self._build(pattern if isinstance(pattern, str) else _automaton(pattern), int(flags), limits)
+        self.source: str | Automaton = (
+            pattern if isinstance(pattern, str | Automaton) else _automaton(pattern)
+        )
+        self.flags, self.limits = int(flags), checked_limits(limits)
+        self._first = within(self.limits, _first_state, self.source, self.flags)
 
-    def _build(self, source: str | Automaton, flags: int, limits: Limits | None = None) -> None:
-        self._source, self._flags, self._limits = source, flags, checked_limits(limits)
-        self._first = within(self._limits, _first_state, source, flags)
+    def __reduce__(self) -> tuple[Any, ...]:
+        limits = None if self.limits is DEFAULT_LIMITS else self.limits
+        return RegexRecognizer, (self.source, self.flags, limits)
 
-    def __getstate__(self) -> tuple[Any, ...]:
-        return self._source, self._flags, None if self._limits is DEFAULT_LIMITS else self._limits
-
-    def __setstate__(self, state: tuple[Any, ...]) -> None:
-        self._build(*state)
-
-    def __repr__(self) -> str:
-        flags = f", flags={re.RegexFlag(self._flags)!r}" if self._flags & ~re.UNICODE else ""
-        return f"RegexParser({self._source!r}{flags})"
-
-    def _start(self) -> State:
+    def start(self) -> State:
         return self._first
+
+    def named_characters(self) -> Iterable[str]:
+        return named_in_pattern(self.source) if isinstance(self.source, str) else ""
 
 
 def _automaton(pattern: Any) -> Automaton:

@@ -25,7 +25,9 @@ from lmfe_heal import (
     heal,
 )
 from lmfe_heal.parsers.combinators.choice import Choice
-from lmfe_heal.parsers.protocol import Parser, State
+from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.public.base import recognizer_of
+from lmfe_heal.parsers.recognizer import Recognizer
 from tests.support.budgets import needed
 from tests.support.markers import follow, movable, with_special_tokens
 from tests.support.walking import BYTES, brute_force, tangled_vocabulary, walk
@@ -74,7 +76,7 @@ def fenced(schema):
 def test_values_also_after_pickling(parser, text, value):
     for each in (parser, pickle.loads(pickle.dumps(parser))):
         assert each.matches(text)
-        assert each._value(text) == value
+        assert recognizer_of(each).value(text) == value
 
 
 def test_a_token_may_span_many_parts():
@@ -112,7 +114,7 @@ def test_states_do_not_grow_with_the_text(parser, unit):
         assert isinstance(state, Choice)
         return len(state.threads) + len(state.documents)
 
-    early = parser._start().feed(unit.encode() * 70)
+    early = recognizer_of(parser).start().feed(unit.encode() * 70)
     assert size(early.feed(unit.encode() * 30)) <= size(early)
 
 
@@ -131,7 +133,7 @@ def test_parts_share_the_masks_of_plain_parsers(gpt2):
 
 def test_large_counts_and_long_lists_cost_nothing_until_reached():
     assert Matcher(RepeatParser(DIGITS, min_count=10**12), BYTES).allowed_tokens() == list(b"0123456789")
-    assert SequenceParser([StringParser("a")] * 3000)._value("a" * 3000) == ["a"] * 3000
+    assert recognizer_of(SequenceParser([StringParser("a")] * 3000)).value("a" * 3000) == ["a"] * 3000
 
 
 def test_a_special_token_is_not_its_name():
@@ -189,15 +191,15 @@ def test_a_prefill_is_judged_by_the_schema_alone_and_the_rest_by_the_options():
     parser = fenced(Person)
     prefill = b'Here:```json\n{"extra": 1,' + b" " * 200
     assert not parser.matches(prefill.decode() + '"name": ""}\n```')
-    state = parser._resume(prefill)
+    state = recognizer_of(parser).resume(prefill)
     assert state.feed(b'"other') is None
     assert state.feed(b'"name": "A"}\n```').can_end()
-    assert parser._value(prefill.decode() + '"name": "A"}\n```')[1] == Person(name="A")
+    assert recognizer_of(parser).value(prefill.decode() + '"name": "A"}\n```')[1] == Person(name="A")
 
 
 def test_a_rejected_prefill_says_where():
     with pytest.raises(PrefillError, match="found '1', expected '\"'") as caught:
-        fenced(Person)._resume('é```json\n{"name": 1'.encode())
+        recognizer_of(fenced(Person)).resume('é```json\n{"name": 1'.encode())
     assert caught.value.offset == len('é```json\n{"name": ')
     with pytest.raises(PrefillError, match="the special token <a>"):
         heal(list(b"x<a"), MARKED, SpecialToken("<a>"), prefill="<a")
@@ -223,7 +225,7 @@ def test_the_smallest_budget_is_the_shortest_output():
     assert needed(partial(Matcher, parser, BYTES)) == len("xxxxxx<a>")
 
 
-class Balanced(Parser):
+class Balanced(Recognizer):
     """One group of nested brackets, which no lexeme of ours can read."""
 
     class Depth(State):
@@ -241,19 +243,21 @@ class Balanced(Parser):
         def can_end(self):
             return self.depth == 0
 
-    def _start(self):
+    def start(self):
         return self.Depth(None)
 
-    def _value(self, text):
+    def value(self, text):
         return len(text) // 2
 
 
 def test_any_parser_can_be_a_part():
     vocabulary = tangled_vocabulary(random.Random(0), size=500)
     parser = SequenceParser([DIGITS, RepeatParser(Balanced(), separator=",")])
-    assert parser._value("1[[]],[]") == ["1", [2, 1]]
+    assert recognizer_of(parser).value("1[[]],[]") == ["1", [2, 1]]
     walk(parser, vocabulary, random.Random(1), check_masks=True, prefill=b"1[[", steps=10)
-    assert Matcher(parser, vocabulary).allowed_tokens() == brute_force(parser._start(), vocabulary)
+    assert Matcher(parser, vocabulary).allowed_tokens() == brute_force(
+        recognizer_of(parser).start(), vocabulary
+    )
 
 
 def test_a_parser_is_not_kept_alive_by_its_masks():

@@ -20,6 +20,7 @@ from lmfe_heal import (
     UnionParser,
     Vocabulary,
 )
+from lmfe_heal.parsers.public.base import recognizer_of
 from tests.support.budgets import needed, spend
 from tests.support.walking import brute_force, tangled_vocabulary, walk
 
@@ -96,7 +97,10 @@ def test_it_matches_what_re_does(seed):
     for text in TEXTS:
         assert parser.matches(text) == bool(re.fullmatch(pattern, text)), (pattern, text)
     for text in TEXTS[::7]:
-        assert parser._is_whole(text.encode()) == bool(re.fullmatch(pattern, text)), (pattern, text)
+        assert recognizer_of(parser).is_whole(text.encode()) == bool(re.fullmatch(pattern, text)), (
+            pattern,
+            text,
+        )
 
 
 @pytest.mark.parametrize("seed", range(60, 100))
@@ -114,17 +118,17 @@ def test_masks_around_json_equal_brute_force(seed, tangled):
     text = walk(parser, tangled, chance, check_masks=True, steps=12)
     if text is not None:
         assert parser.matches(text.decode())
-        parser._value(text.decode())
+        recognizer_of(parser).value(text.decode())
 
 
 @pytest.mark.parametrize("seed", range(20))
 def test_a_prefill_leads_where_the_same_text_does(seed, short_words):
     chance = random.Random(seed)
     parser, _ = combination(chance)
-    alive = [text.encode() for text in TEXTS if parser._start().feed(text.encode())]
+    alive = [text.encode() for text in TEXTS if recognizer_of(parser).start().feed(text.encode())]
     for text in chance.sample(alive, min(len(alive), 3)):
-        expected = brute_force(parser._start().feed(text), short_words)
-        assert brute_force(parser._resume(text), short_words) == expected
+        expected = brute_force(recognizer_of(parser).start().feed(text), short_words)
+        assert brute_force(recognizer_of(parser).resume(text), short_words) == expected
 
 
 @pytest.mark.parametrize("seed", range(16))
@@ -133,7 +137,7 @@ def test_each_value_is_valid_under_its_own_schema(seed, tangled):
     schemas = chance.sample(SCHEMAS, 3)
     parser = SequenceParser([JsonSchemaParser(schema, max_whitespace=0) for schema in schemas])
     text = next(filter(None, (walk(parser, tangled, chance) for _ in range(5))))
-    values = parser._value(text.decode())
+    values = recognizer_of(parser).value(text.decode())
     for value, schema in zip(values, schemas, strict=True):
         jsonschema.validate(value, schema)
     assert parser.matches("".join(json.dumps(value, separators=(",", ":")) for value in values))
@@ -143,7 +147,7 @@ def test_masks_on_a_real_vocabulary(mistral):
     person = JsonSchemaParser({"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]})
     words = RepeatParser(RegexParser(" [a-z]{1,4}"), max_count=2)
     parser = SequenceParser([words, StringParser("ing"), FreeTextParser('="'), person, StringParser(");")])
-    matcher, state = Matcher(parser, mistral), parser._start()
+    matcher, state = Matcher(parser, mistral), recognizer_of(parser).start()
     for token in mistral._encoder.encode('the thing="{"a":1});'):
         assert matcher.allowed_tokens() == brute_force(state, mistral)
         matcher.advance(token)

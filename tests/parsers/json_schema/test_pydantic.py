@@ -10,6 +10,7 @@ import pytest
 from pydantic import AfterValidator, BaseModel, TypeAdapter, ValidationError, create_model
 
 from lmfe_heal import JsonSchemaParser, SchemaError
+from lmfe_heal.parsers.public.base import recognizer_of
 from tests.parsers.json_schema.pydantic_zoo import REFUSED, ZOO, Annotated, Cat, Dog, where
 from tests.support.walking import BYTES, walk
 
@@ -25,7 +26,7 @@ def test_random_outputs_validate(name):
         parser = JsonSchemaParser(ZOO[name][0], max_whitespace=0, **options)
         for _ in range(WALKS // 2):
             if (text := walk(parser, BYTES, chance, steps=300)) is not None:
-                parser._value(text.decode())
+                recognizer_of(parser).value(text.decode())
                 finished += 1
     assert finished
 
@@ -82,7 +83,7 @@ def test_the_users_own_validator_surfaces_as_pydantics_error():
     parser = JsonSchemaParser(Annotated[int, AfterValidator(odd)])
     assert parser.matches("2")
     with pytest.raises(ValidationError):
-        parser._value("2")
+        recognizer_of(parser).value("2")
 
 
 def test_a_model_that_is_not_fully_defined_is_refused():

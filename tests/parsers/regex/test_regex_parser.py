@@ -7,10 +7,11 @@ import warnings
 import interegular
 import pytest
 
+from lmfe_heal import RegexParser
 from lmfe_heal.errors import LimitError, PatternError, PrefillError, UsageError
 from lmfe_heal.masking.matcher import Matcher
+from lmfe_heal.parsers.public.base import recognizer_of
 from lmfe_heal.parsers.regex import limits
-from lmfe_heal.parsers.regex.parser import RegexParser
 from lmfe_heal.vocabulary import Vocabulary
 from tests.parsers.regex.random_patterns import TEXTS, language_of, pattern, random_word
 
@@ -210,9 +211,9 @@ def test_pickles(source):
 
 def test_prefill():
     parser = RegexParser(r"\d{3}-\d{4}")
-    assert parser._resume(b"555-1").feed(b"234").can_end()
+    assert recognizer_of(parser).resume(b"555-1").feed(b"234").can_end()
     with pytest.raises(PrefillError) as caught:
-        parser._resume(b"55-")
+        recognizer_of(parser).resume(b"55-")
     assert caught.value.offset == 2
 
 
@@ -232,7 +233,7 @@ def test_masks_are_exact_and_have_no_dead_end():
             continue
         assert re.fullmatch(source, random_word(language, rng)), source
         parser = RegexParser(source)
-        matcher, state, text = Matcher(parser, vocabulary), parser._start(), b""
+        matcher, state, text = Matcher(parser, vocabulary), recognizer_of(parser).start(), b""
         for _ in range(12):
             expected = [token for token, piece in enumerate(PIECES) if state.feed(piece)]
             assert list(matcher.allowed_tokens()) == expected + [len(PIECES)] * state.can_end(), (

@@ -1,8 +1,10 @@
-"""`JsonSchemaParser`."""
+"""The recognizer of a JSON schema."""
 
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
+from functools import partial
 from typing import Any, Literal
 
 from lmfe_heal import caching
@@ -17,27 +19,13 @@ from lmfe_heal.parsers.json_schema.states import document
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.limits import Limits, checked_limits
 from lmfe_heal.parsers.metering import check_time, nesting_error, within
-from lmfe_heal.parsers.protocol import Parser, State
+from lmfe_heal.parsers.named_characters import named_in_schemas
+from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.recognizer import Recognizer
 
 
-class JsonSchemaParser(Parser):
-    """The JSON documents that a schema allows.
-
-    `schema` is a dict, a bool, JSON text, a pydantic model or any type that `TypeAdapter` takes.
-    None is any JSON.
-
-    These shape what the model writes, and never reject text that the prompt already holds:
-
-    - `key_order`: "any", or "declared" for the order of `properties`.
-    - `undeclared_keys`: whether an object that declares properties, and says nothing of others, is
-      offered invented keys.
-    - `require_all_keys`: whether the optional keys must be filled too.
-    - `max_whitespace`: the longest run of whitespace.
-
-    `registry` holds the outside documents that references name, as a `referencing.Registry`, a mapping
-    from URI to schema, or a list of schemas that have an `$id`.
-    With `check_formats=False`, `format` is only an annotation. `limits` bound what the schema may cost.
-    """
+class JsonRecognizer(Recognizer):
+    """The JSON documents that a schema allows. `JsonSchemaParser` explains the arguments."""
 
     def __init__(
         self,
@@ -55,10 +43,10 @@ class JsonSchemaParser(Parser):
             raise UsageError(f'key_order must be "any" or "declared", not {key_order!r}')
         if type(max_whitespace) is not int or max_whitespace < 0:
             raise UsageError(f"max_whitespace must be a whole number, zero or more, not {max_whitespace!r}")
-        self._style = Style(
+        self.style = Style(
             key_order == "declared", bool(undeclared_keys), bool(require_all_keys), max_whitespace
         )
-        self._limits = checked_limits(limits)
+        self.limits = checked_limits(limits)
         self._options = {
             "key_order": key_order,
             "undeclared_keys": undeclared_keys,
@@ -67,62 +55,62 @@ class JsonSchemaParser(Parser):
             "check_formats": check_formats,
             "limits": limits,
         }
-        within(self._limits, self._build, schema, registry)
+        within(self.limits, self._build, schema, registry)
 
     def _build(self, schema: Any, registry: Documents) -> None:
         check_time()
-        document, self._adapter = document_of(schema)
+        document, self.adapter = document_of(schema)
         documents = documents_by_uri(registry)
-        self._type = None if self._adapter is None else schema
+        self.python_type = None if self.adapter is None else schema
         self._snapshot = Snapshot(document, documents)
         self._read(document, documents)
 
     def _read(self, document: Any, documents: dict[str, Any]) -> None:
-        check_formats, for_pydantic = bool(self._options["check_formats"]), self._adapter is not None
+        check_formats, for_pydantic = bool(self._options["check_formats"]), self.adapter is not None
         self._constraint, _ = read_schema(
             document, documents, check_formats=check_formats, for_pydantic=for_pydantic
         )
         self._generation = caching.generation
 
     @property
-    def _root(self) -> Constraint:
+    def root(self) -> Constraint:
         """What outputs work out stays on the constraints. To drop it with the caches, they are read anew."""
         if self._generation != caching.generation and self._snapshot.is_a_copy:
-            within(self._limits, self._read, *self._snapshot.load())
+            within(self.limits, self._read, *self._snapshot.load())
         return self._constraint
 
     @property
-    def _document(self) -> Any:
+    def document(self) -> Any:
         return self._snapshot.load()[0]
 
     @property
-    def _arguments(self) -> dict[str, Any]:
+    def arguments(self) -> dict[str, Any]:
         document, registry = self._snapshot.load()
         return {
-            "schema": document if self._adapter is None else self._type,
+            "schema": document if self.adapter is None else self.python_type,
             "registry": registry,
             **self._options,
         }
 
-    def __getstate__(self) -> dict[str, Any]:
-        return self._arguments
+    def __reduce__(self) -> tuple[Any, ...]:
+        return partial(JsonRecognizer, **self.arguments), (), {"style": self.style}
 
-    def __setstate__(self, arguments: dict[str, Any]) -> None:
-        JsonSchemaParser.__init__(self, **arguments)
+    def start(self) -> State:
+        return document.start(self.root, self.style)
 
-    def _start(self) -> State:
-        return document.start(self._root, self._style)
-
-    def _resume(self, prefill: bytes) -> State:
-        return within(self._limits, document.resume, self._root, self._style, prefill)
+    def resume(self, prefill: bytes) -> State:
+        return within(self.limits, document.resume, self.root, self.style, prefill)
 
     @property
-    def _root_openers(self) -> str:
-        kinds = self._root.allowed_kinds()
+    def root_openers(self) -> str:
+        kinds = self.root.allowed_kinds()
         return "{" * bool(kinds & OBJECT) + "[" * bool(kinds & ARRAY)
 
-    def _value(self, text: str) -> Any:
+    def value(self, text: str) -> Any:
         try:
-            return json.loads(text) if self._adapter is None else self._adapter.validate_json(text)
+            return json.loads(text) if self.adapter is None else self.adapter.validate_json(text)
         except RecursionError:
             raise nesting_error("the output") from None
+
+    def named_characters(self) -> Iterable[str]:
+        return named_in_schemas(self._snapshot.load())

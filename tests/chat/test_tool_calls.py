@@ -25,6 +25,7 @@ from lmfe_heal import (
     Vocabulary,
     heal,
 )
+from lmfe_heal.parsers.public.base import recognizer_of
 from tests.support import sources
 from tests.support.markers import follow, movable, spelled, spend_at_random, with_special_tokens
 from tests.support.walking import tangled_vocabulary
@@ -83,7 +84,7 @@ def test_each_choice_allows_its_replies(format, choice, parallel, allowed):
         text = content + (written(format, *calls) if calls else "")
         assert parser.matches(text) == (name in allowed.split()), text
         if parser.matches(text):
-            assert parser._value(text) == ToolReply(content=content, calls=calls)
+            assert recognizer_of(parser).value(text) == ToolReply(content=content, calls=calls)
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -103,7 +104,11 @@ def test_arguments_are_bound_to_the_chosen_tool(format):
 def test_a_llama_reply_that_opens_an_object_is_a_call():
     parser = ToolCallParser(TOOLS, format="llama3")
     text = '{"type": "function", "name": "get", "parameters": {"a": 1}}'
-    assert parser._value(text) == parser._value("\n" + text) == ToolReply(content="", calls=[GET])
+    assert (
+        recognizer_of(parser).value(text)
+        == recognizer_of(parser).value("\n" + text)
+        == ToolReply(content="", calls=[GET])
+    )
     assert not parser.matches('{"name": "get", "parameters": {"a": "x"}}')
     assert not parser.matches(written("llama3", GET, GET))
 
@@ -129,7 +134,7 @@ def test_what_mistrals_own_encoder_writes_is_allowed_and_parsed(file):
     matcher = Matcher(parser, vocabulary)
     assert matcher.allowed_tokens() == [vocabulary.special_tokens["[TOOL_CALLS]"]]
     follow(matcher, ids)
-    assert heal([1], vocabulary, parser)._parser._value(spelled(ids[:-1], vocabulary)).calls == calls
+    assert heal([1], vocabulary, parser)._parser.value(spelled(ids[:-1], vocabulary)).calls == calls
 
 
 @pytest.mark.parametrize("format", FORMATS)
@@ -144,7 +149,7 @@ def test_random_replies_under_a_budget_are_valid_calls(format, names):
     for token in ids:
         assert matcher.allowed_tokens() == movable(matcher, vocabulary)
         matcher.advance(token)
-    calls = parser._value(spelled(ids, vocabulary)).calls
+    calls = recognizer_of(parser).value(spelled(ids, vocabulary)).calls
     assert calls
     for call in calls:
         jsonschema.validate(call.arguments, schemas[call.name])
@@ -153,9 +158,9 @@ def test_random_replies_under_a_budget_are_valid_calls(format, names):
 def test_calls_may_follow_reasoning_and_a_prefill(smollm2):
     tools = ToolCallParser(TOOLS, format="qwen")
     parser = ThinkingParser(tools)
-    assert parser._tools == tools.tools
+    assert recognizer_of(parser).tools == tools.tools
     text = "<think>Use <tool_call>.</think>\n\n" + written("hermes", GET)
-    assert parser._value(text) == ToolReply(content="", calls=[GET])
+    assert recognizer_of(parser).value(text) == ToolReply(content="", calls=[GET])
     begun = '<tool_call>\n{"name": "get_a'
     healed = heal("Call it.\n" + begun, smollm2, tools, prefill=begun, mode=1)
     assert {smollm2.pieces[token] for token in healed.matcher().allowed_tokens()} == {b"a", b"al", b"all"}
@@ -202,7 +207,7 @@ def test_a_function_gives_a_definition_and_typed_arguments():
     assert function["parameters"]["required"] == ["place", "day"]
 
     given = {"place": {"city": "Oslo"}, "day": "2024-02-29", "_schema": [1]}
-    [call] = parser._value(written("hermes", ToolCall(name="forecast", arguments=given))).calls
+    [call] = recognizer_of(parser).value(written("hermes", ToolCall(name="forecast", arguments=given))).calls
     typed = {"place": Place(city="Oslo"), "day": datetime.date(2024, 2, 29), "unit": Unit.C, "_schema": [1]}
     assert call.arguments == typed
     for wrong in ({"hours": 25}, {"day": "2023-02-29"}, {"rest": 1}):

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 
-from lmfe_heal.drop_in.likeness import Shortcut, likeness
-from lmfe_heal.drop_in.protocol import CharacterLevelParser
 from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.characters.likeness import Shortcut, likeness
+from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
 
 
 class Position:

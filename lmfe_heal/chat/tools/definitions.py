@@ -8,8 +8,8 @@ from contextlib import contextmanager
 from typing import Any, NamedTuple
 
 from lmfe_heal.errors import SchemaError, UsageError
-from lmfe_heal.parsers.combinators.combined import checked_text
-from lmfe_heal.parsers.json_schema.parser import JsonSchemaParser
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
+from lmfe_heal.parsers.public.arguments import checked_text
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _NOTHING_SAID = {**_NO_PARAMETERS, "required": []}
@@ -19,9 +19,9 @@ _PROSE = ("$schema", "title", "description")
 class Tool(NamedTuple):
     function: dict[str, Any]
     """Its name, description and parameters, as a chat template shows them."""
-    parser: JsonSchemaParser
+    recognizer: JsonRecognizer
     arguments: Callable[[Any], dict[str, Any]]
-    """Makes the arguments of the parser's value."""
+    """Makes the arguments of the recognizer's value."""
 
     @property
     def name(self) -> str:
@@ -35,15 +35,15 @@ def read_tool(tool: Any, options: Mapping[str, Any]) -> Tool:
     if isinstance(tool, Mapping):
         function = _function_in(tool)
         with _faults_of(function["name"]):
-            return Tool(function, JsonSchemaParser(_object_schema(function["parameters"]), **options), dict)
+            return Tool(function, JsonRecognizer(_object_schema(function["parameters"]), **options), dict)
     if not callable(tool):
         raise UsageError(f"a tool is an OpenAI-style definition or a function, not {tool!r:.80}")
-    from lmfe_heal.parsers.tools import functions  # pydantic is slow to import.
+    from lmfe_heal.chat.tools import functions  # pydantic is slow to import.
 
     with _faults_of(functions.name_of(tool)):
         model = functions.parameters_of(tool)
-        parser = JsonSchemaParser(model, **options)
-    return Tool(functions.describe(tool, model), parser, functions.arguments_of)
+        recognizer = JsonRecognizer(model, **options)
+    return Tool(functions.describe(tool, model), recognizer, functions.arguments_of)
 
 
 @contextmanager

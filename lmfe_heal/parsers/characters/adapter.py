@@ -2,38 +2,50 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 from math import inf
 from typing import Any, NoReturn
 
-from lmfe_heal.drop_in.position import Position
-from lmfe_heal.drop_in.protocol import CharacterLevelParser
-from lmfe_heal.drop_in.walks import Walks
 from lmfe_heal.errors import UsageError
 from lmfe_heal.masking import token_tree
+from lmfe_heal.parsers.characters.position import Position
+from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
+from lmfe_heal.parsers.characters.walks import Walks
 from lmfe_heal.parsers.combinators.choice import any_of
-from lmfe_heal.parsers.combinators.combined import Combined
+from lmfe_heal.parsers.combinators.combined import CombinedRecognizer
 from lmfe_heal.parsers.combinators.leaves import Leaf
 from lmfe_heal.parsers.combinators.places import Place
 from lmfe_heal.parsers.endings import most_needed, ways_to_end
 from lmfe_heal.parsers.limits import Limits
-from lmfe_heal.parsers.protocol import Memo, Parser, State
+from lmfe_heal.parsers.protocol import Memo, State
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
 
-class Adapter(Combined):
-    def __init__(self, parser: CharacterLevelParser) -> None:
-        super().__init__(_Characters(parser), {"parser": parser})
+class CustomRecognizer(CombinedRecognizer):
+    """If the user's class derives from one of ours, `inherited` is the recognizer that it overrides."""
+
+    def __init__(self, parser: CharacterLevelParser, inherited: Recognizer | None = None) -> None:
+        super().__init__(_Characters(parser, inherited))
+        self.name = type(parser).__name__
+        self._parser, self._inherited = parser, inherited
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return CustomRecognizer, (self._parser, self._inherited)
+
+    def named_characters(self) -> Iterable[str]:
+        return self._inherited.named_characters() if self._inherited else ""
 
 
 class _Characters(Leaf):
     limits = Limits(max_step_seconds=inf)  # The time goes to the user's own code.
 
-    def __init__(self, parser: CharacterLevelParser) -> None:
+    def __init__(self, parser: CharacterLevelParser, inherited: Recognizer | None) -> None:
         self._parser = parser
+        self._inherited = inherited
         self._walks = Walks()
         self.may_be_empty = bool(parser.can_end())
-        self.root_openers = parser._root_openers if isinstance(parser, Parser) else ""
+        self.root_openers = inherited.root_openers if inherited else ""
 
     def start(self, then: Place, written: bytes) -> State | None:
         position = _fed(Position(self._parser), written)
@@ -43,7 +55,7 @@ class _Characters(Leaf):
         return _Alone(Position(self._parser))
 
     def value(self, text: str) -> Any:
-        return self._parser._value(text) if isinstance(self._parser, Parser) else text
+        return self._inherited.value(text) if self._inherited else text
 
 
 def _fed(start: Position, data: bytes) -> Position | None:

@@ -6,6 +6,7 @@ from pydantic import BaseModel
 
 from lmfe_heal import Matcher, PrefillError, ThinkingParser, heal
 from lmfe_heal.healing.prompt import Prompt
+from lmfe_heal.parsers.public.base import recognizer_of
 from tests.support.markers import follow, movable, spelled, spend_at_random, with_special_tokens
 from tests.support.walking import BYTES, tangled_vocabulary
 
@@ -37,8 +38,8 @@ def test_reasoning_then_the_answer(either, opening):
         assert matcher.allowed_tokens() == movable(matcher, either)
         matcher.advance(token)
     assert matcher.allowed_tokens() == [END]
-    assert heal([0], either, parser)._parser._value(text) == Answer(n=2)
-    assert parser._reasoning(text) == 'Is it {"n": 1}? </ No.'
+    assert heal([0], either, parser)._parser.value(text) == Answer(n=2)
+    assert recognizer_of(parser).reasoning(text) == 'Is it {"n": 1}? </ No.'
 
 
 def test_only_its_own_special_tokens_are_allowed_and_only_in_their_place():
@@ -77,7 +78,7 @@ def test_a_block_that_the_prompt_has_begun_is_a_prefill(either, before, prefill,
     healed = heal(encoded(before + prefill, either), either, ThinkingParser(Answer), mode=mode)
     assert healed.prefill == prefill
     assert follow(healed.matcher(), [*healed.pending, *encoded(rest, either)]).can_end()
-    assert healed._parser._value(prefill + rest) == Answer(n=1)
+    assert healed._parser.value(prefill + rest) == Answer(n=1)
 
 
 def test_a_block_is_not_opened_twice_nor_reopened():
@@ -100,7 +101,7 @@ def test_a_block_is_not_opened_twice_nor_reopened():
 )
 def test_in_a_chat_a_user_can_not_open_the_block(either, template, begun, prefill):
     prompt = Prompt(encoded(template + begun, either), either)
-    assert prompt.prefill_in_chat(begun, ThinkingParser(Answer)) == prefill
+    assert prompt.prefill_in_chat(begun, recognizer_of(ThinkingParser(Answer))) == prefill
 
 
 @pytest.mark.parametrize(
@@ -109,8 +110,8 @@ def test_in_a_chat_a_user_can_not_open_the_block(either, template, begun, prefil
 )
 def test_any_kind_of_answer_and_other_markers(schema, answer, value):
     parser = ThinkingParser(schema, start_marker="[THINK]", end_marker="[/THINK]")
-    assert parser._value("[THINK]</think>[/THINK]" + answer) == value
-    assert parser._answer("[THINK]so far") is None
+    assert recognizer_of(parser).value("[THINK]</think>[/THINK]" + answer) == value
+    assert recognizer_of(parser).answer("[THINK]so far") is None
 
 
 @pytest.mark.parametrize("names", [(), ("<think>", "</think>")])
@@ -121,4 +122,4 @@ def test_a_token_budget_always_leaves_room_for_the_answer(names, limit):
     parser = ThinkingParser(Answer, max_reasoning_tokens=limit)
     for budget in (16, 20, 30):
         text = spelled(spend_at_random(parser, vocabulary, chance, budget), vocabulary)
-        assert parser._value(text) == Answer.model_validate_json(text.partition("</think>")[2])
+        assert recognizer_of(parser).value(text) == Answer.model_validate_json(text.partition("</think>")[2])

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 
-from lmfe_heal.drop_in.config import CharacterLevelParserConfig
-from lmfe_heal.drop_in.protocol import CharacterLevelParser
+from lmfe_heal.parsers.characters.config import CharacterLevelParserConfig
+from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
 
 _PLAIN_SIZE = CharacterLevelParser.__basicsize__
 _BY_VALUE = frozenset([int, str, bytes, bool, float, type(None)])

@@ -1,13 +1,12 @@
-"""The `JsonSchemaParser` that we export."""
+"""`JsonSchemaParser`."""
 
 from __future__ import annotations
 
 from dataclasses import replace
 from typing import Any, Literal, cast
 
-from lmfe_heal.drop_in.arguments import either
-from lmfe_heal.drop_in.built_in import BuiltIn
-from lmfe_heal.drop_in.config import (
+from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.characters.config import (
     CharacterLevelParserConfig,
     alphabet_from_environment,
     array_length_from_environment,
@@ -16,12 +15,14 @@ from lmfe_heal.drop_in.config import (
     may_have_variables,
     whitespace_from_environment,
 )
-from lmfe_heal.errors import UsageError
-from lmfe_heal.parsers.json_schema import parser as core
 from lmfe_heal.parsers.json_schema.reading.references import Documents
 from lmfe_heal.parsers.json_schema.reading.sources import document_of, documents_by_uri
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.limits import Limits
 from lmfe_heal.parsers.metering import nesting_error
+from lmfe_heal.parsers.public.arguments import either
+from lmfe_heal.parsers.public.base import BuiltInParser, recognizer_of
+from lmfe_heal.parsers.recognizer import Recognizer
 
 _DEFAULT_WHITESPACE = 96
 
@@ -37,16 +38,30 @@ class _Unset:
 _UNSET: Any = _Unset()
 
 
-class JsonSchemaParser(core.JsonSchemaParser, BuiltIn):
-    __doc__ = f"""{core.JsonSchemaParser.__doc__}
+class JsonSchemaParser(BuiltInParser):
+    """The JSON documents that a schema allows.
+
+    `schema` is a dict, a bool, JSON text, a pydantic model or any type that `TypeAdapter` takes.
+    None is any JSON.
+
+    These shape what the model writes, and never reject text that the prompt already holds:
+
+    - `key_order`: "any", or "declared" for the order of `properties`.
+    - `undeclared_keys`: whether an object that declares properties, and says nothing of others, is
+      offered invented keys.
+    - `require_all_keys`: whether the optional keys must be filled too.
+    - `max_whitespace`: the longest run of whitespace.
+
+    `registry` holds the outside documents that references name, as a `referencing.Registry`, a mapping
+    from URI to schema, or a list of schemas that have an `$id`.
+    With `check_formats=False`, `format` is only an annotation. `limits` bound what the schema may cost.
+
     `config` and `json_schema`, another name for `schema`, are lm-format-enforcer's. What `key_order` and
     `max_whitespace` leave unset comes from `config`, then from the `LMFE_*` variables, and is else
-    "any" and {_DEFAULT_WHITESPACE}.
+    "any" and 96.
     """
 
-    _OWN_MEMBERS = BuiltIn._OWN_MEMBERS | {"_has_keyword", "_settings", "_style"}
-
-    _reconfigured: JsonSchemaParser | None = None
+    _recognizer: JsonRecognizer
 
     def __init__(
         self,
@@ -69,8 +84,7 @@ class JsonSchemaParser(core.JsonSchemaParser, BuiltIn):
             is_forced = False
         elif is_forced:
             schema, registry = _in_required_order(schema, registry)
-        core.JsonSchemaParser.__init__(
-            self,
+        recognizer = self._recognizer = JsonRecognizer(
             schema,
             key_order=("declared" if is_forced else "any") if key_order is _UNSET else key_order,
             undeclared_keys=undeclared_keys,
@@ -81,34 +95,32 @@ class JsonSchemaParser(core.JsonSchemaParser, BuiltIn):
             limits=limits,
         )
         if is_forced or array_length:
-            self._style = replace(
-                self._style, required_first=is_forced, max_array_length=array_length or None
+            recognizer.style = replace(
+                recognizer.style, required_first=is_forced, max_array_length=array_length or None
             )
         self._config, self._alphabet = config, alphabet_from_environment()
         self._has_keyword = key_order is not _UNSET, max_whitespace is not _UNSET
-        self._settings = self._style.max_whitespace, is_forced, array_length
 
     def _default_config(self) -> CharacterLevelParserConfig:
-        return CharacterLevelParserConfig(self._alphabet or alphabet_from_environment(), *self._settings)
+        alphabet = self._alphabet or alphabet_from_environment()
+        return CharacterLevelParserConfig(alphabet, *_enforced_by(self._recognizer))
 
-    def _under(self, config: CharacterLevelParserConfig) -> BuiltIn:
-        has_order, has_whitespace = self._has_keyword
+    def _under(self, config: CharacterLevelParserConfig) -> Recognizer:
+        recognizer, (has_order, has_whitespace) = self._recognizer, self._has_keyword
         whitespace, is_forced, array_length = _settings(config)
-        wanted = (
-            self._settings[0] if has_whitespace else whitespace,
-            is_forced and not has_order,
-            array_length,
-        )
-        for parser in (self, self._reconfigured):
-            if parser is not None and parser._settings == wanted:
-                return parser
-        arguments: dict[str, Any] = self._arguments | {"config": replace(config)}
+        if has_whitespace:
+            whitespace = recognizer.style.max_whitespace
+        if _enforced_by(recognizer) == (whitespace, is_forced and not has_order, array_length):
+            return recognizer
+        arguments: dict[str, Any] = recognizer.arguments | {"max_whitespace": whitespace}
         if not has_order:
             del arguments["key_order"]
-        if not has_whitespace:
-            del arguments["max_whitespace"]
-        parser = self._reconfigured = JsonSchemaParser(**arguments)
-        return parser
+        return recognizer_of(JsonSchemaParser(config=config, **arguments))
+
+
+def _enforced_by(recognizer: JsonRecognizer) -> _Settings:
+    style = recognizer.style
+    return style.max_whitespace, style.required_first, style.max_array_length or 0
 
 
 def _settings(config: CharacterLevelParserConfig | None) -> _Settings:

@@ -9,24 +9,24 @@ from collections.abc import Callable, Iterable, Mapping
 from math import inf
 from typing import Any, Literal
 
+from lmfe_heal.chat.tools.calls import ToolReply
+from lmfe_heal.chat.tools.definitions import Tool, read_tool
+from lmfe_heal.chat.tools.formats import FORMATS, Format
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.combinators import leaves
-from lmfe_heal.parsers.combinators.combined import Combined
 from lmfe_heal.parsers.combinators.free_text import Text, without
 from lmfe_heal.parsers.combinators.nodes import Either, Group, Node, keeping, optional
 from lmfe_heal.parsers.limits import checked_limits
 from lmfe_heal.parsers.metering import within
+from lmfe_heal.parsers.public.combinators import Combination, Combinator
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.language import Language
 from lmfe_heal.parsers.regex.linking import whole_match
 from lmfe_heal.parsers.regex.lowering import Lowering
 from lmfe_heal.parsers.regex.syntax import Reader
-from lmfe_heal.parsers.tools.calls import ToolReply
-from lmfe_heal.parsers.tools.definitions import Tool, read_tool
-from lmfe_heal.parsers.tools.formats import FORMATS, Format
 
 
-class ToolCallParser(Combined):
+class ToolCallParser(Combinator):
     """A reply that calls tools, each with arguments that its own schema allows. Its value is a `ToolReply`.
 
     `tools` are OpenAI-style definitions or typed functions, which are never run. `tool_choice` is "auto" for
@@ -54,13 +54,14 @@ class ToolCallParser(Combined):
         if uses > 1:
             raise UsageError(f"{uses} tools are named {name!r}")
         arguments = {"tools": tools, "format": format, "tool_choice": tool_choice, "parallel": parallel}
-        super().__init__(_reply(known, FORMATS[format], tool_choice, parallel), arguments | options)
-        self._definitions = [{"type": "function", "function": tool.function} for tool in known]
+        node = _reply(known, FORMATS[format], tool_choice, parallel)
+        self._recognizer = Combination(node, ToolCallParser, arguments | options)
+        self._recognizer.tools = [{"type": "function", "function": tool.function} for tool in known]
 
     @property
     def tools(self) -> list[dict[str, Any]]:
         """The OpenAI-style definitions, as a chat template takes them."""
-        return copy.deepcopy(self._definitions)
+        return copy.deepcopy(list(self._recognizer.tools))
 
 
 def _reply(tools: list[Tool], style: Format, choice: Any, parallel: bool | None) -> Node:

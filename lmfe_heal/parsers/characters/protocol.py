@@ -5,16 +5,15 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Hashable
 
-from lmfe_heal.drop_in.config import CharacterLevelParserConfig
-from lmfe_heal.drop_in.consts import WHITESPACE_CHARACTERS
-from lmfe_heal.parsers.protocol import Parser
+from lmfe_heal.parsers.characters.config import CharacterLevelParserConfig
+from lmfe_heal.parsers.characters.consts import WHITESPACE_CHARACTERS
 
 
 class CharacterLevelParser(ABC):
     """One place in a text that is read character by character. A subclass works wherever a parser does."""
 
-    # It is no `Parser`, as a subclass is free to name its own members `_start` or `_value`, and to have no
-    # hash. Its `__init__` need not call this one, and it may be frozen.
+    # A subclass is free to name its members as it likes, to have no hash and to be frozen. Its `__init__`
+    # need not call this one.
 
     def __init__(self, config: CharacterLevelParserConfig | None = None) -> None:
         vars(self)["_config"] = config or CharacterLevelParserConfig()
@@ -50,11 +49,6 @@ class CharacterLevelParser(ABC):
     @config.setter
     def config(self, new_config: CharacterLevelParserConfig) -> None:
         vars(self)["_config"] = new_config
-
-    def _enforced(self) -> Parser:
-        from lmfe_heal.drop_in.adapter import Adapter  # It reads this class.
-
-        return Adapter(self)
 
 
 class ForceStopParser(CharacterLevelParser):

@@ -6,8 +6,8 @@ import os
 from dataclasses import dataclass, field
 from typing import Any
 
-from lmfe_heal.drop_in import consts
 from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.characters import consts
 
 _DEFAULT_CHARACTERS = frozenset(consts.COMPLETE_ALPHABET)
 _TRUE, _FALSE = ("true", "1", "yes", "on"), ("false", "0", "no", "off")

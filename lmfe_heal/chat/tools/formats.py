@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from lmfe_heal.chat.tools.calls import ToolCall
+from lmfe_heal.chat.tools.definitions import Tool
 from lmfe_heal.parsers.combinators.combined import node_of
 from lmfe_heal.parsers.combinators.leaves import Literal, Marker
 from lmfe_heal.parsers.combinators.nodes import Either, Group, Node, keeping, optional, separated
-from lmfe_heal.parsers.regex.parser import RegexParser
-from lmfe_heal.parsers.tools.calls import ToolCall
-from lmfe_heal.parsers.tools.definitions import Tool
+from lmfe_heal.parsers.regex.parser import RegexRecognizer
 
 _SPACE = r"[ \t\r\n]{0,8}"
 
@@ -28,7 +28,7 @@ class Format(NamedTuple):
 
 
 def _pattern(pattern: str) -> Node:
-    return node_of(RegexParser(pattern))
+    return node_of(RegexRecognizer(pattern))
 
 
 def _open_call(tools: Sequence[Tool], arguments_key: str, before_name: str = "") -> Node:
@@ -36,7 +36,7 @@ def _open_call(tools: Sequence[Tool], arguments_key: str, before_name: str = "")
     between = _pattern(f',{_SPACE}"{arguments_key}": ?')
 
     def call_of(tool: Tool) -> Node:
-        parts = [Literal(json.dumps(tool.name, ensure_ascii=False)), between, node_of(tool.parser)]
+        parts = [Literal(json.dumps(tool.name, ensure_ascii=False)), between, node_of(tool.recognizer)]
         return Group(parts, lambda values: ToolCall(name=tool.name, arguments=tool.arguments(values[2])))
 
     return keeping(1, _pattern(rf'\{{{_SPACE}{before_name}"name": ?'), Either(map(call_of, tools)))

@@ -13,10 +13,10 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from lmfe_heal import caching
-from lmfe_heal.drop_in.position import Position
 from lmfe_heal.kernel import Buffer, suffixes_below
 from lmfe_heal.masking.token_tree import TokenTree, _residual
 from lmfe_heal.parsers import tokens as protocol
+from lmfe_heal.parsers.characters.position import Position
 from lmfe_heal.parsers.lexeme import Lexeme, Row
 
 Split = tuple[protocol.Tokens, protocol.TokenTree | None]
