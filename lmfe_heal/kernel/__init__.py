@@ -4,7 +4,7 @@ import os
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-from lmfe_heal.kernel import logits_twin, twin
+from lmfe_heal.kernel import bpe_twin, logits_twin, twin
 from lmfe_heal.kernel.twin import Bitmask as Bitmask
 from lmfe_heal.kernel.twin import Buffer as Buffer
 
@@ -18,6 +18,7 @@ else:
 
     mask_logits = _loops.mask_logits
 
+bpe = _loops.bpe if not TYPE_CHECKING and hasattr(_loops, "bpe") else bpe_twin.bpe
 build_tree = _loops.build_tree
 concatenate = _loops.concatenate
 descend = _loops.descend

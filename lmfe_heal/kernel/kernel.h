@@ -10,6 +10,7 @@
 
 #define KERNEL_FUNCTION(name) PyObject *name(PyObject *module, PyObject *const *args, Py_ssize_t count)
 
+KERNEL_FUNCTION(kernel_bpe);
 KERNEL_FUNCTION(kernel_build_tree);
 KERNEL_FUNCTION(kernel_concatenate);
 KERNEL_FUNCTION(kernel_descend);

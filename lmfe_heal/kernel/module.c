@@ -49,6 +49,7 @@ PyObject *ints_slice(const Ints *list, size_t start, size_t end) {
 #define METHOD(name) {#name, (PyCFunction)(void (*)(void))kernel_##name, METH_FASTCALL, NULL}
 
 static PyMethodDef methods[] = {
+    METHOD(bpe),
     METHOD(build_tree),
     METHOD(concatenate),
     METHOD(descend),

@@ -25,6 +25,7 @@ def good_calls(chance):
     nodes, tokens = native.build_tree(text, offsets, suffixes)
     return {
         "concatenate": [pieces],
+        "bpe": [text, offsets, min],
         "build_tree": [text, offsets, suffixes],
         "tokens_below": [nodes, tokens, random_word(chance)[:2]],
         "descend": [nodes, tokens, (b"a", *sorted(b"a" + random_word(chance) for _ in range(5))), 0],
