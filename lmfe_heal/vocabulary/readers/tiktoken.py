@@ -82,6 +82,8 @@ def _by_id(ranks: Mapping[bytes, int]) -> list[bytes | None]:
 
 def _parts(text: str) -> list[str]:
     """The library overflows its stack on a very long run of whitespace, so such a run is cut."""
+    if len(text) <= _RUN:
+        return [text]
     cuts = [cut for run in _LONG_SPACE.finditer(text) for cut in range(run.start() + _RUN, run.end(), _RUN)]
     return [text[start:end] for start, end in pairwise([0, *cuts, len(text)])]
 
@@ -114,11 +116,11 @@ class TiktokenEncoder(Encoder):
 
     @cached_property
     def merge(self) -> Merge | None:
-        ranks = self._ranks
-        pieces = {token: piece for piece, token in ranks.items()}
+        ranks, pieces = self._ranks, self._pieces
 
         def merge(left: int, right: int) -> tuple[float, int] | None:
-            merged = ranks.get(pieces[left] + pieces[right]) if left in pieces and right in pieces else None
+            first, second = (pieces[left], pieces[right]) if max(left, right) < len(pieces) else (None, None)
+            merged = ranks.get(first + second) if first and second else None
             return None if merged is None else (merged, merged)
 
         return merge
