@@ -6,11 +6,10 @@ import re
 from collections.abc import Iterator
 from enum import Enum, auto
 
-from lmfe_heal.errors import LimitError
 from lmfe_heal.parsers.recognizer import Recognizer
 
 LOOK_BACK = 32_768
-"""How many bytes at a prompt's end are searched."""
+"""How many bytes at a prompt's end are searched, unless a document could be longer."""
 
 _SPACE = r"[ \t\r\n]*"
 _CHARACTERS = r'[^"\\\x00-\x1f]*(?:\\(?:["\\/bfnrt]|u[0-9a-fA-F]{4})[^"\\\x00-\x1f]*)*'
@@ -25,6 +24,9 @@ _LEXEME = re.compile(
 # The look-ahead skips most brackets of code and prose without leaving the regex engine.
 _OPENER = re.compile(rf'\{{(?={_SPACE}(?:"|\Z))|\[(?={_SPACE}(?:[-0-9"{{[tfn]|\Z))')
 _QUOTE_THEN_PROSE = re.compile(r'[^"]*"[] .,;:)}][^"]*"?\Z|(?<=")[{[]"\Z')
+_BETWEEN_STRINGS = r"[][{},:0-9.+Eaeflnrstu \t\r\n-]*"
+_ROUGH_STRING = r'"[^"\\\n]*(?:\\.[^"\\\n]*)*(?:"|\\?\Z)'
+_ROUGH_JSON = re.compile(rf"{_BETWEEN_STRINGS}(?:{_ROUGH_STRING}{_BETWEEN_STRINGS})*")
 _CLOSERS = {"{": "}", "[": "]"}
 
 
@@ -39,16 +41,14 @@ def find_prefill(text: str, parser: Recognizer | None) -> str:
     """The longest suffix of `text` that opens the parser's root and is unfinished JSON, or ""."""
     if parser is None or not parser.root_openers:
         return ""
-    window = text[-LOOK_BACK:].encode(errors="replace")[-LOOK_BACK:].decode(errors="ignore")
-    start = next((at for at in _unfinished(window) if window[at] in parser.root_openers), len(window))
-    if len(window) < len(text) and _is_mid_document(window, start):
-        raise LimitError(
-            "the prompt seems to end in a JSON document that starts too far back to be found; "
-            'pass its text as prefill=, or prefill="" if there is none',
-            limit="look_back",
-            value=LOOK_BACK,
-        )
-    return window[start:]
+    return next((text[at:] for at in _unfinished(text) if text[at] in parser.root_openers), "")
+
+
+def may_be_mid_document(window: str) -> bool:
+    """Whether this could be the end of a longer document. One line with no quote is taken for prose."""
+    # The window may begin outside a string or in one. Where it begins in an escape, one of the two fits.
+    rest = window.lstrip("\\")
+    return bool(_ROUGH_JSON.fullmatch(rest) or ('"' in rest and _ROUGH_JSON.fullmatch(f'"{rest}')))
 
 
 def _unfinished(text: str) -> Iterator[int]:
@@ -107,29 +107,3 @@ def _is_quoted(text: str, bracket: int) -> bool:
         return False
     line_start = text.rfind("\n", 0, bracket) + 1
     return text.count('"', line_start, bracket) % 2 == 1
-
-
-def _is_mid_document(window: str, start: int) -> bool:
-    """Whether a full window is the inside of a longer document, of which `start` is no root."""
-    before = window[:start].rstrip()
-    is_inside = before.endswith((",", ":", "[")) if start < len(window) else not before.endswith(("}", "]"))
-    if not is_inside:
-        return False
-    # The window may begin anywhere in a lexeme, so take up the reading after a quote or a comma.
-    cuts = [cut.end() for cut in re.finditer(r'(?<!\\)"|,', window[:256])]
-    return _is_all_lexemes(window, cuts)
-
-
-def _is_all_lexemes(text: str, starts: list[int]) -> bool:
-    """Whether from one of the `starts` it is all lexemes, and one a mark. Readings that meet merge."""
-    has_met_mark = dict.fromkeys(starts, False)
-    while has_met_mark:
-        position = min(has_met_mark)
-        has_mark = has_met_mark.pop(position)
-        lexeme = _LEXEME.match(text, position)
-        if lexeme and lexeme.lastgroup != "end":
-            has_mark |= lexeme.lastgroup == "mark"
-            has_met_mark[lexeme.end()] = has_met_mark.get(lexeme.end(), False) or has_mark
-        elif lexeme and has_mark:
-            return True
-    return False

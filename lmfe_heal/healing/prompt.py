@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lmfe_heal.errors import UsageError, VocabularyError
-from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
+from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill, may_be_mid_document
 from lmfe_heal.healing.reasoning import find_reasoning, reasoning_in_chat
 from lmfe_heal.healing.rollback import last_bytes, last_pieces, spell
 from lmfe_heal.parsers.recognizer import Recognizer
@@ -70,7 +70,7 @@ class Prompt:
                 return find_reasoning(self._marked_text(LOOK_BACK, parser), parser)
             if parser is None or not parser.root_openers:
                 return ""
-            return find_prefill(self._last_text(LOOK_BACK), parser)
+            return find_prefill(self._search_window(), parser)
         if parser is not None and self._ends_with_markers(wanted, parser):
             return wanted
         if wanted and not self._ends_with(wanted):
@@ -88,6 +88,13 @@ class Prompt:
         return reasoning_in_chat(
             self._marked_text(len(_utf8(begun, "prefill")) + LOOK_BACK, parser), begun, parser
         )
+
+    def _search_window(self) -> str:
+        """Enough of the prompt's end to hold any document that is open there."""
+        size = LOOK_BACK
+        while len((text := self._last_text(size)[-size:]).encode()) >= size and may_be_mid_document(text):
+            size *= 4
+        return text
 
     def _ends_with_markers(self, text: str, parser: Recognizer) -> bool:
         return bool(parser.markers) and self._marked_text(len(_utf8(text, "prefill")), parser).endswith(text)

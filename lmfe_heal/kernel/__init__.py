@@ -18,7 +18,7 @@ else:
 
     mask_logits = _loops.mask_logits
 
-bpe = _loops.bpe if not TYPE_CHECKING and hasattr(_loops, "bpe") else bpe_twin.bpe
+bpe = getattr(_loops, "bpe", bpe_twin.bpe)
 build_tree = _loops.build_tree
 concatenate = _loops.concatenate
 descend = _loops.descend

@@ -6,6 +6,7 @@ import weakref
 import pytest
 
 from lmfe_heal import Vocabulary, heal
+from lmfe_heal.healing.cover.tree import _coverer_of
 from tests.healing.support import ALPHABET, covering_of, coverings, encode, random_text, spell, tiny_bpe, walk
 from tests.support import sources
 
@@ -93,6 +94,26 @@ def test_the_superset_is_safe(gpt2, source):
         if spell(real, own).startswith(spell(real, ids)):
             assert_reachable(vocabulary, ids, own)
     assert heal(encode(real, "It is an internationa"), vocabulary, mode="cover").pending == b" internationa"
+
+
+@pytest.mark.parametrize("name", ["gpt2", "smollm2", "mistral", "tekken"])
+def test_indented_code_keeps_its_own_tokens_reachable(request, name):
+    vocabulary, rng = request.getfixturevalue(name), random.Random(0)
+    for _ in range(150):
+        run = rng.choice("  \t") * rng.choice([rng.randrange(20), rng.randrange(400)])
+        before = "if x" + rng.choice([":\n", "\n\n", ",\r\n", " = 1"])
+        text = before + run + rng.choice(["return", "0", "# x", "\n", "\n  y", "é", "\u3000", "\ty", "=="])
+        cut = rng.randint(len(before), len(before + run))
+        assert_reachable(vocabulary, encode(vocabulary, text[:cut]), encode(vocabulary, text))
+
+
+@pytest.mark.parametrize("spaces", [1, 16, 40, 100, 1000])
+def test_the_encoder_is_asked_little_however_long_the_indentation(tekken, spaces, monkeypatch):
+    heal("So ", tekken)  # The tokens that begin with a space are sorted once for a vocabulary.
+    coverer, asked = _coverer_of(tekken), []
+    monkeypatch.setattr(coverer, "_encode", lambda text: asked.append(text) or tekken._encoder.encode(text))
+    assert heal("if x:\n" + " " * spaces, tekken).pending.endswith(b" ")
+    assert 0 < len(asked) < 100
 
 
 def test_a_spelling_that_the_tokenizer_never_gives_is_masked(gpt2):

@@ -13,10 +13,10 @@ from lmfe_heal import (
     ThinkingParser,
     UsageError,
     Vocabulary,
-    caching,
     heal,
 )
 from lmfe_heal.healing import prefill
+from lmfe_heal.healing.cover import groups
 from lmfe_heal.healing.cover.tree import _coverer_of
 from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
 from lmfe_heal.parsers.public.base import recognizer_of
@@ -57,17 +57,9 @@ def test_the_search_agrees_with_trying_each_bracket():
     assert found > 2000
 
 
-@pytest.mark.parametrize("unit", ['"', ",1", '",', '"a",', ", "])
-def test_the_look_at_a_full_window_is_linear(unit, monkeypatch):
-    class Counting:
-        def match(self, text, position):
-            reads.append(position)
-            return pattern.match(text, position)
-
-    reads, pattern = [], prefill._LEXEME
-    monkeypatch.setattr(prefill, "_LEXEME", Counting())
-    assert find_prefill(unit * LOOK_BACK + "\nx", recognizer_of(ANY)) == ""
-    assert 0 < len(reads) <= LOOK_BACK
+@pytest.mark.parametrize("unit", ['"', ",1", '",', '"a",', ", ", "\\", '\\"'])
+def test_a_long_run_that_looks_like_json_is_passed_over(gpt2, unit):
+    assert heal(unit * LOOK_BACK + "\nx", gpt2, ANY).prefill == ""
 
 
 @pytest.mark.parametrize("unit", ["[", '{"a":', '"', " ", "a", "\n", "\\", "\0", "🦙"])
@@ -121,14 +113,13 @@ def test_a_rollback_whose_spellings_are_too_many_to_list():
         heal([0] * 5000, vocabulary, mode="r9999").matcher()
 
 
-def test_what_healing_keeps_is_charged_and_may_be_lost(gpt2, monkeypatch):
+def test_what_healing_keeps_is_bounded_and_may_be_lost(gpt2, monkeypatch):
     def masks():
-        prompts = (json.dumps({"name": "Ada Lovelace"})[:cut] for cut in range(10, 20))
+        prompts = (json.dumps({"name": "Ada Lovelace"})[:cut] for cut in range(8, 20))
         return [heal(prompt, gpt2).matcher().allowed_tokens() for prompt in prompts]
 
     expected = masks()
-    monkeypatch.setattr(caching, "CAPACITY", 1000)
+    monkeypatch.setattr(groups, "MOST_KEPT_BYTES", 0)
+    heal("Count to zwölf", gpt2)
     assert masks() == expected
-    for word in ("one", "two", "three"):
-        heal(f"Count to {word}", gpt2)
-    assert _coverer_of(gpt2).leaves.cache_info().currsize == 1
+    assert len(_coverer_of(gpt2)._grouper._kept) == 1

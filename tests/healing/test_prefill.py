@@ -1,12 +1,13 @@
+import itertools
 import json
 import random
 
 import pytest
 from tokenizers import Tokenizer, normalizers
 
-from lmfe_heal import JsonSchemaParser, LimitError, PrefillError, RegexParser, UsageError, Vocabulary, heal
+from lmfe_heal import JsonSchemaParser, PrefillError, RegexParser, UsageError, Vocabulary, heal
 from lmfe_heal.healing import prefill
-from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill
+from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill, may_be_mid_document
 from lmfe_heal.parsers.public.base import recognizer_of
 from tests.healing.support import MODES, can_write, encode, spell
 from tests.support import sources
@@ -87,14 +88,31 @@ def test_the_search_is_linear(unit, monkeypatch):
     assert len(reads) < 2 * len(text)
 
 
-def test_a_document_longer_than_the_look_back_must_be_named(gpt2):
-    text = json.dumps({"items": [{"name": "a, b"}] * (LOOK_BACK // 10)})[:-6]
+@pytest.mark.parametrize(
+    "items", [[{"name": "a, b"}] * (LOOK_BACK // 10), ['so, "é" \\ ' * (LOOK_BACK // 5)]]
+)
+def test_a_document_longer_than_the_look_back_is_found(gpt2, items):
+    text = json.dumps({"items": items})[:-6]
+    for prompt in (f"So: {text}", encode(gpt2, f"So: {text}")):
+        assert heal(prompt, gpt2, OBJECT).prefill == text
+
+
+@pytest.mark.parametrize("row", ["1,2.5,3\n", '"a","b, c",7\r\n', "1, ", "Ada,1815\n", '{"a": 1}\n', "word "])
+def test_a_long_prompt_with_no_open_document_has_no_prefill(gpt2, row):
+    text = "Data:\n" + row * (5 * LOOK_BACK // len(row))
     for prompt in (text, encode(gpt2, text)):
-        with pytest.raises(LimitError, match="prefill="):
-            heal(prompt, gpt2, OBJECT)
-        assert heal(prompt, gpt2, OBJECT, prefill=text).prefill == text
-    assert find_prefill(text + '"}]}\nIn short: {"a', recognizer_of(OBJECT)) == '{"a'
-    assert find_prefill('{"a": 1}\n' * LOOK_BACK + '{"a', recognizer_of(OBJECT)) == '{"a'
+        assert heal(prompt, gpt2, ANY).prefill == ""
+    assert heal(text + '{"a', gpt2, ANY).prefill == '{"a'
+
+
+def test_every_window_of_a_document_may_be_inside_one():
+    rng = random.Random(0)
+    for _ in range(40):
+        strings = ["".join(rng.choices('"\\\n xé{', k=6)) for _ in range(3)]
+        text = json.dumps({"a": [*strings, -1.5e30, True, False, None]}, indent=rng.choice([None, 1]))
+        for start, end in itertools.combinations(range(len(text)), 2):
+            assert may_be_mid_document(text[start:end]) or '"' not in text[start:end], text[start:end]
+    assert not may_be_mid_document('Some "prose".\nMore prose.')
 
 
 def test_a_prefill_may_be_named_or_turned_off(vocabulary):

@@ -3,9 +3,14 @@
 from __future__ import annotations
 
 import re
+import string
 import unicodedata
 from collections.abc import Hashable
 from functools import lru_cache
+
+import numpy as np
+
+from lmfe_heal.vocabulary.tree import PrefixTree
 
 _UNFINISHED = re.compile(rb"(?:[\xc2-\xf4]|[\xe0-\xf4][\x80-\xbf]|[\xf0-\xf4][\x80-\xbf]{2})\Z")
 _OPEN_CONTRACTION = re.compile(rb"'[lrv]?\Z", re.IGNORECASE)
@@ -23,6 +28,25 @@ def lead_of(prompt: bytes) -> bytes:
     """The prompt's last bytes, where they change how the next ones are read."""
     match = _OPEN_CONTRACTION.search(prompt[-2:])
     return match[0] if match else unfinished(prompt)
+
+
+def by_shape(tree: PrefixTree, rest: bytes, lead: bytes) -> list[bytes]:
+    """The tokens that begin with `rest`, as one sorted int32 array for each shape."""
+    if not (found := tree.starting_with(rest)):
+        return []
+    text, offsets = np.frombuffer(tree.text, np.uint8), np.frombuffer(tree.offsets, np.int32)
+    tokens = np.sort(found)
+    starts, ends = offsets[tokens] + len(rest), offsets[tokens + 1]
+    # Most overhangs have printable ASCII at both ends, and then the first byte tells their shape.
+    is_plain = _IS_PRINTABLE[text[ends - 1]] & (starts < ends) & (not lead)
+    shapes = _PLAIN_SHAPES[text.take(starts, mode="clip")] * is_plain
+    others = np.flatnonzero(shapes == 0)
+    bounds = zip(starts[others].tolist(), ends[others].tolist(), strict=True)
+    # Duplicates of one piece are few, and the encoder knows which of them it uses.
+    keys = [shape_of(lead, tree.text[start:end]) if start < end else start for start, end in bounds]
+    numbers = dict(_BYTE_FOR)
+    shapes[others] = [numbers.setdefault(key, 256 + len(numbers)) for key in keys]
+    return [tokens[shapes == shape].tobytes() for shape in np.flatnonzero(np.bincount(shapes))]
 
 
 def shape_of(lead: bytes, overhang: bytes) -> Hashable:
@@ -60,5 +84,13 @@ def completions(cut: bytes) -> tuple[str, ...]:
     while len(endings[0]) < size:
         stride = 1 if len(endings[0]) == size - 1 and len(endings) == 1 else 3 if size < 4 else 7
         endings = [ending + bytes((byte,)) for ending in endings for byte in range(0x80, 0xC0, stride)]
-    characters = filter(None, (ending.decode(errors="ignore") for ending in endings))
+    characters = b"".join(endings).decode(errors="ignore")
     return tuple({unicodedata.category(character)[0]: character for character in characters}.values())
+
+
+_IS_PRINTABLE = np.array([0x20 < byte < 0x7F for byte in range(256)])
+_BYTE_FOR = {
+    shape_of(b"", bytes([byte])): byte for byte in (string.ascii_letters + string.punctuation).encode()
+}
+"""Numbers the shapes of ASCII's letters and signs, each by one byte that has it."""
+_PLAIN_SHAPES = _IS_PRINTABLE * [_BYTE_FOR.get(shape_of(b"", bytes([byte])), 0) for byte in range(256)]

@@ -2,36 +2,28 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from functools import lru_cache
+from collections.abc import Sequence
 from itertools import accumulate, islice
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from lmfe_heal.caching import charge, track
 from lmfe_heal.healing.branches import Branch, Ids, Path, as_ids, longest_piece
-from lmfe_heal.healing.cover.groups import Grouper
-from lmfe_heal.healing.cover.merges import Merges
+from lmfe_heal.healing.cover.groups import Grouper, leader
 from lmfe_heal.healing.cover.shapes import completions, unfinished
 from lmfe_heal.healing.rollback import last_bytes, last_pieces
-from lmfe_heal.parsers.limits import DEFAULT_LIMITS
-from lmfe_heal.parsers.metering import within
 from lmfe_heal.vocabulary import Vocabulary
 from lmfe_heal.vocabulary.encoder import Encoder, Merge
 
-Leaves = dict[Path, list[Ids]]
+Leaves = dict[Path, Ids]
 """For each sequence of tokens inside the text, the tokens that may follow it to the end or past it."""
 
 _MARGINS = (2, 8, 32)
 """How many more tokens are encoded than one token could replace. A later try is for a longer ripple."""
 
-_AFTER_PROMPT = ("", "q", "0", "00", "\n", " ", "\x7f")
-_AFTER_SPACE = ("", "0", "\x7f", "\n")
+_AFTER_PROMPT = ("q", "0", "00", "\n", " ", "\x7f")
+_AFTER_SPACE = ("", "0", "\n")
 """What may follow a text and move its last splits: a run of spaces, say, leaves its last one to a word."""
-
-_ARRAY_OVERHEAD = 300
-"""With its share of a path."""
 
 _GUARD = "\ue000"
 """A character that merges with nothing. It takes the space that SentencePiece adds before a text."""
@@ -51,7 +43,7 @@ def covering_tree(ids: Sequence[int], vocabulary: Vocabulary) -> tuple[int, Bran
         own = coverer.own_path(window)
         if own is None or (own != window and not is_last_try):
             continue
-        leaves = within(DEFAULT_LIMITS, coverer.leaves, own, reach)  # It empties the caches if they are full.
+        leaves = coverer.leaves(own, reach)
         count, branch = coverer.below_trunk(_as_tree(leaves), window)
         if count == len(ids):  # The first token stays, as a model needs some input.
             leaves = {path: tokens for path, tokens in leaves.items() if path[:1] == window[:1]}
@@ -75,11 +67,11 @@ def _window(ids: Sequence[int], vocabulary: Vocabulary, reach: int, margin: int)
 
 def _as_tree(leaves: Leaves) -> Branch:
     root = Branch()
-    for path, groups in leaves.items():
+    for path, tokens in leaves.items():
         branch = root
         for token in path:
             branch = branch.inner.get(token) or branch.inner.setdefault(token, Branch())
-        branch.leaves = np.concatenate(groups)
+        branch.leaves = tokens
     return root
 
 
@@ -91,19 +83,13 @@ class _Coverer:
         self._tree = vocabulary._tree
         self._piece = vocabulary._piece
         self._encode = encoder.encode
-        self._grouper = Grouper(Merges(merge, self._tree, self._piece), self.longest_piece)
+        self._grouper = Grouper(self._tree, self._piece, merge)
         self._guard = "" if self._spell(encoder.encode("a")) == b"a" else _GUARD
         self._guard_size = len(encoder.encode(self._guard))
-        self.leaves = lru_cache(maxsize=64)(self._leaves)  # Prompts from one template end alike.
-        track(self)
-
-    def forget(self) -> None:
-        self.leaves.cache_clear()
-        self._grouper.forget()
 
     def reach(self, text: bytes) -> int:
         """How many of the last bytes one token could cover."""
-        sizes = range(min(len(text), self.longest_piece), 0, -1)
+        sizes = range(min(len(text) - self._grouper.last_gap(text), self.longest_piece), 0, -1)
         return next((size for size in sizes if self._tree.starting_with(text[-size:])), 0)
 
     def own_path(self, window: Path) -> Path | None:
@@ -119,72 +105,68 @@ class _Coverer:
             return None
         return window if cut else path
 
-    def _leaves(self, own: Path, reach: int) -> Leaves:
+    def leaves(self, own: Path, reach: int) -> Leaves:
         text = self._spell(own)
-        single = {(own[:-1], own[-1])}
-        for ending in () if unfinished(text) else _AFTER_PROMPT[1:]:
-            single.update(self._covering(text, text.decode() + ending))
-        leaves: Leaves = {}
-        for start in range(max(len(text) - reach, 0), len(text)):
-            if self._tree.starting_with(text[start:]):
-                for group in self._grouper.groups(text, start):
-                    for path in self._paths_to(text, start, int(group[0])):
-                        leaves.setdefault(path, []).append(group)
-                        single.discard((path, int(group[0])))
-        for path, token in single:
-            groups = leaves.setdefault(path, [])
-            if not any(token in group for group in groups):
-                groups.append(as_ids([token]))
-        charge(sum(_ARRAY_OVERHEAD + group.nbytes for groups in leaves.values() for group in groups))
+        cut = unfinished(text)
+        whole = text.removesuffix(cut).decode()
+        endings = completions(cut) if cut else _AFTER_PROMPT
+        probes = [own, *filter(None, (self._covering(text, whole + ending) for ending in endings))]
+        # A word can begin only where some probe has a token begin.
+        word_starts = {0} | {at for probe in set(probes) for at in accumulate(map(self._size, probe[:-1]))}
+        groups: dict[Path, list[bytes]] = {}
+        for start, group in self._grouper.groups(
+            text, max(len(text) - reach, 0), word_starts, self._paths_to
+        ):
+            for path in self._paths_to(text[:start], leader(group)):
+                groups.setdefault(path, []).append(group)
+        leaves = {path: np.frombuffer(b"".join(found), np.int32) for path, found in groups.items()}
+        for probe in {own} if cut else set(probes):
+            if probe[-1] not in (tokens := leaves.get(probe[:-1], as_ids())):
+                leaves[probe[:-1]] = np.concatenate([tokens, as_ids(probe[-1:])])
         return leaves
 
     def below_trunk(self, root: Branch, window: Path) -> tuple[int, Branch]:
         """Cuts off the tokens that all paths share, up to a boundary that the prompt has too."""
-        sizes = [len(self._piece(token) or b"") for token in window]
+        sizes = map(self._size, window)
         counts = {offset: len(window) - index for index, offset in enumerate(accumulate(sizes, initial=0))}
         branch, offset, best = root, 0, (len(window), root)
         while len(branch.inner) + len(branch.leaves) == 1:
             token, branch = next(iter(branch.inner.items()), None) or (int(branch.leaves[0]), Branch())
-            offset += len(self._piece(token) or b"")
+            offset += self._size(token)
             if offset in counts:
                 best = counts[offset], branch
         return best
 
-    def _paths_to(self, text: bytes, start: int, token: int) -> set[Path]:
-        """The paths that the encoder gives `text[:start]` when `token` comes next."""
-        witness = text[:start] + (self._piece(token) or b"")
-        if cut := unfinished(witness):
-            # Some character will leave the token as it is, but we try only a few: a boundary is enough.
-            whole = witness.removesuffix(cut).decode(errors="replace")
-            found = (self._split_at(text[:start], whole + character) for character in completions(cut))
-            return {path for path, _ in filter(None, found)}
-        whole = witness.decode(errors="replace")
-        endings = _AFTER_SPACE if whole[-1].isspace() else ("",)
-        found = (self._split_at(text[:start], whole + ending) for ending in endings)
-        return {path for path, following in filter(None, found) if following == token}
+    def _paths_to(self, head: bytes, token: int) -> frozenset[Path]:
+        """The paths that the encoder gives `head` when `token` comes next."""
+        witness = head + (self._piece(token) or b"")
+        cut = unfinished(witness)
+        whole = witness.removesuffix(cut).decode(errors="replace")
+        if cut:
+            endings = completions(cut)
+        elif whole[-1].isspace() and whole[-1] != "\n":
+            endings = _AFTER_SPACE
+        else:
+            endings = ("",)
+        found = [self._covering(witness[: len(head) + 1], whole + ending) for ending in endings]
+        # Some character will leave a cut token as it is, but we try only a few: a boundary is enough.
+        return frozenset(
+            path[:-1]
+            for path in found
+            if path and (cut or path[-1] == token) and self._spell(path[:-1]) == head
+        )
 
-    def _split_at(self, head: bytes, witness: str) -> tuple[Path, int] | None:
-        """The tokens of `witness` that spell `head` and the one after them, if there is a boundary."""
-        tokens, offset, piece_of = self._tokenize(witness), 0, self._piece
-        for index, token in enumerate(tokens):
-            if offset == len(head):
-                return tuple(tokens[:index]), token
-            piece = piece_of(token)
-            if not piece or not head.startswith(piece, offset):
-                break
-            offset += len(piece)
-        return None
-
-    def _covering(self, text: bytes, witness: str) -> Iterator[tuple[Path, int]]:
-        """The first tokens of `witness` that cover `text`, unless the tokenizer has changed it."""
+    def _covering(self, text: bytes, witness: str) -> Path:
+        """The first tokens of `witness` that cover `text`. None of them if the tokenizer has changed it."""
         tokens, spelled = self._tokenize(witness), b""
-        for index, token in enumerate(tokens):
-            if (piece := self._piece(token)) is None:
-                return
-            spelled += piece
-            if spelled.startswith(text):
-                yield tuple(tokens[:index]), token
-                return
+        for count, token in enumerate(tokens, 1):
+            spelled += self._piece(token) or b"\xff"
+            if len(spelled) >= len(text):
+                return tuple(tokens[:count]) if spelled.startswith(text) else ()
+        return ()
+
+    def _size(self, token: int) -> int:
+        return len(self._piece(token) or b"")
 
     def _tokenize(self, text: str) -> list[int]:
         return self._encode(self._guard + text)[self._guard_size :]
