@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from perf.healing import cost, reach, texts
+from perf.healing import cost, indented, reach, texts
 from perf.vocabularies import NAMES, sources
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
@@ -39,6 +39,13 @@ def measure_cost(folder: Texts, vocabularies: Vocabularies, names: Names = None,
     """Wall-clock time to heal a list of ids and fill its first mask. Needs no model."""
     for name in names or ("gpt2", "llama3"):
         print(f"{name}\n\n{cost.table(sources(vocabularies)[name], texts.cuts(folder, cuts))}\n")
+
+
+@app.command("indented")
+def measure_indented(vocabularies: Vocabularies, names: Names = None, cuts: int = 1000) -> None:
+    """Time to heal indented code and fill its first mask, from a cold start. Needs no model."""
+    chosen = names or ("llama3", "gpt2", "mistral-v1")
+    print(indented.table({name: sources(vocabularies)[name] for name in chosen}, cuts))
 
 
 @app.command()

@@ -38,13 +38,17 @@ def cuts(folder: Path, count: int, seed: int = 0) -> list[Cut]:
     return result
 
 
-def _documents(share: Path) -> dict[str, list[str]]:
+def standard_library() -> list[str]:
     modules = sorted(Path(sysconfig.get_path("stdlib")).glob("[a-z]*.py"))
+    return [_read(path) for path in modules if path.stat().st_size > 10_000]
+
+
+def _documents(share: Path) -> dict[str, list[str]]:
     tables = [_read(path) for path in sorted((share / "iso-codes/json").glob("*.json"))]
     japanese = gzip.decompress((share / "debian-reference/debian-reference.ja.txt.gz").read_bytes()).decode()
     others = [_read(share / "games/fortunes" / name) for name in _OTHER_LANGUAGES] + [japanese]
     return {
-        "code": [_read(path) for path in modules if path.stat().st_size > 10_000],
+        "code": standard_library(),
         "prose": [_flowed(_read(share / "games/fortunes" / name)) for name in _PROSE],
         "JSON": tables + [json.dumps(json.loads(table), ensure_ascii=False) for table in tables],
         "other languages": [_flowed(text) for text in others],
