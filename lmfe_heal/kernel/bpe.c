@@ -36,6 +36,7 @@ static uint32_t *slot_of(const Bpe *bpe, const uint8_t *data, int32_t size) {
 static float rank_of(Bpe *bpe, const uint8_t *data, int32_t cut, int32_t size) {
     uint32_t whole = cut > 0 && cut < size ? *slot_of(bpe, data, size) : 0;
     if (!whole) return INFINITY;
+    if (bpe->merge == Py_None) return (float)(whole - 1);
     float *known = bpe->ranks + bpe->offsets[whole - 1] + cut, rank = INFINITY;
     if (*known) return *known;
     uint32_t left = *slot_of(bpe, data, cut), right = *slot_of(bpe, data + cut, size - cut);

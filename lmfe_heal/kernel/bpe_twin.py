@@ -13,16 +13,19 @@ Step = tuple[float, int, int]
 
 
 def bpe(
-    text: bytes, offsets: bytes, merge: Callable[[int, int], tuple[float, int] | None]
+    text: bytes, offsets: bytes, merge: Callable[[int, int], tuple[float, int] | None] | None
 ) -> tuple[Callable[[bytes], bytes], Callable[[bytes, bytes], tuple[bytes, bytes, bytes]]]:
-    """Gives the two functions below, for these pieces and this merge order."""
+    """Gives the two functions below, for these pieces. Without `merge`, a merge ranks as the id it gives."""
     pieces = [text[start:end] for start, end in pairwise(memoryview(offsets).cast("i"))]
     # Of two tokens for one byte, the later is the one that merges: the other is for byte fallback.
     ids = {piece: token for token, piece in enumerate(pieces) if piece}
 
     def rank(left: bytes, right: bytes) -> float:
-        are_tokens = left + right in ids and left in ids and right in ids
-        return merged[0] if are_tokens and (merged := merge(ids[left], ids[right])) else inf
+        if not (left and right and left + right in ids):
+            return inf
+        if merge is None:
+            return ids[left + right]
+        return merged[0] if left in ids and right in ids and (merged := merge(ids[left], ids[right])) else inf
 
     def symbol(data: bytes) -> bytes:
         """The first byte, or the first character if it is a token that no merge gives: SentencePiece's."""

@@ -7,12 +7,15 @@ import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Mapping
 from types import MappingProxyType
-from typing import Any
+from typing import Any, Literal
 
 from lmfe_heal.lazy import cached_property
 
-Merge = Callable[[int, int], tuple[float, int] | None]
-"""For two neighbouring ids: the rank of their merge (the lowest goes first) and the merged id, or None."""
+Merge = Callable[[int, int], tuple[float, int] | None] | Literal["by id"]
+"""For two neighbouring ids: the rank of their merge (the lowest goes first) and the merged id, or None.
+
+"by id" is tiktoken's rule: any two pieces that spell a token merge, the lowest id first.
+"""
 
 
 class Encoder(ABC):

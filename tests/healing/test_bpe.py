@@ -50,6 +50,12 @@ def test_random_merges_with_ties_and_in_any_order(bpe, seed):
 
 
 @KERNELS
+def test_without_a_merge_order_the_lowest_id_goes_first(bpe):
+    for pieces, last in (([b"a", b"b", b"ab", b"ba"], b"a"), ([b"a", b"b", b"ba", b"ab"], b"ba")):
+        assert bpe(*table(pieces), None)[0](b"aba") == last
+
+
+@KERNELS
 def test_a_character_that_no_merge_gives_is_one_symbol(bpe):
     pieces = [text.encode() for text in ("a", "世", "a世")]
     last_part, _ = bpe(*table(pieces), lambda *pair: (1, 2) if pair == (0, 1) else None)

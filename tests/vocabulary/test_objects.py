@@ -129,7 +129,7 @@ def test_tiktoken(gpt2):
         gpt2._encoder.encode(text) for text in TEXTS
     ]
     assert vocabulary._encoder.encode_special("<|endoftext|>") == [50258]
-    assert (vocabulary._encoder.merge(220, 83), vocabulary._encoder.merge(83, 220)) == ((256, 256), None)
+    assert vocabulary._encoder.merge == "by id"
 
 
 @pytest.mark.skipif(find_spec("exllamav2") is None, reason="needs exllamav2")

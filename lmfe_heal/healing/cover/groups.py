@@ -32,7 +32,7 @@ class Grouper:
     def __init__(self, tree: PrefixTree, piece: Callable[[int], bytes | None], merge: Merge) -> None:
         self._tree = tree
         self._piece = piece
-        last_part, partition = kernel.bpe(tree.text, tree.offsets, merge)
+        last_part, partition = kernel.bpe(tree.text, tree.offsets, merge if callable(merge) else None)
         self._partition = partition
         self._last_part = lru_cache(maxsize=1024)(last_part)
         self._is_in_a_token = _pairs_in_tokens(tree)

@@ -22,7 +22,6 @@ _MARGINS = (2, 8, 32)
 """How many more tokens are encoded than one token could replace. A later try is for a longer ripple."""
 
 _AFTER_PROMPT = ("q", "0", "00", "\n", " ", "\x7f")
-_AFTER_SPACE = ("", "0", "\n")
 """What may follow a text and move its last splits: a run of spaces, say, leaves its last one to a word."""
 
 _GUARD = "\ue000"
@@ -114,9 +113,8 @@ class _Coverer:
         # A word can begin only where some probe has a token begin.
         word_starts = {0} | {at for probe in set(probes) for at in accumulate(map(self._size, probe[:-1]))}
         groups: dict[Path, list[bytes]] = {}
-        for start, group in self._grouper.groups(
-            text, max(len(text) - reach, 0), word_starts, self._paths_to
-        ):
+        first = max(len(text) - reach, 0)
+        for start, group in self._grouper.groups(text, first, word_starts, self._paths_to):
             for path in self._paths_to(text[:start], leader(group)):
                 groups.setdefault(path, []).append(group)
         leaves = {path: np.frombuffer(b"".join(found), np.int32) for path, found in groups.items()}
@@ -139,13 +137,15 @@ class _Coverer:
 
     def _paths_to(self, head: bytes, token: int) -> frozenset[Path]:
         """The paths that the encoder gives `head` when `token` comes next."""
-        witness = head + (self._piece(token) or b"")
+        piece = self._piece(token) or b""
+        witness = head + piece
         cut = unfinished(witness)
         whole = witness.removesuffix(cut).decode(errors="replace")
         if cut:
             endings = completions(cut)
         elif whole[-1].isspace() and whole[-1] != "\n":
-            endings = _AFTER_SPACE
+            # A line break can join a run to the breaks before it. A text's last space can be split off.
+            endings = ("", "\n" if piece.decode(errors="replace").isspace() else "0")
         else:
             endings = ("",)
         found = [self._covering(witness[: len(head) + 1], whole + ending) for ending in endings]

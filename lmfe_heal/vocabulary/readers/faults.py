@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from collections.abc import Collection
+from contextlib import ContextDecorator
+from dataclasses import dataclass
 
 from lmfe_heal.errors import Error, VocabularyError
 from lmfe_heal.vocabulary.settings import checked_id
@@ -11,17 +12,20 @@ from lmfe_heal.vocabulary.settings import checked_id
 _MAX_GAPS = 2**20
 
 
-@contextmanager
-def reported_as(what: str) -> Iterator[None]:
-    try:
-        yield
-    except (Error, MemoryError):
-        raise
-    except BaseException as error:
+@dataclass(frozen=True)
+class reported_as(ContextDecorator):
+    """A class, as a generator would cost more than encoding a short text does."""
+
+    what: str
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
         # Those written in Rust raise plain exceptions, and panic at some faults.
-        if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
-            raise
-        raise VocabularyError(f"{what}: {str(error)[:200]}") from error
+        is_fault = isinstance(error, Exception) or type(error).__name__ == "PanicException"
+        if is_fault and not isinstance(error, Error | MemoryError):
+            raise VocabularyError(f"{self.what}: {str(error)[:200]}") from error
 
 
 def table_size(ids: Collection[int]) -> int:

@@ -110,21 +110,10 @@ class TiktokenEncoder(Encoder):
         return Encoding(
             "lmfe-heal",
             pat_str=self._pattern,
-            mergeable_ranks=self._ranks,
+            mergeable_ranks={piece: token for token, piece in enumerate(self._pieces) if piece},
             special_tokens=self._special_tokens,
         )
 
-    @cached_property
-    def merge(self) -> Merge | None:
-        ranks, pieces = self._ranks, self._pieces
-
-        def merge(left: int, right: int) -> tuple[float, int] | None:
-            first, second = (pieces[left], pieces[right]) if max(left, right) < len(pieces) else (None, None)
-            merged = ranks.get(first + second) if first and second else None
-            return None if merged is None else (merged, merged)
-
-        return merge
-
-    @cached_property
-    def _ranks(self) -> dict[bytes, int]:
-        return {piece: token for token, piece in enumerate(self._pieces) if piece}
+    @property
+    def merge(self) -> Merge:
+        return "by id"
