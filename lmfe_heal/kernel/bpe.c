@@ -66,13 +66,19 @@ static Step *trace(Bpe *bpe, const uint8_t *data, int32_t size) {
     parts[count].start = parts[count + 1].start = size;
 #define RANK(i) rank_of(bpe, data + parts[i].start, parts[i + 1].start - parts[i].start, parts[i + 2].start - parts[i].start)
     for (int32_t i = 0; i < count; i++) parts[i].rank = RANK(i);
-    for (int32_t at = 0; at >= 0; count--) {
-        float best = INFINITY;
-        at = -1;
-        for (int32_t i = 0; i < count; i++)
-            if (parts[i].rank < best) best = parts[at = i].rank;
+    float best = -INFINITY;
+    for (int32_t at = 0;; count--) {
+        /* A run merges from left to right at one rank, so its next merge is found without a full search. */
+        int32_t next = at + 1;
+        if (next < count && parts[next].rank == best && parts[at].rank > best && (!at || parts[at - 1].rank > best))
+            at = next;
+        else {
+            best = INFINITY;
+            for (int32_t i = 0; i < count; i++)
+                if (parts[i].rank < best) best = parts[at = i].rank;
+        }
         *step++ = (Step){best, parts[1].start, count ? size - parts[count - 1].start : 0};
-        if (at < 0) break;
+        if (best == INFINITY) break;
         memmove(parts + at + 1, parts + at + 2, (count - at) * sizeof *parts);
         parts[at].rank = RANK(at);
         if (at > 0) parts[at - 1].rank = RANK(at - 1);
