@@ -1,16 +1,18 @@
 """One bound, in bytes, on all that the process remembers of parsers and masks.
 
-Cached things hold each other: a mask keeps a pattern alive, and a step keeps masks. So they are not weighed
-one by one. Whatever a cache may come to hold is charged when it is made, and once the charges pass the
-capacity every cache is emptied, and grows again.
+Whatever is remembered belongs to one `Cache`, which is charged its estimated size. Past the bound the oldest
+caches are emptied, a few at a time. None takes a lock: losing an entry, or two threads making the same one,
+changes no mask.
 """
 
 from __future__ import annotations
 
 import os
+from collections import deque
 from collections.abc import Callable
+from contextlib import suppress
 from functools import lru_cache
-from typing import Any, Protocol, TypeVar, cast
+from typing import Any, TypeVar, cast
 from weakref import ref
 
 from lmfe_heal.errors import UsageError
@@ -28,52 +30,74 @@ def _capacity() -> int:
 CAPACITY = _capacity()
 
 charged = 0
-"""Bytes since the caches were last emptied. Racing threads may lose a charge, which does no harm."""
+"""At least the size of all caches. Those that were dropped are taken off when it passes the capacity."""
 
-generation = 0
-"""How often they have been emptied. What can't be emptied in place is made anew once this has changed."""
+chores: deque[Callable[[], None]] = deque()
+"""Emptying that is due. Each call from the user does one, so that none pauses for long."""
+
+_caches: dict[ref[Cache], None] = {}
+"""Those that hold anything, the oldest first."""
 
 
-class Holder(Protocol):
-    def forget(self) -> None:
+class Cache:
+    size = 0
+
+    def charge(self, size: int) -> None:
+        global charged
+        if not self.size:
+            _caches[ref(self, _drop)] = None
+        self.size += size
+        charged += size
+
+    def clear(self) -> None:
         """Drops all that can be worked out again. Another thread may be using it."""
+        raise NotImplementedError
 
 
-_resets: list[Callable[[], None]] = []
-_holders: set[ref[Holder]] = set()
+def _drop(reference: ref[Cache]) -> None:
+    _caches.pop(reference, None)
 
 
-def charge(size: int) -> None:
+def make_room() -> None:
     global charged
-    charged += size
+    if charged > CAPACITY:
+        caches = [cache for reference in list(_caches) if (cache := reference())]
+        charged = sum([cache.size for cache in caches])
+        for cache in caches:
+            if charged <= CAPACITY - CAPACITY // 128:
+                break
+            charged -= cache.size
+            cache.clear()
+            _drop(ref(cache))
+            cache.size = 0
+    with suppress(IndexError):  # Another thread may take the last.
+        chores.popleft()()
+
+
+class _Shared(Cache):
+    """What all parsers share: the terms and states of patterns, sets of numbers, punctuation."""
+
+    def __init__(self) -> None:
+        self.parts: list[Callable[[], None]] = []
+
+    def clear(self) -> None:
+        if not chores:
+            chores.extend(self.parts)
+
+    def part(self, clear: F) -> F:
+        self.parts.append(clear)
+        return clear
+
+
+SHARED = _Shared()
 
 
 def shared_cache(maxsize: int) -> Callable[[F], F]:
-    """`lru_cache` for a module's function whose arguments or results may be large, and have been charged."""
+    """`lru_cache` for a function whose arguments or results may be large, and were charged to `SHARED`."""
 
     def decorate(function: F) -> F:
         cached = lru_cache(maxsize)(function)
-        _resets.append(cached.cache_clear)
+        SHARED.part(cached.cache_clear)
         return cast(F, cached)
 
     return decorate
-
-
-def on_emptying(reset: F) -> F:
-    _resets.append(reset)
-    return reset
-
-
-def track(holder: Holder) -> None:
-    """Has it emptied with the rest, for as long as it lives."""
-    _holders.add(ref(holder, _holders.discard))
-
-
-def empty_all() -> None:
-    global charged, generation
-    charged, generation = 0, generation + 1
-    for reset in _resets:
-        reset()
-    for reference in _holders.copy():
-        if (holder := reference()) is not None:
-            holder.forget()

@@ -13,6 +13,7 @@ from lmfe_heal.cli.terminal import printable
 from lmfe_heal.errors import LimitError
 from lmfe_heal.masking.budget.steps import shortest_tokens
 from lmfe_heal.masking.forcing import byte_vocabulary
+from lmfe_heal.masking.matcher import path_of, step_of
 from lmfe_heal.parsers.json_schema.narrowings import notes_on
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.public.base import recognizer_of
@@ -60,7 +61,7 @@ def _enforcement(parser: JsonRecognizer) -> list[str]:
 
 def _shortest(parser: JsonRecognizer) -> str:
     try:
-        tokens = shortest_tokens(Matcher(parser, byte_vocabulary())._step, byte_vocabulary())
+        tokens = shortest_tokens(step_of(Matcher(parser, byte_vocabulary())), byte_vocabulary())
     except LimitError as error:
         return f"No shortest document is shown: {error}"
     return f"A shortest document: {bytes(tokens).decode()}"
@@ -84,10 +85,10 @@ def _fault(parser: JsonRecognizer, text: str) -> list[str]:
 def _pointing(what: str, text: str, offset: int, matcher: Matcher) -> list[str]:
     line, before = text.count("\n", 0, offset) + 1, text[:offset].rpartition("\n")[2]
     shown, after = printable(before[-_SHOWN:]), text[offset : offset + _SHOWN].partition("\n")[0]
-    place = f", in {place}" if (place := matcher._place()) else ""
+    place = f", in {place}" if (place := path_of(matcher)) else ""
     return [
         f"The text {what} at line {line}, column {len(before) + 1}{place}:",
         f"  {shown}{after}",
         f"  {' ' * cell_len(shown)}^",
-        f"Allowed there: {matcher._step.expected()}.",
+        f"Allowed there: {step_of(matcher).expected()}.",
     ]

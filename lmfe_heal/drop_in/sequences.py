@@ -8,7 +8,7 @@ from hashlib import blake2b
 from typing import Generic, NamedTuple, TypeVar
 
 from lmfe_heal.errors import TokenError, UsageError
-from lmfe_heal.masking.matcher import Matcher
+from lmfe_heal.masking.matcher import Matcher, matcher_at, step_of
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -109,7 +109,7 @@ def _after(matcher: Matcher | None, token: int) -> Matcher | None:
     if matcher is None:
         return None
     vocabulary = matcher._vocabulary
-    following = Matcher._starting_at(matcher._step, vocabulary)  # A copy would hold every earlier step.
+    following = matcher_at(step_of(matcher), vocabulary)  # A copy would hold the earlier tokens too.
     try:
         following.advance(token)
     except TokenError as error:

@@ -17,7 +17,8 @@ from lmfe_heal.generation.stops import Stops, stopped_early
 from lmfe_heal.generation.trace import Tracer, as_array, flags_of
 from lmfe_heal.healing import Healed, heal
 from lmfe_heal.masking.logits import apply_bitmask
-from lmfe_heal.masking.steps import word_count
+from lmfe_heal.masking.matcher import is_narrowed, without_budget
+from lmfe_heal.masking.store import word_count
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -112,7 +113,7 @@ class Row:
         if self.tracer:
             self.tracer.observe(scores, flags_of(self.matcher, len(scores)))
         if self._budget_is_in_play:
-            unbudgeted = flags_of(self.matcher._without_budget(), len(scores))
+            unbudgeted = flags_of(without_budget(self.matcher), len(scores))
             choice = np.where(unbudgeted, scores, -np.inf).argmax()
             self._budget_is_in_play = not flags_of(self.matcher, len(scores))[choice]
 
@@ -193,8 +194,8 @@ class Row:
             self.finish_reason = "length"
             return
         self.matcher.fill_bitmask(self.bitmask)
-        is_narrowed = self.closes and self.matcher._is_narrowed()
-        if can_end and not is_narrowed and allows_only_end_tokens(self.bitmask, self.vocabulary):
+        is_closing = self.closes and is_narrowed(self.matcher)
+        if can_end and not is_closing and allows_only_end_tokens(self.bitmask, self.vocabulary):
             self.finish_reason = "stop"
         # Healed text is the model's to spell.
         elif self._forces and not self._forced and not self._text.pending_left:
@@ -202,13 +203,13 @@ class Row:
         if self._forced:
             self.bitmask[:] = 0
             self.bitmask.view(np.uint32)[self._forced[0] // 32] = 1 << self._forced[0] % 32
-        self._budget_is_in_play = is_narrowed and not self._forced
+        self._budget_is_in_play = is_closing and not self._forced
 
     def _forced_tokens(self) -> list[int]:
         """Not those that only the budget forces: there the model is asked, to learn if it wanted others."""
         if not self.closes:
             return self.matcher.forced_tokens()
-        tokens, ahead = self.matcher._without_budget().forced_tokens(), self.matcher.copy()
+        tokens, ahead = without_budget(self.matcher).forced_tokens(), self.matcher.copy()
         for count, token_id in enumerate(tokens):
             try:
                 ahead.advance(token_id)

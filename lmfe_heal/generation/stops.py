@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable
 
 from lmfe_heal.errors import GenerationError, UsageError
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.vocabulary import Vocabulary
 
 

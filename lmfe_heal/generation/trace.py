@@ -9,7 +9,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfe_heal.masking import Matcher
-from lmfe_heal.masking.steps import word_count
+from lmfe_heal.masking.matcher import path_of
+from lmfe_heal.masking.store import word_count
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -55,7 +56,7 @@ class Tracer:
             wanted_id=wanted_id,
             wanted_piece=None if wanted_id is None else self._piece(wanted_id),
             removed_probability=removed_probability,
-            place=matcher._place(),
+            place=path_of(matcher),
             healed_bytes=min(pending_left, len(self._piece(token_id))),
             is_forced=is_forced or bool(flags_of(matcher, len(self._vocabulary)).sum() == 1),
         )

@@ -74,17 +74,18 @@ class Weighing:
 def _leaves_by_path(healed: Healed) -> dict[Path, Ids]:
     vocabulary = healed._vocabulary
     plain = plain_step(healed.pending, healed._state, healed._parser, vocabulary)
-    root = BranchStep(plain, healed._branch or every_spelling(healed.pending, vocabulary))
+    root = BranchStep(plain, healed.pending, healed._branch or every_spelling(healed.pending, vocabulary))
+    run = plain.masks.tables.run
     steps: list[tuple[Path, BranchStep]] = [((), root)]
     for path, step in steps:
-        steps += [((*path, token), child) for token, child in step.inner(vocabulary).items()]
+        steps += [((*path, token), child) for token, child in run(step.inner, vocabulary).items()]
         if len(steps) > MOST_PATHS:
             raise LimitError(
                 f'{healed.pending[-40:]!r} has too many spellings to weigh; use heal="cover"',
                 limit="exact_paths",
                 value=MOST_PATHS,
             )
-    return {path: step.leaves(vocabulary) for path, step in steps}
+    return {path: run(step.leaves, vocabulary) for path, step in steps}
 
 
 def _log_sum(scores: np.ndarray) -> float:

@@ -14,13 +14,12 @@ from lmfe_heal.healing.modes import parse_mode
 from lmfe_heal.healing.prompt import Prompt
 from lmfe_heal.healing.steps import BranchStep, plain_step
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.masking.matcher import Matcher
+from lmfe_heal.masking.matcher import Matcher, matcher_at
 from lmfe_heal.masking.steps import Step
-from lmfe_heal.parsers.metering import within
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.engine.pending import ANY_TEXT
+from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.public.base import AnyParser, recognizer_of
 from lmfe_heal.parsers.recognizer import Recognizer
-from lmfe_heal.parsers.states import ANY_TEXT
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -48,10 +47,7 @@ class Healed:
 
     def matcher(self, *, max_tokens: int | None = None) -> Matcher:
         """A new matcher for the pending bytes and then the parser. `max_tokens` counts the tokens of both."""
-        matcher = Matcher._starting_at(self._first_step, self._vocabulary)
-        if max_tokens is not None:
-            matcher._limit(max_tokens)
-        return matcher
+        return matcher_at(self._first_step, self._vocabulary, max_tokens)
 
     @property
     def _prefill_bytes(self) -> bytes:
@@ -62,22 +58,20 @@ class Healed:
         """Where the parser stands at the prompt's end, however far healing rolls back."""
         if self._parser is None:
             return ANY_TEXT
-        if self.prefill:
-            return within(self._parser.limits, self._parser.resume, self._prefill_bytes)
-        return within(self._parser.limits, self._parser.start)
+        return self._parser.resume(self._prefill_bytes) if self.prefill else self._parser.start()
 
     @cached_property
     def _first_step(self) -> Step:
         vocabulary, pending = self._vocabulary, self.pending
         plain = plain_step(pending, self._state, self._parser, vocabulary)
         if pending and self._branch:
-            step = BranchStep(plain, self._branch)
-            if within(plain.limits, step.is_alive, vocabulary):
+            step = BranchStep(plain, pending, self._branch)
+            if plain.masks.tables.run(step.is_alive, vocabulary):
                 return step
         if all(vocabulary._tree.prefixes_of(bytes((byte,))) for byte in set(pending)):
             return plain
         # Without a token for each byte, a first token may leave a rest that nothing can write.
-        return BranchStep(plain, every_spelling(pending, vocabulary))
+        return BranchStep(plain, pending, every_spelling(pending, vocabulary))
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}

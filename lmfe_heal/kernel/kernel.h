@@ -11,9 +11,12 @@
 #define KERNEL_FUNCTION(name) PyObject *name(PyObject *module, PyObject *const *args, Py_ssize_t count)
 
 KERNEL_FUNCTION(kernel_bpe);
+KERNEL_FUNCTION(kernel_advance);
+KERNEL_FUNCTION(kernel_allowed);
 KERNEL_FUNCTION(kernel_build_tree);
 KERNEL_FUNCTION(kernel_concatenate);
 KERNEL_FUNCTION(kernel_descend);
+KERNEL_FUNCTION(kernel_feed);
 KERNEL_FUNCTION(kernel_fill);
 KERNEL_FUNCTION(kernel_mask_logits);
 KERNEL_FUNCTION(kernel_pack);
@@ -22,6 +25,19 @@ KERNEL_FUNCTION(kernel_stamp);
 KERNEL_FUNCTION(kernel_suffixes_below);
 KERNEL_FUNCTION(kernel_tokens_below);
 KERNEL_FUNCTION(kernel_walk);
+
+/* The attributes that the loops read, as interned strings. */
+#define EACH_NAME(X)                                                                                                \
+    X(common) X(counts) X(followers) X(is_final) X(job) X(known_moves) X(known_row) X(label) X(look_ahead) X(move) \
+    X(moves) X(new_job) X(offsets) X(own) X(read) X(reads) X(row) X(running) X(signature) X(split) X(tables) X(text)
+#define DECLARE_NAME(name) PyObject *name;
+typedef struct {
+    EACH_NAME(DECLARE_NAME)
+} Names;
+extern Names names;
+
+/* The bytes of a table with an entry for each byte, or NULL with an exception set. */
+const uint8_t *byte_table(PyObject *table);
 
 /* Functions that return int give 0, or -1 with an exception set, unless they say otherwise. */
 int expect_arguments(Py_ssize_t count, Py_ssize_t expected);

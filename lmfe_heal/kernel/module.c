@@ -7,6 +7,12 @@ int expect_arguments(Py_ssize_t count, Py_ssize_t expected) {
     return -1;
 }
 
+const uint8_t *byte_table(PyObject *table) {
+    if (PyBytes_Check(table) && PyBytes_Size(table) == 256) return (const uint8_t *)PyBytes_AsString(table);
+    PyErr_SetString(PyExc_TypeError, "a byte table must be 256 bytes");
+    return NULL;
+}
+
 int has_format(const Py_buffer *view, const char *codes) {
     const char *format = view->format ? view->format : "B";
     if (format[0] && strchr(PY_LITTLE_ENDIAN ? "@=<" : "@=>", format[0])) format++;
@@ -50,9 +56,12 @@ PyObject *ints_slice(const Ints *list, size_t start, size_t end) {
 
 static PyMethodDef methods[] = {
     METHOD(bpe),
+    METHOD(advance),
+    METHOD(allowed),
     METHOD(build_tree),
     METHOD(concatenate),
     METHOD(descend),
+    METHOD(feed),
     METHOD(fill),
     METHOD(mask_logits),
     METHOD(pack),
@@ -68,4 +77,12 @@ static PyMethodDef methods[] = {
 
 static struct PyModuleDef definition = {PyModuleDef_HEAD_INIT, .m_name = "_native", .m_methods = methods};
 
-PyMODINIT_FUNC PyInit__native(void) { return PyModuleDef_Init(&definition); }
+Names names;
+
+#define INTERN_NAME(name) \
+    if (!names.name && !(names.name = PyUnicode_InternFromString(#name))) return NULL;
+
+PyMODINIT_FUNC PyInit__native(void) {
+    EACH_NAME(INTERN_NAME)
+    return PyModuleDef_Init(&definition);
+}

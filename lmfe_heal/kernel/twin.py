@@ -33,7 +33,7 @@ class Bitmask(bytes):
 
 
 class Automaton(Protocol):
-    """A state as the kernel sees it. `parsers.lexeme.Lexeme` explains the members."""
+    """A state as the kernel sees it. `parsers.engine.dfa.DfaState` explains the members."""
 
     @property
     def followers(self) -> bytes | None: ...

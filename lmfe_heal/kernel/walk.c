@@ -1,4 +1,4 @@
-/* Running an automaton over a whole tree. Its states are Python objects, asked once for each move. */
+/* Running an automaton over a whole tree. Its states are Python objects, each asked once for its row. */
 #include "kernel.h"
 
 #define REJECTED (-1)
@@ -10,7 +10,7 @@ typedef struct {
     int32_t moves[256]; /* the next state's number, REJECTED or UNKNOWN */
     uint8_t followers[256];
     int32_t counts, may_end, reported; /* `reported` is its index in the result's list of states, or -1 */
-    PyObject *object; /* owned */
+    PyObject *object, *row; /* owned; the row is NULL until a byte is read here */
 } State;
 
 typedef struct {
@@ -31,24 +31,19 @@ typedef struct {
     Ints path, inside, closers, ends, reported, exits, heads, suffixes;
 } Walk;
 
-static const uint8_t *table_of(PyObject *table) {
-    if (PyBytes_Check(table) && PyBytes_Size(table) == 256) return (const uint8_t *)PyBytes_AsString(table);
-    PyErr_SetString(PyExc_TypeError, "a byte table must be 256 bytes");
-    return NULL;
-}
-
 static int describe(State *state, PyObject *object) {
-    PyObject *counts = PyObject_GetAttrString(object, "counts");
+    PyObject *counts = PyObject_GetAttr(object, names.counts);
     state->counts = counts ? PyObject_IsTrue(counts) : -1;
     Py_XDECREF(counts);
-    PyObject *followers = state->counts < 0 ? NULL : PyObject_GetAttrString(object, "followers");
+    PyObject *followers = state->counts < 0 ? NULL : PyObject_GetAttr(object, names.followers);
     if (!followers) return -1;
     state->may_end = followers != Py_None;
-    const uint8_t *table = state->may_end ? table_of(followers) : NULL;
+    const uint8_t *table = state->may_end ? byte_table(followers) : NULL;
     if (table) memcpy(state->followers, table, 256);
     Py_DECREF(followers);
     for (int byte = 0; byte < 256; byte++) state->moves[byte] = UNKNOWN;
     state->reported = -1;
+    state->row = NULL;
     return state->may_end && !table ? -1 : 0;
 }
 
@@ -76,14 +71,15 @@ static void hold_gil(Walk *walk) {
     walk->released = NULL;
 }
 
-/* Asks a state where `byte` leads, and notes the answer for all bytes of its class. */
+/* Looks up where `byte` leads, and notes the answer for all bytes of its class. */
 static int32_t learn_move(Walk *walk, int32_t from, uint8_t byte) {
     hold_gil(walk);
-    PyObject *row = PyObject_CallMethod(walk->states[from].object, "row", NULL), *table, *targets;
-    if (!row) return FAILED;
+    State *state = &walk->states[from];
+    if (!state->row && !(state->row = PyObject_CallMethodObjArgs(state->object, names.row, NULL))) return FAILED;
+    PyObject *row = state->row, *table, *targets;
     if (!PyTuple_Check(row)) PyErr_SetString(PyExc_TypeError, "a row must be a tuple");
     const uint8_t *classes =
-        PyTuple_Check(row) && PyArg_UnpackTuple(row, "row", 2, 2, &table, &targets) ? table_of(table) : NULL;
+        PyTuple_Check(row) && PyArg_UnpackTuple(row, "row", 2, 2, &table, &targets) ? byte_table(table) : NULL;
     PyObject *index = classes ? PyLong_FromLong(classes[byte]) : NULL;
     PyObject *target = index ? PyObject_GetItem(targets, index) : NULL;
     Py_XDECREF(index);
@@ -94,7 +90,6 @@ static int32_t learn_move(Walk *walk, int32_t from, uint8_t byte) {
         for (int other = 0; other < 256; other++) moves[other] = classes[other] == learnt ? to : moves[other];
     }
     Py_XDECREF(target);
-    Py_DECREF(row);
     return to;
 }
 
@@ -229,7 +224,10 @@ KERNEL_FUNCTION(kernel_walk) {
     else if (!PyErr_Occurred())
         damaged_tree();
     for (size_t i = 0; i < array_count; i++) free(arrays[i]->items);
-    for (int32_t i = 0; i < walk.state_count; i++) Py_DECREF(walk.states[i].object);
+    for (int32_t i = 0; i < walk.state_count; i++) {
+        Py_DECREF(walk.states[i].object);
+        Py_XDECREF(walk.states[i].row);
+    }
     free(walk.states);
     Py_XDECREF(walk.numbers);
     tree_close(&walk.tree);

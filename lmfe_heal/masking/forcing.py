@@ -11,10 +11,11 @@ import numpy as np
 from lmfe_heal.errors import Error
 from lmfe_heal.kernel import fill
 from lmfe_heal.masking.budget.spelling import traits_of
-from lmfe_heal.masking.steps import StateStep, Step, step_for, word_count
-from lmfe_heal.parsers.protocol import Memo, State
-from lmfe_heal.parsers.states import ANY_TEXT
-from lmfe_heal.parsers.tokens import Tokens
+from lmfe_heal.masking.masks import Masks
+from lmfe_heal.masking.steps import StateStep, Step
+from lmfe_heal.parsers.engine.state import State
+from lmfe_heal.parsers.engine.tables import Tables
+from lmfe_heal.parsers.engine.tokens import Tokens
 from lmfe_heal.vocabulary import Vocabulary
 
 MOST_FORCED = 1024
@@ -29,10 +30,9 @@ def forced_tokens(step: Step, vocabulary: Vocabulary) -> list[int]:
     while len(forced) < MOST_FORCED:
         before = len(forced)
         for token in _proposals(step, vocabulary):
-            following = step.moves.get(token) or step.find_move(token, vocabulary)
+            following = step.after(token, vocabulary)
             if following is None:  # A budget or a healing mode forbids the usual split.
                 break
-            step.moves[token] = following
             step = following
             forced.append(token)
         if len(forced) == before and (token_left := _only_token(step, vocabulary)):
@@ -46,10 +46,8 @@ def forced_tokens(step: Step, vocabulary: Vocabulary) -> list[int]:
 def _only_token(step: Step, vocabulary: Vocabulary) -> tuple[int, Step] | None:
     if step.can_end():
         return None
-    if step.tokens is None:
-        step.tokens = step.find_tokens(vocabulary)
-    token = _sole(step.tokens, word_count(vocabulary))
-    following = None if token is None else step.find_move(token, vocabulary)
+    token = _sole(step.tokens(vocabulary), step.masks.store.words)
+    following = None if token is None else step.after(token, vocabulary)
     return None if token is None or following is None else (token, following)
 
 
@@ -68,7 +66,7 @@ def _proposals(step: Step, vocabulary: Vocabulary) -> list[int]:
     plain = step.unrestricted()
     if plain is None:
         return []
-    text, state = _forced_text(plain.state)
+    text, state = _forced_text(plain.state, Masks(Tables(plain.masks.tables.limits), byte_vocabulary()))
     if not text:
         return []
     settled = _settled(text, state, plain, vocabulary)
@@ -83,12 +81,11 @@ def byte_vocabulary() -> Vocabulary:
     return Vocabulary([bytes((byte,)) for byte in range(256)], eos_token_ids=[])
 
 
-def _forced_text(state: State) -> tuple[bytes, State]:
+def _forced_text(state: State, masks: Masks) -> tuple[bytes, State]:
     """The bytes that must come next, and the state after them."""
-    tree, text = step_for(ANY_TEXT, byte_vocabulary()).graph.tree, bytearray()
-    memo: Memo = {}
-    while len(text) < MOST_FORCED and not state.can_end() and not state.special_names:
-        byte = _sole(state.tokens(tree, memo), 256 // 32)
+    text = bytearray()
+    while len(text) < MOST_FORCED and not state.can_end() and not state.special_names():
+        byte = _sole(masks.allowed(state), 256 // 32)
         if byte is None or (following := state.feed(bytes((byte,)))) is None:
             break
         text.append(byte)
@@ -98,10 +95,9 @@ def _forced_text(state: State) -> tuple[bytes, State]:
 
 def _settled(text: bytes, after: State, plain: StateStep, vocabulary: Vocabulary) -> int:
     """The first offset from which an allowed token reaches past the text."""
-    graph = plain.graph
     for offset in range(max(0, len(text) - traits_of(vocabulary).longest_piece), len(text)):
-        for _, rest in graph.tree.along((text,), offset)[1]:
-            if after.tokens(rest, graph.memo):
+        for _, rest in plain.masks.tree.along((text,), offset)[1]:
+            if plain.masks.tokens(after, rest):
                 return offset
     return len(text)
 

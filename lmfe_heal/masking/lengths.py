@@ -1,4 +1,4 @@
-"""One walk that serves a lexeme state under every length limit."""
+"""One walk that serves a DFA state under every length limit."""
 
 from __future__ import annotations
 
@@ -8,10 +8,10 @@ import numpy as np
 
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking.store import Store
-from lmfe_heal.parsers.lexeme import Lexeme
-from lmfe_heal.parsers.tokens import Tokens
+from lmfe_heal.parsers.engine.dfa import DfaState
+from lmfe_heal.parsers.engine.tokens import Tokens
 
-Exit = tuple[Lexeme, int, bytes, bytes]
+Exit = tuple[DfaState, int, bytes, bytes]
 """As `kernel.walk` gives it: (state, length, bytes read, suffixes left)."""
 
 
@@ -19,7 +19,7 @@ class Lengths:
     """The tokens inside a lexeme, grouped by the state that they end in and the length that they add."""
 
     def __init__(
-        self, store: Store, ids: bytes, closers: bytes, exits: list[Exit], states: list[Lexeme], ends: bytes
+        self, store: Store, ids: bytes, closers: bytes, exits: list[Exit], states: list[DfaState], ends: bytes
     ) -> None:
         self._store = store
         self._closers = closers
@@ -34,7 +34,7 @@ class Lengths:
         ordered = np.frombuffer(ids, np.int32)[order].tobytes()
         sizes = np.bincount(groups)
         present = np.flatnonzero(sizes)
-        self._groups: list[tuple[Lexeme, int, bytes]] = []
+        self._groups: list[tuple[DfaState, int, bytes]] = []
         start = 0
         for group, size in zip(present.tolist(), sizes[present].tolist(), strict=True):
             self._groups.append((states[group // width], group % width, ordered[start : start + 4 * size]))
@@ -47,7 +47,7 @@ class Lengths:
         self._rigid = [
             (state, length)
             for state, length, _ in self._groups
-            if self._shortest[state] is None and state.followers is None
+            if self._shortest[state] is None and not state.is_final
         ]
         self.size = 2 * len(ids) + 4 * store.words + 150 * len(self._groups)
 
@@ -57,7 +57,8 @@ class Lengths:
             return least, most
         return min(least, self._reach + 1), tuple([_fits(*group, least, most) for group in self._rigid])
 
-    def within(self, least: int, most: int | None) -> tuple[Tokens, bytes, list[Exit]]:
+    def within(self, least: int, most: int | None) -> tuple[Tokens, bytes, bytes, list[Exit]]:
+        """The tokens inside, as a set and as ids; the closers; and the exits."""
         kept: list[bytes] = []
         dropped: list[bytes] = []
         for state, length, ids in self._groups:
@@ -68,12 +69,12 @@ class Lengths:
                 fits = most is None or length + shortest <= most
             (kept if fits else dropped).append(ids)
         exits = [exit for exit in self._exits if least <= exit[1] and (most is None or exit[1] <= most)]
-        return self._choose(kept, dropped), self._closers, exits
+        return self._choose(kept, dropped), b"".join(kept) if self._has_repeats else b"", self._closers, exits
 
     @cached_property
     def _has_repeats(self) -> bool:
         """A residual tree may hold a token under several suffixes, of which one fits and another does not."""
-        return bool(np.bincount(self._ids).max() > 1)
+        return bool(np.bincount(self._ids).max(initial=0) > 1)
 
     def _choose(self, kept: list[bytes], dropped: list[bytes]) -> Tokens:
         if not dropped:
@@ -83,7 +84,7 @@ class Lengths:
         return self._store.without(self._all, b"".join(dropped))
 
 
-def _fits(state: Lexeme, length: int, least: int, most: int | None) -> bool:
+def _fits(state: DfaState, length: int, least: int, most: int | None) -> bool:
     if most is None:
         return state.fits(max(0, least - length), None)
     return length <= most and state.fits(max(0, least - length), most - length)

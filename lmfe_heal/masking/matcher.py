@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import operator
+from array import array
+from collections import deque
 from collections.abc import Iterable
+from copy import copy
 from typing import Any, SupportsIndex
 
-import numpy as np
 from numpy import ndarray
 
-from lmfe_heal import caching
 from lmfe_heal.errors import TokenError, UsageError
-from lmfe_heal.kernel import fill
+from lmfe_heal.kernel import advance, allowed, fill
 from lmfe_heal.masking.budget.steps import BudgetStep, free_steps
 from lmfe_heal.masking.forcing import forced_tokens
-from lmfe_heal.masking.history import History, entries, thinned
-from lmfe_heal.masking.steps import Step, first_step, word_count
-from lmfe_heal.parsers.metering import within
-from lmfe_heal.parsers.places import place_of
+from lmfe_heal.masking.masks import Masks
+from lmfe_heal.masking.steps import StateStep, Step, masks_for
+from lmfe_heal.masking.store import ids_in
+from lmfe_heal.parsers.engine.state import State
+from lmfe_heal.parsers.engine.tokens import Tokens
+from lmfe_heal.parsers.metering import nesting_error
 from lmfe_heal.parsers.public.base import AnyParser, recognizer_of
 from lmfe_heal.vocabulary import Vocabulary
+
+_POSITIONS_KEPT = 64
+"""A position can be as large as the schema. An earlier one is found by taking the tokens again."""
+
+_Position = State | Step
+"""A plain state, which the kernel runs, or a step that narrows one."""
 
 
 class Matcher:
@@ -30,68 +39,64 @@ class Matcher:
     """
 
     __slots__ = (
-        "_free",
-        "_generation",
-        "_history",
-        "_origin",
-        "_step",
-        "_then_left",
+        "_at",
+        "_first",
+        "_free_until",
+        "_masks",
+        "_max_tokens",
+        "_recent",
+        "_taken",
+        "_tokens",
         "_vocabulary",
         "_words",
     )
 
-    _free: int
-    _then_left: int
-
     def __init__(self, parser: AnyParser, vocabulary: Vocabulary, *, max_tokens: int | None = None) -> None:
-        parser = recognizer_of(parser)
+        recognizer = recognizer_of(parser)
         if not isinstance(vocabulary, Vocabulary):
             raise UsageError(
                 f"expected a Vocabulary, such as Vocabulary.load(source), not {type(vocabulary).__name__}"
             )
-        self._begin(first_step(parser, vocabulary), vocabulary)
+        recognizer = recognizer.bound(vocabulary.special_tokens, vocabulary.eos_token_ids)
+        self._begin(recognizer.start(), masks_for(recognizer, vocabulary), vocabulary, max_tokens)
+
+    def _begin(self, first: _Position, masks: Masks, vocabulary: Vocabulary, max_tokens: int | None) -> None:
+        self._at = self._first = first
+        self._masks, self._vocabulary, self._words = masks, vocabulary, masks.store.words
+        self._tokens: Tokens | None = None
+        self._taken = array("i")
+        self._recent: deque[_Position] | None = None
+        """The positions before the last tokens. Kept from the first rollback on: most matchers see none,
+        and all that a server's sequences hold is work for the garbage collector."""
+        self._max_tokens = self._free_until = None if max_tokens is None else _checked_budget(max_tokens)
+        """Up to the second count of tokens the budget is known to be ample."""
         if max_tokens is not None:
-            self._limit(max_tokens)
+            self._at = masks.tables.run(self._reviewed, first, 0)
 
-    @classmethod
-    def _starting_at(cls, step: Step, vocabulary: Vocabulary) -> Matcher:
-        matcher = cls.__new__(cls)
-        matcher._begin(step, vocabulary)
-        return matcher
+    def _reviewed(self, at: _Position, taken: int) -> _Position:
+        assert self._max_tokens is not None
+        left, free = self._max_tokens - taken, 0
+        if not isinstance(at, BudgetStep) and not (
+            free := free_steps(self._step(at), left, self._vocabulary)
+        ):
+            at = BudgetStep.first(self._step(at), left, self._vocabulary)
+        self._free_until = taken + free
+        return at
 
-    def _begin(self, step: Step, vocabulary: Vocabulary) -> None:
-        self._step = step
-        self._origin: tuple[Step, int | None] = step, None
-        """The first step, and the budget."""
-        self._history: History = None
-        self._generation = caching.generation
-        self._vocabulary = vocabulary
-        self._words = word_count(vocabulary)
-
-    def _limit(self, max_tokens: int) -> None:
-        if isinstance(max_tokens, bool) or not isinstance(max_tokens, SupportsIndex) or int(max_tokens) < 0:
-            raise UsageError(f"max_tokens must be a whole number, zero or more, not {max_tokens!r}")
-        self._origin = self._step, operator.index(max_tokens)
-        within(self._step.limits, self._plan, operator.index(max_tokens))
-
-    def _plan(self, left: int) -> None:
-        # A class of its own does the counting, so that a matcher with no budget pays nothing for it.
-        free = free_steps(self._step, left, self._vocabulary) if type(self) is Matcher else 0
-        if free:
-            self.__class__ = _CountingMatcher
-            self._free, self._then_left = free, left - free
-        else:
-            self._step = BudgetStep.first(self._step, left, self._vocabulary)
+    def _step(self, at: _Position) -> Step:
+        return at if isinstance(at, Step) else StateStep(at, self._masks)
 
     def fill_bitmask(self, row: Any) -> None:
         """Writes the allowed tokens into an int32 NumPy or torch row: token t is bit t % 32 of word t // 32.
 
         Words past the vocabulary are cleared.
         """
-        step = self._step
-        tokens = step.tokens
+        tokens = self._tokens
         if tokens is None:
-            tokens = step.tokens = within(step.limits, step.find_tokens, self._vocabulary)
+            try:
+                tokens = self._tokens = allowed(self._masks, self._at) or self._find_tokens()
+            except RecursionError:
+                raise nesting_error() from None
         try:
             if type(row) is ndarray or not hasattr(row, "is_cpu"):
                 fill(row, self._words, tokens)
@@ -103,39 +108,48 @@ class Matcher:
         except (TypeError, ValueError) as error:
             raise UsageError(f"can't write the bitmask: {error}") from None
 
+    def _find_tokens(self) -> Tokens:
+        """For what the kernel leaves: a step, or a dead end."""
+        return self._masks.tables.run(self._step(self._at).tokens, self._vocabulary)
+
     def allowed_tokens(self) -> list[int]:
         """The allowed ids, ascending."""
-        row = np.empty(self._words, np.int32)
-        self.fill_bitmask(row)
-        bits = np.unpackbits(row.astype("<i4", copy=False).view(np.uint8), bitorder="little")
-        ids: list[int] = np.flatnonzero(bits.view(np.bool_)).tolist()
+        ids: list[int] = ids_in(self._tokens or self._find_tokens(), self._words).tolist()
         return ids
 
     def advance(self, token_id: SupportsIndex) -> None:
         """Takes a token. One that is not allowed raises `TokenError` and changes nothing."""
         if type(token_id) is not int:
             token_id = _integer(token_id)
-        step = self._step
-        following = step.moves.get(token_id) or self._new_move(step, token_id)
-        self._history = (step, token_id, self._history)
-        self._step = following
+        at = self._at
+        try:
+            following = advance(self._masks, at, token_id) or self._find_following(token_id)
+        except RecursionError:
+            raise nesting_error() from None
+        if self._free_until is not None and len(self._taken) + 1 >= self._free_until:
+            following = self._masks.tables.run(self._reviewed, following, len(self._taken) + 1)
+        self._taken.append(token_id)
+        if self._recent is not None:
+            self._recent.append(at)
+        if following is not at:
+            self._tokens = None
+            self._at = following
 
-    def _new_move(self, step: Step, token_id: int) -> Step:
-        following = within(step.limits, step.find_move, token_id, self._vocabulary)
+    def _find_following(self, token_id: int) -> _Position:
+        """For what the kernel leaves: a step, several readings, a special token, or a refusal."""
+        masks, step = self._masks, self._step(self._at)
+        following = masks.tables.run(step.after, token_id, self._vocabulary)
         if following is None:
-            expected = within(step.limits, step.expected)
+            expected = masks.tables.run(step.expected)
             raise TokenError(token_id, piece=self._vocabulary._piece(token_id), expected=expected)
-        step.moves[token_id] = following
-        if self._generation != caching.generation:
-            self._history, self._generation = thinned(self._history), caching.generation
-        return following
+        return _position(following)
 
     def forced_tokens(self) -> list[int]:
         """The tokens that must come next, as the tokenizer would split their text. It does not advance.
 
         A last token that could still merge with what follows is held back, and so is the end token.
         """
-        return within(self._step.limits, forced_tokens, self._step, self._vocabulary)
+        return self._masks.tables.run(forced_tokens, step_of(self), self._vocabulary)
 
     def fill_draft_bitmasks(self, draft: Iterable[SupportsIndex], bitmask: Any) -> int:
         """Fills row i with the mask after the first i draft tokens, and gives how many of them are allowed.
@@ -161,28 +175,19 @@ class Matcher:
             ahead.fill_bitmask(bitmask[count + 1])
         return len(tokens)
 
-    def _is_narrowed(self) -> bool:
-        """Whether a budget takes tokens out of the present mask."""
-        step = self._step
-        return isinstance(step, BudgetStep) and within(step.limits, step.is_narrowed, self._vocabulary)
-
-    def _without_budget(self) -> Matcher:
-        step = self._step
-        return Matcher._starting_at(step.inner if isinstance(step, BudgetStep) else step, self._vocabulary)
-
-    def _place(self) -> str:
-        """Where in the schema the output stands, such as `$.people[*].name`."""
-        plain = self._step.unrestricted()
-        return "" if plain is None else place_of(plain.state)
-
     def can_end(self) -> bool:
         """Whether the output so far is whole, so that an end token is allowed."""
-        return self._step.can_end()
+        at = self._at
+        if isinstance(at, State) and at.lexer.label is None and at.continuation is not None:
+            return False
+        return self._masks.tables.run(at.can_end)
 
     def copy(self) -> Matcher:
         """An independent matcher at the same place, with the same tokens to roll back."""
-        twin = self._starting_at(self._step, self._vocabulary)
-        twin._origin, twin._history, twin._generation = self._origin, self._history, self._generation
+        twin = object.__new__(type(self))
+        for name in Matcher.__slots__:
+            setattr(twin, name, getattr(self, name))
+        twin._taken, twin._recent = self._taken[:], copy(self._recent)
         return twin
 
     __copy__ = copy
@@ -192,62 +197,59 @@ class Matcher:
 
     def rollback(self, count: int) -> None:
         """Takes back the last `count` tokens."""
-        if _integer(count) < 0:
+        count, taken = _integer(count), len(self._taken)
+        if count < 0:
             raise UsageError(f"can't roll back {count} tokens")
-        step: Step | None = self._step
-        history = self._history
-        for taken in range(count):
-            if history is None:
-                raise UsageError(f"can't roll back {count} tokens: the matcher has taken {taken}")
-            step, _, history = history
-        self._step, self._history = step or self._replayed(history), history
-
-    def _replayed(self, history: History) -> Step:
-        """The step after these tokens, where it has not been kept."""
-        first, max_tokens = self._origin
-        again = Matcher._starting_at(first, self._vocabulary)
-        if max_tokens is not None:
-            again._limit(max_tokens)
-        for _, token_id in reversed(entries(history)):
-            again.advance(token_id)
-        return again._step
+        if count > taken:
+            raise UsageError(f"can't roll back {count} tokens: the matcher has taken {taken}")
+        if count > len(self._recent or ()):
+            again = matcher_at(self._step(self._first), self._vocabulary, self._max_tokens)
+            again._recent = deque(maxlen=_POSITIONS_KEPT)
+            for token_id in self._taken[: taken - count]:
+                again.advance(token_id)
+            self._at, self._recent = again._at, again._recent
+        elif self._recent:
+            for _ in range(count):
+                self._at = self._recent.pop()
+        del self._taken[taken - count :]
+        self._tokens, self._free_until = None, self._max_tokens and 0
 
 
-class _CountingMatcher(Matcher):
-    """Takes `_free` plain steps, and then sees whether the budget that is `_then_left` is still ample."""
+def matcher_at(step: Step, vocabulary: Vocabulary, max_tokens: int | None = None) -> Matcher:
+    matcher = object.__new__(Matcher)
+    matcher._begin(_position(step), step.masks, vocabulary, max_tokens)
+    return matcher
 
-    __slots__ = ()
 
-    def advance(self, token_id: SupportsIndex) -> None:
-        # A call to `Matcher.advance` would add a fifth to a step whose move is known.
-        if type(token_id) is not int:
-            token_id = _integer(token_id)
-        step = self._step
-        following = step.moves.get(token_id) or self._new_move(step, token_id)
-        if self._free > 1:
-            self._free -= 1
-        else:
-            following = within(step.limits, self._review, following)
-        self._history = (step, token_id, self._history)
-        self._step = following
+def step_of(matcher: Matcher) -> Step:
+    return matcher._step(matcher._at)
 
-    def _review(self, step: Step) -> Step:
-        left, free = self._then_left, 1
-        if not isinstance(step, BudgetStep) and not (free := free_steps(step, left, self._vocabulary)):
-            step, free = BudgetStep.first(step, left, self._vocabulary), 1
-        self._free, self._then_left = free, left - free
-        return step
 
-    def copy(self) -> Matcher:
-        twin = super().copy()
-        twin._free, twin._then_left = self._free, self._then_left
-        return twin
+def without_budget(matcher: Matcher) -> Matcher:
+    step = step_of(matcher)
+    return matcher_at(step.inner if isinstance(step, BudgetStep) else step, matcher._vocabulary)
 
-    __copy__ = copy
 
-    def rollback(self, count: int) -> None:
-        super().rollback(count)
-        self._free, self._then_left = 1, self._then_left + self._free + _integer(count) - 1
+def is_narrowed(matcher: Matcher) -> bool:
+    """Whether a budget takes tokens out of the present mask."""
+    step = step_of(matcher)
+    return isinstance(step, BudgetStep) and step.masks.tables.run(step.is_narrowed, matcher._vocabulary)
+
+
+def path_of(matcher: Matcher) -> str:
+    """Where in the schema the output stands, such as `$.people[*].name`."""
+    plain = step_of(matcher).unrestricted()
+    return "" if plain is None else plain.state.describe()
+
+
+def _position(step: Step) -> _Position:
+    return step.state if isinstance(step, StateStep) else step
+
+
+def _checked_budget(max_tokens: int) -> int:
+    if isinstance(max_tokens, bool) or not isinstance(max_tokens, SupportsIndex) or int(max_tokens) < 0:
+        raise UsageError(f"max_tokens must be a whole number, zero or more, not {max_tokens!r}")
+    return operator.index(max_tokens)
 
 
 def _integer(number: SupportsIndex) -> int:

@@ -1,110 +1,162 @@
-"""The mask cache: a tree is walked once for each lexeme state, and so is what the walk leaves over."""
+"""The mask cache: a tree is walked once for each DFA state, and so is what the walk leaves over."""
 
 from __future__ import annotations
 
 from array import array
-from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from typing import Any, TypeVar, cast
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable
+from typing import Any, TypeVar
+
+import numpy as np
 
 from lmfe_heal import kernel
-from lmfe_heal.caching import charge
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking.lengths import Exit, Lengths
-from lmfe_heal.masking.overruns import Followed, Overruns
 from lmfe_heal.masking.store import Store
-from lmfe_heal.parsers import tokens as protocol
-from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.engine import tokens as protocol
+from lmfe_heal.parsers.engine.dfa import DfaState, Row, byte_table
+from lmfe_heal.parsers.engine.tokens import NO_EXITS, Exits, Split, Tokens
 from lmfe_heal.parsers.regex.limits import metered
-from lmfe_heal.parsers.tokens import Tokens
 
 T = TypeVar("T")
 
 _walk = metered(kernel.walk)  # One walk may reach exponentially many states of a pattern.
+_NO_BYTE = bytes(256)
 
 
 class TokenTree:
-    """See `parsers.tokens.TokenTree`."""
+    """See `parsers.engine.tokens.TokenTree`."""
 
-    __slots__ = ("__weakref__", "_below", "_lengths", "_overruns", "_read", "_splits", "_store", "groups")
+    __slots__ = ("_below", "_initials", "_is_whole", "_lengths", "_read", "_views", "splits", "store")
 
-    def __init__(self, store: Store, read: Callable[..., Any]) -> None:
-        """`read` is as `PrefixTree.read`."""
-        self._store = store
+    def __init__(
+        self, store: Store, read: Callable[..., Any], *, is_whole: bool = False, initials: bytes | None = None
+    ) -> None:
+        """`read` is as `PrefixTree.read`. With `initials`, it is a view of the tokens that start so."""
+        self.store = store
+        self.splits: dict[Hashable, Any] = {}
         self._read = read
-        self._splits: dict[Hashable, Split] = {}
-        self._lengths: dict[Lexeme, Lengths] = {}
-        self._overruns: dict[Hashable, Overruns] = {}
+        self._is_whole = is_whole
+        self._initials = initials
+        self._lengths: dict[DfaState, Lengths] = {}
         self._below: dict[int, TokenTree] = {}
-        self.groups: dict[Hashable, Tokens] = {}
-        """What `budget.groups` has found."""
-
-    def forget(self) -> None:
-        self._splits, self._lengths, self._overruns, self._below, self.groups = {}, {}, {}, {}, {}
-        self._store.residuals = {}
+        self._views: dict[bytes | None, TokenTree | None] = {}
 
     def everything(self) -> Tokens:
-        return self._store.tokens(self._read(lambda _, tokens: bytes(tokens)))
+        if self._is_whole:
+            whole_words, other_bits = divmod(self.store.size, 32)
+            last_word = array("I", [(1 << other_bits) - 1] if other_bits else [])
+            return (kernel.Bitmask(b"\xff" * 4 * whole_words + last_word.tobytes()),)
+        return self.text_tokens()
 
-    def split(self, lexeme: Lexeme) -> Split:
-        split = self._splits.get(lexeme)
+    def text_tokens(self) -> Tokens:
+        return self.store.tokens(self._read(lambda _, tokens: bytes(tokens)))
+
+    def special(self, name: str | None) -> Tokens:
+        ids = (
+            ()
+            if not self._is_whole
+            else self.store.end_ids
+            if name is None
+            else [self.store.special_ids[name]]
+        )
+        return (array("i", ids).tobytes(),) if ids else ()
+
+    def starting_with(self, initials: bytes | None) -> TokenTree | None:
+        if initials not in self._views:
+            own = self._initials or self._read(_initials)
+            common = (int.from_bytes(own, "big") & int.from_bytes(initials or _NO_BYTE, "big")).to_bytes(
+                256, "big"
+            )
+            view = (
+                self
+                if common == own
+                else TokenTree(self.store, self._read, is_whole=self._is_whole, initials=common)
+            )
+            return self.store.keep(self._views, initials, view if self._is_whole or 1 in common else None)
+        return self._views.get(initials) or None
+
+    def walk(self, start: DfaState, counted: bool) -> tuple[bytes, bytes, list[Exit], list[DfaState], bytes]:
+        """As `kernel.walk`."""
+        gate = start if self._initials is None else _Gate(start, self._initials)
+        ids, closers, exits, states, ends = self._read(_walk, gate, counted)
+        if start.may_end_anywhere:  # Then nearly every node is an exit, and no one asks for their heads.
+            groups: dict[tuple[DfaState, int], list[bytes]] = {}
+            for state, length, _, suffixes in exits:
+                groups.setdefault((state, length), []).append(suffixes)
+            closers, exits = b"", [(*end, b"", b"".join(parts)) for end, parts in groups.items()]
+        return ids, closers, exits, states, ends
+
+    def split(self, start: DfaState, least: int = 0, most: int | None = None) -> DfaSplit:
+        key: Hashable = start
+        if least or most is not None:
+            lengths = self._lengths.get(start)
+            if lengths is None:
+                lengths = Lengths(self.store, *self.walk(start, True))
+                self.store.keep(self._lengths, start, lengths, lengths.size)
+            key = start, lengths.summary(least, most)
+        split: DfaSplit | None = self.splits.get(key)
         if split is None:
-            ids, closers, exits, _, _ = self._read(_walk, lexeme, False)
-            split = Split(self._store, self._store.tokens(ids), closers, exits)
-            if lexeme.followers is not None:
-                split.add_whole_tree(lexeme, self)
-            self._store.keep(self._splits, lexeme, split, split.size())
+            if key is start:
+                ids, closers, exits, _, _ = self.walk(start, False)
+                inside = self.store.tokens(ids)
+            else:
+                assert lengths is not None
+                inside, ids, closers, exits = lengths.within(least, most)
+            at_once = self.starting_with(start.followers) if start.label is not None and not least else None
+            split = DfaSplit.of(
+                self.store, inside, exits, [(start.label, at_once)] if at_once else [], start.may_end_anywhere
+            )
+            split.closers, split.ids = closers, ids if closers and not self._is_whole else b""
+            split = self.store.keep(self.splits, key, split, split.size())
         return split
 
-    def split_within(self, lexeme: Lexeme, least: int, most: int | None) -> Split:
-        lengths = self._lengths.get(lexeme)
-        if lengths is None:
-            lengths = Lengths(self._store, *self._read(_walk, lexeme, True))
-            self._store.keep(self._lengths, lexeme, lengths, lengths.size)
-        key = (lexeme, lengths.summary(least, most))
-        split = self._splits.get(key)
-        if split is None:
-            split = Split(self._store, *lengths.within(least, most))
-            self._store.keep(self._splits, key, split, split.size())
-        return split
-
-    def split_anywhere(
-        self, lexeme: Lexeme, least: int, most: int | None, followers: bytes
-    ) -> tuple[Tokens, TokenTree | None]:
-        split = self.split_within(lexeme, least, most) if least or most is not None else self.split(lexeme)
-        return split.inside, self.overrun(lexeme, least, most, followers, split)
-
-    def overrun(
-        self, lexeme: Lexeme, least: int, most: int | None, followers: bytes, settled: Split | None
-    ) -> TokenTree | None:
-        """The second half of `split_anywhere`, less the tokens inside `settled`."""
-        if 1 not in followers:
-            return None
-        overruns = self._overruns.get((lexeme, followers))
-        if overruns is None:
-            overruns = Overruns(self._read(_walk, Followed(lexeme, followers, {}), False)[2])
-            self._store.keep(self._overruns, (lexeme, followers), overruns, overruns.size)
-        key = (*overruns.clipped(least, most), settled)
-        rest = overruns.trees.get(key, False)
-        if rest is False:
-            suffixes = overruns.within(*key[:2], settled.inside if settled else (), self._store.words)
-            rest = _residual(self._store, suffixes) if suffixes else None
-            self._store.keep(overruns.trees, key, rest)
-        return cast("TokenTree | None", rest)
+    heads = split
 
     def along(
         self, words: tuple[bytes, ...], start: int
-    ) -> tuple[Tokens, list[tuple[int, protocol.TokenTree]]]:
+    ) -> tuple[Tokens, list[tuple[bytes, protocol.TokenTree]]]:
+        if self._initials is not None:
+            words = tuple([word for word in words if self._initials[word[start]]])
         ids, overrun = self._read(kernel.descend, words, start)
-        rests = (
-            [(index, self._below.get(node) or self._descend(node)) for index, node in overrun]
-            if overrun
-            else []
-        )
-        charge(len(ids))
+        rests = [(words[index], self._below.get(node) or self._descend(node)) for index, node in overrun]
         return (ids,) if ids else (), rests  # type: ignore[return-value]
 
     def _descend(self, node: int) -> TokenTree:
-        suffixes = self._read(kernel.suffixes_below, node)
-        return self._store.keep(self._below, node, _residual(self._store, suffixes))
+        return self.store.keep(
+            self._below, node, _residual(self.store, self._read(kernel.suffixes_below, node))
+        )
+
+    def search(self, loop: Callable[..., tuple[bytes, bytes]], *arguments: Any) -> Split:
+        ids, suffixes = self._read(loop, self._initials, *arguments)
+        return self.store.tokens(ids), frozenset(
+            [(True, _residual(self.store, suffixes))]
+        ) if suffixes else NO_EXITS
+
+
+def _initials(nodes: kernel.Buffer, tokens: kernel.Buffer) -> bytes:
+    fields, node, found = memoryview(nodes).cast("B").cast("i"), 1, list[int]()
+    while node < fields[1] and len(found) < 256:
+        found.append(fields[3 * node] & 255)
+        node = fields[3 * node + 1]
+    return byte_table(found)
+
+
+class _Gate(DfaState):
+    """A state that rejects all but some first bytes. Class 255 is free for that: no text has that byte."""
+
+    __slots__ = ("_classes", "_targets")
+
+    def __init__(self, start: DfaState, initials: bytes) -> None:
+        classes, self._targets = start.row()
+        blocked = initials.translate(b"\xff" + bytes(255))
+        self._classes = (int.from_bytes(classes, "big") | int.from_bytes(blocked, "big")).to_bytes(256, "big")
+
+    def row(self) -> Row:
+        return self._classes, self
+
+    def __getitem__(self, byte_class: int) -> DfaState | None:
+        return None if byte_class == 255 else self._targets[byte_class]
 
 
 def _residual(store: Store, suffixes: bytes) -> TokenTree:
@@ -112,95 +164,110 @@ def _residual(store: Store, suffixes: bytes) -> TokenTree:
     tree: TokenTree | None = store.residuals.get(suffixes)
     if tree is None:
         nodes, ids = kernel.build_tree(store.text, store.offsets, suffixes)
-        size = len(nodes) + len(ids) + len(suffixes)
-        tree = store.keep(
-            store.residuals,
-            suffixes,
-            TokenTree(store, lambda loop, *arguments: loop(nodes, ids, *arguments)),
-            size,
-        )
+        tree = TokenTree(store, lambda loop, *arguments: loop(nodes, ids, *arguments))
+        tree = store.keep(store.residuals, suffixes, tree, len(nodes) + len(ids) + len(suffixes))
     return tree
 
 
-class _Heads(Mapping[bytes, tuple[Tokens, "TokenTree | None"]]):
-    """Builds the tree of a head only when it is asked for."""
-
-    def __init__(self, store: Store, closers: bytes, exits: list[Exit]) -> None:
-        self._store = store
-        self.ids: dict[bytes, bytes] = {}
-        self.suffixes: dict[bytes, bytes] = {}
-        for token, head in store.spell(closers):
-            self.ids[head] = self.ids.get(head, b"") + array("i", [token]).tobytes()
-            self.suffixes[head] = b""
-        for _, _, head, suffixes in exits:
-            self.suffixes[head] = self.suffixes.get(head, b"") + suffixes
-        charge(500 * len(self.suffixes))
-
-    def __getitem__(self, head: bytes) -> tuple[Tokens, TokenTree | None]:
-        suffixes = self.suffixes[head]
-        return (self.ids[head],) if head in self.ids else (), _residual(
-            self._store, suffixes
-        ) if suffixes else None
-
-    def __iter__(self) -> Iterator[bytes]:
-        return iter(self.suffixes)
-
-    def __len__(self) -> int:
-        return len(self.suffixes)
+def _by_label(
+    store: Store, exits: list[Exit], allowed: Tokens | None = None
+) -> list[tuple[Hashable, TokenTree]]:
+    """Given the tokens that are `allowed` anyway, it leaves those out, and takes each suffix once. A repeat
+    would otherwise split them again at each of their bytes."""
+    groups: dict[Hashable, list[bytes]] = {}
+    for state, _, _, suffixes in exits:
+        groups.setdefault(state.label, []).append(suffixes)
+    joined = {label: b"".join(parts) for label, parts in groups.items()}
+    if allowed is not None and joined:
+        row = np.empty(store.words, np.int32)
+        kernel.fill(row, store.words, allowed)
+        for label, suffixes in joined.items():
+            pairs = np.frombuffer(suffixes, np.int32).reshape(-1, 2)
+            is_new = (row[pairs[:, 0] >> 5] >> (pairs[:, 0] & 31)) & 1 == 0
+            joined[label] = np.unique(pairs[is_new].view(np.int64)).tobytes()
+    return [(label, _residual(store, suffixes)) for label, suffixes in joined.items() if suffixes]
 
 
-class Split:
-    """See `parsers.tokens.Split`."""
+class DfaSplit(tuple[Tokens, Exits]):
+    """A `Split` that is also its `Heads`."""
 
-    __slots__ = ("_all_exits", "_answers", "_closers", "_heads", "_store", "_unread", "exits", "inside")
+    _store: Store
+    _exits: list[Exit]
+    _at_once: list[tuple[Hashable, TokenTree]]
+    """The exit before the first byte."""
+    closers = b""
+    """As suffixes, the tokens that end just where the lexeme may."""
+    ids = b""
+    """The tokens inside, where one may be there several times: a residual tree has it under each suffix."""
 
-    def __init__(self, store: Store, inside: Tokens, closers: bytes, exits: list[Exit]) -> None:
-        groups: dict[Hashable, list[bytes]] = {}
-        for lexeme, _, _, suffixes in exits:
-            groups.setdefault(lexeme.label, []).append(suffixes)
-        self.inside = inside
-        self.exits = tuple([(label, _residual(store, b"".join(parts))) for label, parts in groups.items()])
-        self._store = store
-        self._closers = closers
-        self._unread: Sequence[tuple[Lexeme, bytes, TokenTree]] = ()
-        self._all_exits = exits
-        self._heads: _Heads | None = None
-        self._answers: dict[Hashable, Any] = {}
-
-    def add_whole_tree(self, lexeme: Lexeme, tree: TokenTree) -> None:
-        """For a lexeme that may end where it stands: every token is left over, and needs no new tree."""
-        self.exits += ((lexeme.label, tree),)
-        self._unread = [(lexeme, b"", tree)]
+    @classmethod
+    def of(
+        cls,
+        store: Store,
+        inside: Tokens,
+        exits: list[Exit],
+        at_once: list[tuple[Hashable, TokenTree]],
+        overlaps: bool,
+    ) -> DfaSplit:
+        split = cls((inside, frozenset(_by_label(store, exits, inside if overlaps else None) + at_once)))
+        split._store, split._exits, split._at_once = store, exits, at_once
+        return split
 
     def size(self) -> int:
-        return (
-            sum(map(len, self.inside))
-            + len(self._closers)
-            + sum([200 + len(exit[3]) for exit in self._all_exits])
-        )
+        own = sum(map(len, self[0])) + len(self.closers) + len(self.ids)
+        return own + sum([200 + len(exit[3]) for exit in self._exits])
 
-    def heads(self) -> _Heads:
-        if self._heads is None:
-            self._heads = _Heads(self._store, self._closers, self._all_exits)
-        return self._heads
+    def every_exit(self) -> list[tuple[Hashable, TokenTree]]:
+        """With those of the tokens that are inside too."""
+        return self._answer(None, lambda: _by_label(self._store, self._exits, ()) + self._at_once)
 
-    def exits_by_head(self) -> Iterable[tuple[Lexeme, bytes, TokenTree]]:
-        exits = [(lexeme, head, _residual(self._store, rest)) for lexeme, _, head, rest in self._all_exits]
-        return [*exits, *self._unread]
+    @cached_property
+    def _answers(self) -> dict[Hashable, Any]:
+        return {}
+
+    def _answer(self, question: Hashable, work_out: Callable[[], T], size: int = 0) -> T:
+        answer: T | None = self._answers.get(question)
+        return self._store.keep(self._answers, question, work_out(), size) if answer is None else answer
+
+    @cached_property
+    def _by_head(self) -> dict[bytes, tuple[bytes, bytes]]:
+        """The ids that are just the head, and the suffixes after it."""
+        heads: dict[bytes, tuple[bytes, bytes]] = {}
+        closers = [
+            (head, array("i", [token]).tobytes(), b"") for token, head in self._store.spell(self.closers)
+        ]
+        for head, ids, suffixes in closers + [(head, b"", suffixes) for _, _, head, suffixes in self._exits]:
+            earlier = heads.get(head, (b"", b""))
+            heads[head] = earlier[0] + ids, earlier[1] + suffixes
+        return heads
+
+    def after(self, head: bytes) -> tuple[Tokens, TokenTree | None]:
+        ids, suffixes = self._by_head[head]
+        return (ids,) if ids else (), _residual(self._store, suffixes) if suffixes else None
+
+    def each_exit(self) -> Iterable[tuple[Hashable, bytes, TokenTree]]:
+        exits = [(state.label, head, _residual(self._store, rest)) for state, _, head, rest in self._exits]
+        return exits + [(label, b"", rest) for label, rest in self._at_once]
 
     def without(self, heads: frozenset[bytes]) -> Split:
-        split: Split | None = self._answers.get(heads)
-        if split is None:
-            closers = b"".join([self.heads().ids.get(head, b"") for head in heads])
-            exits = [exit for exit in self._all_exits if exit[2] not in heads]
-            split = Split(self._store, self._store.without(self.inside, closers), b"", exits)
-            self._store.keep(self._answers, heads, split, split.size())
-        return split
+        if not heads:
+            return self
+        return self._answers.get(heads) or self._answer(
+            heads, lambda: self._without(heads), sum(map(len, self[0]))
+        )
+
+    def _without(self, heads: frozenset[bytes]) -> Split:
+        closers = b"".join([self._by_head[head][0] for head in heads])
+        if self.ids:
+            others = Counter(array("i", self.ids)) - Counter(array("i", closers))
+            closers = array("i", [token for token in array("i", closers) if token not in others]).tobytes()
+        exits = _by_label(self._store, [exit for exit in self._exits if exit[2] not in heads])
+        return self._store.without(self[0], closers), frozenset(exits)
 
     def study(self, examine: Callable[[Iterable[tuple[bytes, Iterable[bytes]]]], T]) -> T:
         answer: T | None = self._answers.get(examine)
         if answer is None:
-            spell, heads = self._store.spell, self.heads().suffixes.items()
-            answer = examine((head, [rest for _, rest in spell(suffixes)]) for head, suffixes in heads)
-            self._answers[examine] = answer
+            spell, heads = self._store.spell, self._by_head.items()
+            found = examine((head, [rest for _, rest in spell(suffixes)]) for head, (_, suffixes) in heads)
+            answer = self._store.keep(self._answers, examine, found, 800 * len(heads))
         return answer

@@ -23,24 +23,21 @@ _LONGEST_COUNTED = 0.1
 
 
 class Job:
-    """One call from the user."""
+    """One call from the user. Most are over in microseconds, so it starts with the class's own values."""
 
-    __slots__ = ("cpu_time", "limits", "pattern_work", "proof", "review_at", "seconds_left")
-
-    def __init__(self, limits: Limits, review_at: float) -> None:
-        self.limits = limits
-        self.review_at = review_at
-        self.cpu_time = 0.0
-        self.seconds_left = limits.max_step_seconds
-        self.pattern_work: float | None = None
-        """What is left for the question that a pattern is being asked, if it is."""
-        self.proof: Any = None
-        """The proof of a schema that is under way. It ends with the call, wherever that is interrupted."""
+    limits = DEFAULT_LIMITS
+    meter: Meter | None = None
+    review_at = inf
+    cpu_time = seconds_spent = 0.0
+    pattern_work: float | None = None
+    """What is left for the question that a pattern is being asked, if it is."""
+    proof: Any = None
+    """The proof of a schema that is under way. It ends with the call, wherever that is interrupted."""
 
     def review(self) -> None:
         earlier, self.cpu_time = self.cpu_time, thread_time()
-        self.seconds_left -= min(self.cpu_time - earlier, _LONGEST_COUNTED) if earlier else _REVIEW_EVERY
-        if self.seconds_left < 0:
+        self.seconds_spent += min(self.cpu_time - earlier, _LONGEST_COUNTED) if earlier else _REVIEW_EVERY
+        if self.seconds_spent > self.limits.max_step_seconds:
             what = "the constraint takes too long to work out"
             raise past_limit(what, "max_step_seconds", self.limits.max_step_seconds)
         self.review_at = perf_counter() + _REVIEW_EVERY
@@ -48,28 +45,53 @@ class Job:
 
 class _Running(threading.local):
     def __init__(self) -> None:
-        self.job = Job(DEFAULT_LIMITS, inf)
+        self.job = Job()
 
 
 running = _Running()
 
 
+class Meter:
+    """What begins jobs: it has their limits, and is charged for what they keep."""
+
+    running = running
+
+    def __init__(self, limits: Limits) -> None:
+        self.limits = limits
+
+    def new_job(self) -> Job | None:
+        """None inside a call that has the same limits, so that a parser's parts share its time."""
+        outer = running.job
+        if outer.limits is self.limits and outer.review_at < inf:
+            return None
+        if caching.charged > caching.CAPACITY or caching.chores:
+            caching.make_room()
+        job = Job()
+        job.limits, job.meter, job.review_at = self.limits, self, perf_counter() + _REVIEW_EVERY
+        return job
+
+    def run(self, action: Callable[..., T], *arguments: Any) -> T:
+        """Runs one call from the user."""
+        outer, job = running.job, self.new_job()
+        if job is None:
+            return action(*arguments)
+        try:
+            running.job = job
+            result = action(*arguments)
+            running.job = outer  # An interrupt may land on either of the two, but not on both.
+            return result
+        except RecursionError:
+            raise nesting_error() from None
+        finally:
+            running.job = outer
+
+    def charge(self, size: int) -> None:
+        """It keeps nothing, unless a subclass does."""
+
+
 def within(limits: Limits, action: Callable[..., T], *arguments: Any) -> T:
-    """Runs one call. Those inside it that have the same limits, such as a parser's parts, share its time."""
-    outer = running.job
-    if outer.review_at < inf and outer.limits is limits:
-        return action(*arguments)
-    if caching.charged > caching.CAPACITY:
-        caching.empty_all()
-    try:
-        running.job = Job(limits, perf_counter() + _REVIEW_EVERY)
-        result = action(*arguments)
-        running.job = outer  # An interrupt may land on either of the two, but not on both.
-        return result
-    except RecursionError:
-        raise nesting_error() from None
-    finally:
-        running.job = outer
+    """Runs a call that belongs to no parser yet."""
+    return Meter(limits).run(action, *arguments)
 
 
 def check_time() -> None:
@@ -79,10 +101,17 @@ def check_time() -> None:
         job.review()
 
 
+def charge(size: int) -> None:
+    """For what a parser's cache may come to hold, if it grows with the schema or the output."""
+    meter = running.job.meter
+    if meter is not None:
+        meter.charge(size)
+
+
 def allow_for_text(size: int) -> None:
     """Reading a long text is many steps in one call, so each 16 KiB of it gets the time of another."""
     job = running.job
-    job.seconds_left += job.limits.max_step_seconds * (size >> 14)
+    job.seconds_spent -= job.limits.max_step_seconds * (size >> 14)
 
 
 def check_alternatives(count: int) -> None:

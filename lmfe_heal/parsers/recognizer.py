@@ -5,11 +5,14 @@ from __future__ import annotations
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from types import MappingProxyType
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from lmfe_heal.errors import PrefillError
+from lmfe_heal.lazy import cached_property
+from lmfe_heal.parsers.engine.expectations import reject_prefill
+from lmfe_heal.parsers.engine.state import State
+from lmfe_heal.parsers.engine.tables import Tables
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS, Limits
-from lmfe_heal.parsers.metering import within
-from lmfe_heal.parsers.protocol import State, reject_prefill
 
 
 class Recognizer:
@@ -33,11 +36,29 @@ class Recognizer:
     tools: Sequence[dict[str, Any]] = ()
     """The definitions of the tools that an output may call, for a chat template."""
 
-    def start(self) -> State:
+    @cached_property
+    def tables(self) -> Tables:
+        """All that has been worked out for it."""
+        return Tables(self.limits)
+
+    @cached_property
+    def masks(self) -> WeakKeyDictionary[Any, Any]:
+        """What `masking` keeps for it, by vocabulary."""
+        return WeakKeyDictionary()
+
+    def first_state(self) -> State:
         raise NotImplementedError
+
+    def start(self) -> State:
+        tables = self.tables
+        start: State | None = tables.others.get(State)
+        return start or tables.keep(tables.others, State, tables.run(self.first_state))
 
     def resume(self, prefill: bytes) -> State:
         """The state after text that the user wrote. Raises `PrefillError`."""
+        return self.tables.run(self._after_prefill, prefill)
+
+    def _after_prefill(self, prefill: bytes) -> State:
         start = self.start()
         return start.feed(prefill) or reject_prefill(start, prefill)
 
@@ -74,17 +95,17 @@ class Recognizer:
     def is_whole(self, output: bytes) -> bool:
         """Whether this is a whole output, of which the user may have written a part."""
         try:
-            return self.resume(output).can_end()
+            return self.tables.run(self.resume(output).can_end)
         except PrefillError:
             return False
 
     def matches(self, output: bytes) -> bool:
         """Whether this is a whole output that the masks would allow."""
-        state: State | None = within(self.limits, self.start)
-        # `feed` goes one call deeper for each lexeme, so it is given no more than a token's worth.
+        state: State | None = self.start()
+        # The limits are those of a step, so each call gets about a token's worth.
         for start in range(0, len(output), 32):
-            state = state and within(self.limits, state.feed, output[start : start + 32])
-        return state is not None and state.can_end()
+            state = state and self.tables.run(state.feed, output[start : start + 32])
+        return state is not None and self.tables.run(state.can_end)
 
     def __deepcopy__(self, memo: object) -> Recognizer:
         return self

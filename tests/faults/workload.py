@@ -22,9 +22,9 @@ from lmfe_heal import (
     ToolCallParser,
     UnionParser,
     Vocabulary,
-    caching,
     heal,
 )
+from tests.support.caches import empty_all
 
 
 class Person(BaseModel):
@@ -98,7 +98,7 @@ def new_vocabulary():
 
 def forget_everything():
     """Makes the next use a first use, but for the Unicode tables, which take long to build."""
-    caching.empty_all()
+    empty_all()
     for name, module in list(sys.modules.items()):
         for value in vars(module).values() if name.startswith("lmfe_heal.") else ():
             if hasattr(type(value), "cache_clear") and value.cache_info().maxsize:

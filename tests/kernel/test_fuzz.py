@@ -11,18 +11,23 @@ from contextlib import suppress
 import numpy as np
 import pytest
 
+from lmfe_heal import JsonSchemaParser, Matcher
 from lmfe_heal.kernel import Bitmask, twin
+from lmfe_heal.masking.matcher import step_of
 from tests.kernel.samples import State, ints, random_automaton, random_pieces, random_word
+from tests.support.walking import BYTES
 
 native = pytest.importorskip("lmfe_heal.kernel._native")
 
 REFUSALS = (TypeError, ValueError, IndexError, OverflowError, BufferError, AttributeError, OSError)
+START = step_of(Matcher(JsonSchemaParser(), BYTES))
 
 
 def good_calls(chance):
     pieces = (b"a", b"ab", *random_pieces(chance)[: chance.choice((5, 30, 200))])
     text, offsets, suffixes = native.concatenate(pieces)
     nodes, tokens = native.build_tree(text, offsets, suffixes)
+    masks, state = START.masks, START.state
     return {
         "concatenate": [pieces],
         "bpe": [text, offsets, min],
@@ -36,6 +41,9 @@ def good_calls(chance):
         "mask_logits": [np.zeros((2, 70), np.float32), np.ones((2, 2), np.int32), bytes(8), bytes(4)],
         "shielded": [nodes, len, (tokens,)],
         "stamp": [2],
+        "feed": [masks.tables, state, b'{"a": [1, "b"]'],
+        "advance": [masks, state, ord("{")],
+        "allowed": [masks, state],
     }
 
 

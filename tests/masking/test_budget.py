@@ -22,7 +22,7 @@ from lmfe_heal import (
     heal,
 )
 from lmfe_heal.masking.budget.steps import shortest_tokens
-from lmfe_heal.parsers.endings import most_needed
+from lmfe_heal.masking.matcher import is_narrowed, path_of, step_of, without_budget
 from tests.parsers.json_schema.random_schemas import random_schema
 from tests.support.budgets import needed, spend
 from tests.support.oracle import Oracle
@@ -72,7 +72,7 @@ def check_walks(schema, parser, vocabulary, chance, extras):
 def check_bound(parser, chance):
     matcher, text = Matcher(parser, BYTES), b""
     while len(text) < 40 and (allowed := [token for token in matcher.allowed_tokens() if token < 256]):
-        assert len(shortest_tokens(matcher._step, BYTES)) <= most_needed(matcher._step.state, 0), text
+        assert len(shortest_tokens(step_of(matcher), BYTES)) <= step_of(matcher).state.most_needed(0), text
         wanted = chance.choice([b'"', b",", b"[{", b"ab01", b""])
         text += bytes([chance.choice([token for token in allowed if token in wanted] or allowed)])
         matcher.advance(text[-1])
@@ -111,7 +111,7 @@ def test_sampling_ends_valid_on_real_vocabularies(vocabulary):
 def test_a_budget_that_is_ample_at_first_still_closes_deep_nesting():
     for schema, opening in ((None, b"["), (TREE, b'{"children":[')):
         matcher, text = Matcher(JsonSchemaParser(schema, max_whitespace=0), BYTES, max_tokens=400), b""
-        assert not matcher._is_narrowed()
+        assert not is_narrowed(matcher)
         with pytest.raises(TokenError, match="tokens left"):
             for byte in opening * 400:
                 matcher.advance(byte)
@@ -174,7 +174,7 @@ def test_masks_are_unchanged_while_there_is_room(gpt2, spare):
     plain, limited = Matcher(parser, gpt2), Matcher(parser, gpt2, max_tokens=len(tokens) + spare)
     for token in tokens:
         assert limited.allowed_tokens() == plain.allowed_tokens()
-        assert not limited._is_narrowed()
+        assert not is_narrowed(limited)
         plain.advance(token)
         limited.advance(token)
     assert limited.can_end()
@@ -188,8 +188,8 @@ def test_a_budget_too_small_is_refused_with_the_number_needed():
     assert (error.max_tokens, error.needed) == (21, len('{"name":"","born":2e3}'))
     matcher = Matcher(parser, BYTES, max_tokens=22)
     assert matcher.allowed_tokens() == [ord("{")]
-    assert matcher._is_narrowed()
-    assert ord(" ") in matcher._without_budget().allowed_tokens()
+    assert is_narrowed(matcher)
+    assert ord(" ") in without_budget(matcher).allowed_tokens()
 
 
 @pytest.mark.parametrize("budget", [-1, 2.5, "9", True])
@@ -247,6 +247,6 @@ def test_the_place_follows_the_document():
     matcher, places = Matcher(JsonSchemaParser(None), BYTES), []
     for byte in b'{"a b":[{"c":1}]}':
         matcher.advance(byte)
-        places.append(matcher._place())
+        places.append(path_of(matcher))
     inner = '$["a b"][*]'
     assert list(dict.fromkeys(places)) == ["$ (key)", '$["a b"]', inner, f"{inner} (key)", f"{inner}.c", ""]

@@ -16,7 +16,7 @@ import lmfe_heal as lh
 from integrations.conformance import Order
 from lmfe_heal.generation.row import Row
 from lmfe_heal.integrations.vllm.server import ServerEngine
-from lmfe_heal.masking.steps import word_count
+from lmfe_heal.masking.store import word_count
 from lmfe_heal.serving import parser_cache
 from lmfe_heal.serving.arguments import Arguments
 from lmfe_heal.serving.constraints import Constraints

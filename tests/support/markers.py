@@ -1,6 +1,7 @@
 """Walks over masks in which special tokens may come."""
 
 from lmfe_heal import Matcher, Vocabulary
+from lmfe_heal.masking.matcher import step_of
 
 
 def with_special_tokens(vocabulary, *names):
@@ -24,7 +25,7 @@ def follow(matcher, ids):
 
 def movable(matcher, vocabulary):
     """The tokens that `advance` takes, found by trying each one."""
-    return [token for token in range(len(vocabulary)) if matcher._step.find_move(token, vocabulary)]
+    return [token for token in range(len(vocabulary)) if step_of(matcher).after(token, vocabulary)]
 
 
 def spend_at_random(parser, vocabulary, chance, budget):

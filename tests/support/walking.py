@@ -3,7 +3,9 @@
 import itertools
 
 from lmfe_heal import Matcher, Vocabulary
+from lmfe_heal.parsers.engine.tables import Tables
 from lmfe_heal.parsers.public.base import recognizer_of
+from tests.support.limits import UNTIMED
 
 BYTES = Vocabulary([*(bytes([byte]) for byte in range(256)), None], eos_token_ids=[256])
 
@@ -30,7 +32,11 @@ def tangled_vocabulary(chance, size=1500):
 
 
 def brute_force(state, vocabulary):
-    """The tokens that the state accepts, found by trying each one."""
+    """The tokens that the state accepts, found by trying each one, with tables that no matcher has used."""
+    return Tables(UNTIMED).run(_tried_singly, state, vocabulary)
+
+
+def _tried_singly(state, vocabulary):
     ends = vocabulary.eos_token_ids
     opening = {byte for byte in range(256) if state.feed(bytes([byte]))}
     allowed = [
@@ -46,10 +52,11 @@ def walk(parser, vocabulary, chance, *, check_masks=False, prefill=None, steps=2
     if prefill is None:
         matcher, state, text = Matcher(parser, vocabulary), recognizer_of(parser).start(), b""
     else:
-        from lmfe_heal.masking.steps import step_for
+        from lmfe_heal.masking.matcher import matcher_at
+        from lmfe_heal.masking.steps import StateStep, masks_for
 
         state, text = recognizer_of(parser).resume(prefill), prefill
-        matcher = Matcher._starting_at(step_for(state, vocabulary), vocabulary)
+        matcher = matcher_at(StateStep(state, masks_for(recognizer_of(parser), vocabulary)), vocabulary)
     pieces = vocabulary.pieces
     for step in range(steps):
         allowed = matcher.allowed_tokens()

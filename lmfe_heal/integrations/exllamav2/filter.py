@@ -18,13 +18,14 @@ from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
 from lmfe_heal.healing import Healed
 from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller
 from lmfe_heal.masking.logits import apply_bitmask
-from lmfe_heal.masking.matcher import Matcher
-from lmfe_heal.masking.steps import step_for, word_count
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.masking.matcher import Matcher, matcher_at, step_of
+from lmfe_heal.masking.steps import StateStep
+from lmfe_heal.masking.store import word_count
+from lmfe_heal.parsers.engine.pending import preceded
+from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.public.arguments import either
 from lmfe_heal.parsers.public.base import AnyParser
 from lmfe_heal.parsers.recognizer import Recognizer
-from lmfe_heal.parsers.states import PendingState
 
 
 class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
@@ -125,7 +126,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         constraint = self._constraint = self._current()
         if isinstance(constraint, Healed):
             self._matcher = constraint.matcher()
-            self._state: State = PendingState(constraint.pending, constraint._state)
+            self._state: State = preceded(constraint.pending, constraint._state)
         else:
             self._matcher, self._state = Matcher(constraint, self._vocabulary), constraint.start()
         self._stops = Stops(caller.stop_conditions, self._vocabulary)
@@ -141,8 +142,8 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
             self._token_to_restore = rolled_back  # A special token stays, and so does a healed prompt.
         else:
             self._healed_bytes = len(piece)
-            state = PendingState(piece, self._state)
-            self._matcher = Matcher._starting_at(step_for(state, self._vocabulary), self._vocabulary)
+            state = preceded(piece, self._state)
+            self._matcher = matcher_at(StateStep(state, step_of(self._matcher).masks), self._vocabulary)
         if already_sampled is None:
             return
         if already_sampled != rolled_back and (

@@ -14,8 +14,8 @@ from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.constraints import allows_only_end_tokens, as_healed, check_spellable
 from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
 from lmfe_heal.healing import Healed
-from lmfe_heal.masking.steps import word_count
-from lmfe_heal.parsers.states import PendingState
+from lmfe_heal.masking.store import word_count
+from lmfe_heal.parsers.engine.pending import preceded
 
 
 class ExLlamaV3TokenEnforcerFilter(Filter):  # type: ignore[misc]
@@ -109,7 +109,7 @@ class ExLlamaV3TokenEnforcerFilter(Filter):  # type: ignore[misc]
         if budget is not None and self.job is not None and self.trigger_token is None:
             budget = min(budget, self.job.max_new_tokens) + bool(healed_bytes)
         self._matcher = healed.matcher(max_tokens=budget)
-        self._state = healed._state if healed_bytes else PendingState(healed.pending, healed._state)
+        self._state = healed._state if healed_bytes else preceded(healed.pending, healed._state)
         self._written = bytearray()
         self._sizes: list[int] = []  # Of `_written`, before each token.
         self._healed_bytes = healed_bytes  # Those at its start that the engine counts as the prompt's.

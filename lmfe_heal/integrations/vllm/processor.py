@@ -16,7 +16,7 @@ from vllm.v1.worker.gpu.sample.logits_processor import LogitsProcessor
 from lmfe_heal.integrations.vllm import lending
 from lmfe_heal.integrations.vllm.front_end import as_refusal, read_constraints
 from lmfe_heal.masking.logits import apply_bitmask
-from lmfe_heal.masking.steps import word_count
+from lmfe_heal.masking.store import word_count
 from lmfe_heal.serving.arguments import Arguments, ours
 from lmfe_heal.serving.constraints import Constraints
 from lmfe_heal.serving.follower import Follower

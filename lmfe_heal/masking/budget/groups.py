@@ -1,38 +1,27 @@
 """Sorts a state's tokens into groups that lead to equivalent states.
 
-No state needs code for this. Its own `tokens` runs on a finer tree, which gives a set for each lexeme
+No state needs code for this. Its own `split` runs on a finer tree, which gives a set for each DFA
 state that tokens end in. Tokens that are in just the same sets have gone the same way.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import TypeVar
+from collections.abc import Callable, Hashable, Iterable
+from functools import partial
+from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 from lmfe_heal import kernel
-from lmfe_heal.masking.token_tree import TokenTree
-from lmfe_heal.parsers import tokens as protocol
-from lmfe_heal.parsers.endings import landmarks
-from lmfe_heal.parsers.lexeme import Lexeme
-from lmfe_heal.parsers.protocol import State
-from lmfe_heal.parsers.regex.limits import metered
-from lmfe_heal.parsers.tokens import Tokens
+from lmfe_heal.masking.masks import Lookahead, Masks
+from lmfe_heal.masking.store import Ids, ids_in
+from lmfe_heal.masking.token_tree import DfaSplit, TokenTree
+from lmfe_heal.parsers.engine.dfa import DfaState
+from lmfe_heal.parsers.engine.state import State
+from lmfe_heal.parsers.engine.tokens import Exits, Split, Tokens
 
 T = TypeVar("T")
-Ids = NDArray[np.int32]
-
-_walk = metered(kernel.walk)
-
-
-def ids_in(tokens: Tokens, words: int) -> Ids:
-    """Ascending."""
-    row = np.empty(words, np.int32)
-    kernel.fill(row, words, tokens)
-    bits = np.unpackbits(row.astype("<i4", copy=False).view(np.uint8), bitorder="little")
-    return np.flatnonzero(bits.view(np.bool_)).astype(np.int32)
 
 
 def _cut(ids: Ids, keys: NDArray[np.integer]) -> list[Ids]:
@@ -52,22 +41,22 @@ def _singly(tokens: Tokens) -> Tokens:
 class Grouping:
     """The groups of the `allowed` tokens. One that the state does not account for is a group of its own."""
 
-    def __init__(self, state: State, tree: TokenTree, allowed: Ids) -> None:
+    def __init__(self, state: State, masks: Masks, allowed: Ids) -> None:
         self.keeps_text = False
         """Whether what the tokens spell may matter too, as in a key, so that a group is only nearly alike."""
         self._fine: dict[TokenTree, FineTree] = {}
-        fine = self.fine(tree)
-        parts = state.tokens(fine, {})
-        if words := landmarks(state):
+        fine = self.fine(masks.tree)
+        parts = Lookahead(masks.tables).tokens(state, fine)
+        if words := state.lexer.landmarks():
             parts += fine.along(words, 0)[0]
-        words_in_mask = tree._store.words
+        words_in_mask = masks.store.words
         parts = tuple(
             [ids_in((p,), words_in_mask).tobytes() if isinstance(p, kernel.Bitmask) else p for p in parts]
         )
         self.groups = _cut(allowed, _numbered(parts, allowed, 32 * words_in_mask))
+        self._fine.clear()  # They refer back to it.
 
-    def fine(self, tree: protocol.TokenTree) -> FineTree:
-        assert isinstance(tree, TokenTree)
+    def fine(self, tree: Any) -> FineTree:
         return self._fine.get(tree) or self._fine.setdefault(tree, FineTree(tree, self))
 
 
@@ -97,75 +86,65 @@ class FineTree:
         self.grouping = grouping
 
     def everything(self) -> Tokens:
-        return self.tree.everything()
+        return self.tree.text_tokens()
 
-    def split(self, lexeme: Lexeme) -> _FineSplit:
-        return _FineSplit(self.tree.split(lexeme), self.by_end(lexeme, False), self.grouping)
+    def special(self, name: str | None) -> Tokens:
+        return self.tree.special(name)
 
-    def split_within(self, lexeme: Lexeme, least: int, most: int | None) -> _FineSplit:
-        split = self.tree.split_within(lexeme, least, most)
-        return _FineSplit(split, self.by_end(lexeme, True), self.grouping)
+    def starting_with(self, initials: bytes | None) -> FineTree | None:
+        view = self.tree.starting_with(initials)
+        return None if view is None else self.grouping.fine(view)
 
-    def split_anywhere(
-        self, lexeme: Lexeme, least: int, most: int | None, followers: bytes
-    ) -> tuple[Tokens, protocol.TokenTree | None]:
-        # A token that stays in the lexeme is left over too: it may end in what follows as well.
-        rest = self.tree.overrun(lexeme, least, most, followers, None)
-        return self.by_end(lexeme, bool(least) or most is not None), rest and self.grouping.fine(rest)
+    def split(self, start: DfaState, least: int = 0, most: int | None = None) -> Split:
+        # A token that stays in the lexeme may be left over too: it may end in what follows as well.
+        return self.refined(start, least, most, self.tree.split(start, least, most).every_exit())
 
-    def along(
-        self, words: tuple[bytes, ...], start: int
-    ) -> tuple[Tokens, list[tuple[int, protocol.TokenTree]]]:
+    def refined(
+        self, start: DfaState, least: int, most: int | None, exits: Iterable[tuple[Hashable, Any]]
+    ) -> Split:
+        groups = self._by_end(start, bool(least) or most is not None)
+        return groups, frozenset([(label, self.grouping.fine(rest)) for label, rest in exits])
+
+    def heads(self, start: DfaState, least: int = 0, most: int | None = None) -> _FineHeads:
+        self.grouping.keeps_text = True
+        refine = partial(self.refined, start, least, most)
+        return _FineHeads(self.tree.split(start, least, most), refine, self.grouping)
+
+    def along(self, words: tuple[bytes, ...], start: int) -> tuple[Tokens, list[tuple[bytes, Any]]]:
         tokens, overrun = self.tree.along(words, start)
-        return _singly(tokens), [(index, self.grouping.fine(rest)) for index, rest in overrun]
+        return _singly(tokens), [(word, self.grouping.fine(rest)) for word, rest in overrun]
 
-    def by_end(self, lexeme: Lexeme, by_length: bool) -> Tokens:
-        """The tokens that the lexeme reads to their end, by the state there and perhaps the length added."""
-        tree, key = self.tree, (lexeme, by_length)
-        groups = tree.groups.get(key)
+    def search(self, loop: Callable[..., tuple[bytes, bytes]], *arguments: Any) -> Split:
+        raise NotImplementedError("a parser that needs this refuses a budget")
+
+    def _by_end(self, start: DfaState, by_length: bool) -> Tokens:
+        """The tokens that the DFA reads to their end, by the state there and perhaps the length added."""
+        tree, key = self.tree, (FineTree, start, by_length)
+        groups: Tokens | None = tree.splits.get(key)
         if groups is None:
-            ids, _, _, _, ends = tree._read(_walk, lexeme, True)
+            ids, _, _, _, ends = tree.walk(start, True)
             states, lengths = np.frombuffer(ends, np.int32).reshape(-1, 2).T
             keys = states * (lengths.max(initial=0) + 1) + lengths if by_length else states
             groups = tuple([group.tobytes() for group in _cut(np.frombuffer(ids, np.int32), keys)])
-            tree._store.keep(tree.groups, key, groups, len(ids) + 40 * len(groups))
+            tree.store.keep(tree.splits, key, groups, len(ids) + 40 * len(groups))
         return groups
 
 
-class _FineSplit:
-    def __init__(self, split: protocol.Split, inside: Tokens, grouping: Grouping) -> None:
-        self.inside = inside
-        self._split = split
-        self._grouping = grouping
+class _FineHeads:
+    def __init__(self, heads: DfaSplit, refine: Callable[[Exits], Split], grouping: Grouping) -> None:
+        self._heads = heads
+        self._refine = refine
+        self._fine = grouping.fine
 
-    @property
-    def exits(self) -> tuple[tuple[Hashable, protocol.TokenTree], ...]:
-        return tuple([(label, self._grouping.fine(rest)) for label, rest in self._split.exits])
+    def after(self, head: bytes) -> tuple[Tokens, FineTree | None]:
+        closers, rest = self._heads.after(head)
+        return closers, None if rest is None else self._fine(rest)
 
-    def heads(self) -> Mapping[bytes, tuple[Tokens, protocol.TokenTree | None]]:
-        return _FineHeads(self._split.heads(), self._grouping)
+    def each_exit(self) -> Iterable[tuple[Hashable, bytes, FineTree]]:
+        return [(label, head, self._fine(rest)) for label, head, rest in self._heads.each_exit()]
 
-    def exits_by_head(self) -> Iterable[tuple[Lexeme, bytes, protocol.TokenTree]]:
-        self._grouping.keeps_text = True
-        return [(end, head, self._grouping.fine(rest)) for end, head, rest in self._split.exits_by_head()]
-
-    def without(self, heads: frozenset[bytes]) -> _FineSplit:
-        return _FineSplit(self._split.without(heads), self.inside, self._grouping)
+    def without(self, heads: frozenset[bytes]) -> Split:
+        return self._refine(self._heads.without(heads)[1])
 
     def study(self, examine: Callable[[Iterable[tuple[bytes, Iterable[bytes]]]], T]) -> T:
-        self._grouping.keeps_text = True
-        return self._split.study(examine)
-
-
-class _FineHeads(dict[bytes, tuple[Tokens, protocol.TokenTree | None]]):
-    """Filled as it is read, like the heads that it wraps."""
-
-    def __init__(
-        self, heads: Mapping[bytes, tuple[Tokens, protocol.TokenTree | None]], grouping: Grouping
-    ) -> None:
-        self._heads = heads
-        self._grouping = grouping
-
-    def __missing__(self, head: bytes) -> tuple[Tokens, protocol.TokenTree | None]:
-        closers, rest = self._heads[head]
-        return closers, rest and self._grouping.fine(rest)
+        return self._heads.study(examine)

@@ -9,20 +9,23 @@ from itertools import count
 
 import numpy as np
 
-from lmfe_heal.caching import charge
 from lmfe_heal.errors import DeadEndError, LimitError
-from lmfe_heal.masking.budget.groups import Grouping, Ids, ids_in
+from lmfe_heal.masking.budget.groups import Grouping
 from lmfe_heal.masking.budget.spelling import FINISHED, NOTHING, TOO_LONG, UNSPELLABLE, Ending, Witness
-from lmfe_heal.masking.steps import StateStep, Step, word_count
-from lmfe_heal.parsers.endings import MAX_ENDING, Way, ways_to_end
-from lmfe_heal.parsers.metering import check_time
-from lmfe_heal.parsers.protocol import STATE_SIZE, State
-from lmfe_heal.parsers.tokens import Tokens
+from lmfe_heal.masking.masks import Masks
+from lmfe_heal.masking.steps import StateStep, Step
+from lmfe_heal.masking.store import Ids, ids_in
+from lmfe_heal.parsers.engine.pending import ANY_TEXT
+from lmfe_heal.parsers.engine.protocol import END, MAX_ENDING
+from lmfe_heal.parsers.engine.state import Continuation, State
+from lmfe_heal.parsers.engine.tokens import Tokens
+from lmfe_heal.parsers.metering import charge, check_time
 from lmfe_heal.vocabulary import Vocabulary
 
 TEXT_MARGIN = 3
 """Tokens kept in hand where a text must differ from others, and so may need a character more."""
 
+_STATE_SIZE = 500
 _SAMPLES = 3
 _CHUNK = 32
 _SEARCH_STEPS = 200
@@ -32,22 +35,33 @@ Outlook = list[tuple[float, Tokens]]
 
 
 class Planner:
-    """Belongs to the graph of one parser and vocabulary. It must not keep the vocabulary alive."""
+    """Belongs to the masks of one parser and vocabulary. It must not keep the vocabulary alive."""
 
     def __init__(self) -> None:
-        self.forget()
-
-    def forget(self) -> None:
-        self._endings: dict[State, Ending] = {}
+        self._endings: dict[Hashable, Ending] = {}
         self._joined: dict[tuple[bytes, Ending], Ending] = {}
         self._outlooks: dict[Hashable, Outlook] = {}
+        self._stacks: dict[Hashable, tuple[object, Continuation]] = {id(None): (None, None)}
 
     @classmethod
-    def of(cls, step: StateStep) -> Planner:
-        planner: Planner | None = step.graph.planner
+    def of(cls, masks: Masks) -> Planner:
+        planner: Planner | None = masks.planner
         if planner is None:
-            planner = step.graph.planner = cls()
+            planner = masks.planner = cls()
         return planner
+
+    def _name(self, continuation: Continuation) -> object:
+        """One object for all stacks of the same frames. It takes no longer for a deep one."""
+        unnamed = []
+        while id(continuation) not in self._stacks and continuation is not None:
+            unnamed.append(continuation)
+            continuation = continuation[1]
+        name = self._stacks[id(continuation)][0]
+        for cell in reversed(unnamed):
+            charge(_STATE_SIZE)
+            name = self._stacks.setdefault((cell[0], name), (object(), None))[0]
+            self._stacks[id(cell)] = name, cell  # It is kept, so that no other gets its id.
+        return name
 
     def witness(self, step: Step, vocabulary: Vocabulary) -> Witness:
         """Few tokens that finish the output from a step."""
@@ -60,14 +74,16 @@ class Planner:
         cost, tokens = self.outlook(step, vocabulary)[0]
         if cost == math.inf:
             return UNSPELLABLE
-        token = int(ids_in(tokens, word_count(vocabulary))[0])
+        token = int(ids_in(tokens, step.masks.store.words)[0])
         return self._after(step, token, vocabulary).after(token)
 
     def outlook(self, step: Step, vocabulary: Vocabulary) -> Outlook:
-        outlook = self._outlooks.get(step.position())
+        plain = step.unrestricted()
+        assert plain is not None
+        lexer, continuation = plain.state
+        key = step.restriction(), lexer.position(), lexer.room(), self._name(continuation)
+        outlook = self._outlooks.get(key)
         if outlook is None:
-            plain = step.unrestricted()
-            assert plain is not None
             grouping, levels = _grouping(step, vocabulary), dict[float, list[Ids]]()
             for group in grouping.groups:
                 if not grouping.keeps_text or group.size == 1:
@@ -79,10 +95,10 @@ class Planner:
                     samples = group[[0, group.size // 2, -1]].tolist()
                     need = max([self._need(step, token, vocabulary) for token in samples]) + TEXT_MARGIN
                     levels.setdefault(need, []).append(group)
-            as_tokens = plain.graph.tree._store.tokens
+            as_tokens = step.masks.store.tokens
             outlook = [(need, as_tokens(np.concatenate(levels[need]).tobytes())) for need in sorted(levels)]
             charge(sum([len(part) for _, tokens in outlook for part in tokens]))
-            self._outlooks[step.position()] = outlook
+            self._outlooks[key] = outlook
         return outlook
 
     def _need(self, step: Step, token: int, vocabulary: Vocabulary) -> float:
@@ -120,23 +136,29 @@ class Planner:
 
     def ending(self, start: State, vocabulary: Vocabulary) -> Ending:
         """The cheapest of the state's ways to end. It keeps its own stack, as a document may be long."""
-        endings = self._endings
-        stack: list[tuple[State, int, list[Way] | None]] = [(start, 0, None)]
+        endings, first = self._endings, self._key(start)
+        stack: list[tuple[Hashable, State, int, list[tuple[bytes | str, Hashable]] | None]]
+        stack = [(first, start, 0, None)]
         while stack:
             check_time()
-            state, written, ways = stack.pop()
+            key, state, written, ways = stack.pop()
             if ways is not None:
                 found = [self._join(text, endings[after], vocabulary) for text, after in ways]
-                endings[state] = min(found, key=_price, default=TOO_LONG)
-            elif state not in endings:
-                if state.can_end():
-                    endings[state] = NOTHING
+                endings[key] = min(found, key=_price, default=TOO_LONG)
+            elif key not in endings:
+                if state.lexer is END or state.lexer is ANY_TEXT.lexer:
+                    endings[key] = NOTHING
                     continue
-                charge(STATE_SIZE)
-                ways = _ways(state) if written <= MAX_ENDING else []
-                stack.append((state, written, ways))
-                stack += [(after, written + len(text), None) for text, after in ways]
-        return endings[start]
+                charge(_STATE_SIZE)
+                onward = [
+                    (text, self._key(to), to) for text, to in _completions(state) if written <= MAX_ENDING
+                ]
+                stack.append((key, state, written, [(text, after) for text, after, _ in onward]))
+                stack += [(after, to, written + len(text), None) for text, after, to in onward]
+        return endings[first]
+
+    def _key(self, state: State) -> Hashable:
+        return state.lexer.completion_key(), self._name(state.continuation)
 
     def _join(self, text: bytes | str, ending: Ending, vocabulary: Vocabulary) -> Ending:
         if ending.size + len(text) > MAX_ENDING:
@@ -156,9 +178,12 @@ def _price(ending: Ending) -> tuple[float, float]:
     return ending.witnesses[0].cost, ending.size
 
 
-def _ways(state: State) -> list[Way]:
+def _completions(state: State) -> list[tuple[bytes | str, State]]:
+    if state.continuation is None:
+        return [(b"", reading) for reading in state.readings()]
+    frame, below = state.continuation
     try:
-        return list(ways_to_end(state))
+        return [(text, State.after(move, below)) for text, move in state.lexer.completions(frame)]
     except LimitError as error:
         if error.limit != "MAX_ENDING":
             raise
@@ -168,18 +193,16 @@ def _ways(state: State) -> list[Way]:
 def _grouping(step: Step, vocabulary: Vocabulary) -> Grouping:
     plain = step.unrestricted()
     assert plain is not None
-    if step.tokens is None:
-        step.tokens = step.find_tokens(vocabulary)
-    return Grouping(plain.state, plain.graph.tree, ids_in(step.tokens, word_count(vocabulary)))
+    return Grouping(plain.state, step.masks, ids_in(step.tokens(vocabulary), step.masks.store.words))
 
 
 def _peek(step: Step, token: int, vocabulary: Vocabulary) -> Step:
-    """The step after an allowed token. Few are ever taken, so it is kept out of the graph if it can be."""
+    """The step after an allowed token."""
     following: Step | None
     if type(step) is StateStep and (piece := vocabulary._piece(token)):
-        state = step.state.feed(piece)
-        following = None if state is None else StateStep(state, step.graph)
+        state = step.state.feed(piece)  # Free text's own limit is left out: it can only end it sooner.
+        following = None if state is None else StateStep(state, step.masks)
     else:
-        following = step.find_move(token, vocabulary)
+        following = step.after(token, vocabulary)
     assert following is not None
     return following

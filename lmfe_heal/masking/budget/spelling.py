@@ -8,8 +8,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from lmfe_heal.caching import charge
-from lmfe_heal.parsers.metering import check_time
+from lmfe_heal.parsers.metering import charge, check_time
 from lmfe_heal.vocabulary import Vocabulary
 
 

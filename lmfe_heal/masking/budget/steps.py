@@ -11,9 +11,9 @@ from lmfe_heal.errors import BudgetError, DeadEndError
 from lmfe_heal.kernel import Bitmask
 from lmfe_heal.masking.budget.planner import Planner
 from lmfe_heal.masking.budget.spelling import TOO_LONG, Witness, traits_of
-from lmfe_heal.masking.steps import StateStep, Step, _Ended
-from lmfe_heal.parsers.endings import ending_too_long, most_needed
-from lmfe_heal.parsers.tokens import Tokens
+from lmfe_heal.masking.steps import FinishedStep, StateStep, Step
+from lmfe_heal.parsers.engine.protocol import ending_too_long
+from lmfe_heal.parsers.engine.tokens import Tokens
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -22,10 +22,10 @@ def free_steps(step: Step, left: int, vocabulary: Vocabulary) -> int:
     plain, traits = step.unrestricted(), traits_of(vocabulary)
     if plain is None:
         return sys.maxsize
-    needed = most_needed(plain.state, 0) if traits.spells_ascii else math.inf
+    needed = plain.state.most_needed(0) if traits.spells_ascii else math.inf
     if needed >= left:
         return 0
-    growth = most_needed(plain.state, traits.most_openers) - needed
+    growth = plain.state.most_needed(traits.most_openers) - needed
     return int((left - needed) // (1 + growth))
 
 
@@ -36,20 +36,19 @@ class BudgetStep(Step):
     where a later estimate comes out higher than an earlier one.
     """
 
-    __slots__ = ("_planner", "_witness", "inner", "left")
+    __slots__ = ("inner", "left", "witness")
 
-    def __init__(self, inner: Step, left: int, witness: Witness, planner: Planner) -> None:
-        super().__init__()
+    def __init__(self, inner: Step, left: int, witness: Witness) -> None:
+        super().__init__(inner.masks)
         self.inner = inner
         self.left = left
-        self._witness = witness
-        self._planner = planner
+        self.witness = witness
 
     @classmethod
     def first(cls, inner: Step, left: int, vocabulary: Vocabulary) -> BudgetStep:
         plain = inner.unrestricted()
         assert plain is not None
-        planner = Planner.of(plain)
+        planner = Planner.of(inner.masks)
         witness = planner.witness(inner, vocabulary)
         if witness.cost == math.inf:
             if planner.ending(plain.state, vocabulary) is TOO_LONG:
@@ -57,39 +56,34 @@ class BudgetStep(Step):
             raise DeadEndError(expected="the rest of a whole output")
         if witness.cost > left:
             raise BudgetError(max_tokens=left, needed=int(witness.cost))
-        return cls(inner, left, witness, planner)
+        return cls(inner, left, witness)
 
     def is_narrowed(self, vocabulary: Vocabulary) -> bool:
-        return self._planner.outlook(self.inner, vocabulary)[-1][0] > self.left
+        return Planner.of(self.masks).outlook(self.inner, vocabulary)[-1][0] > self.left
 
     def find_tokens(self, vocabulary: Vocabulary) -> Tokens:
-        outlook = self._planner.outlook(self.inner, vocabulary)
+        outlook = Planner.of(self.masks).outlook(self.inner, vocabulary)
         tokens = tuple([part for need, parts in outlook if need <= self.left for part in parts])
-        if self._witness.cost:
-            tokens += (np.int32(self._witness.token).tobytes(),)
+        if self.witness.cost:
+            tokens += (np.int32(self.witness.token).tobytes(),)
         if not tokens:
             raise DeadEndError(expected=self.expected())
         return tokens
 
-    def find_move(self, token_id: int, vocabulary: Vocabulary) -> Step | None:
-        inner = self.inner
-        following = inner.moves.get(token_id) or inner.find_move(token_id, vocabulary)
+    def after(self, token_id: int, vocabulary: Vocabulary) -> Step | None:
+        following = self.inner.after(token_id, vocabulary)
         if following is None:
             return None
-        inner.moves[token_id] = following
         if token_id in vocabulary.eos_token_ids:
-            return _Ended()
-        if self.tokens is None and self.left:
-            self.tokens = self.find_tokens(vocabulary)
-        if not self.left or not any(_holds(part, token_id) for part in self.tokens or ()):
+            return FinishedStep(self.masks)
+        if not self.left or not any(_holds(part, token_id) for part in self.tokens(vocabulary)):
             return None
-        witness = self._planner.witness(following, vocabulary)
-        if token_id == self._witness.token and self._witness.cost <= witness.cost:
-            witness = self._witness.rest
+        witness = Planner.of(self.masks).witness(following, vocabulary)
+        if token_id == self.witness.token and self.witness.cost <= witness.cost:
+            witness = self.witness.rest
         if witness.cost >= self.left:
             raise BudgetError(max_tokens=self.left, needed=int(min(witness.cost + 1, sys.maxsize)))
-        self.moves = {}  # It belongs to no graph that could empty it, so it keeps its last move alone.
-        return BudgetStep(following, self.left - 1, witness, self._planner)
+        return BudgetStep(following, self.left - 1, witness)
 
     def can_end(self) -> bool:
         return self.inner.can_end()
@@ -105,7 +99,7 @@ class BudgetStep(Step):
 
 def shortest_tokens(step: Step, vocabulary: Vocabulary) -> list[int]:
     """The tokens that a budget would count on to finish the output."""
-    witness, tokens = BudgetStep.first(step, sys.maxsize, vocabulary)._witness, []
+    witness, tokens = step.masks.tables.run(BudgetStep.first, step, sys.maxsize, vocabulary).witness, []
     while witness.cost:
         tokens.append(witness.token)
         witness = witness.rest

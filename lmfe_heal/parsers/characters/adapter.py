@@ -7,19 +7,17 @@ from math import inf
 from typing import Any, NoReturn
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.masking import token_tree
 from lmfe_heal.parsers.characters.position import Position
 from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
 from lmfe_heal.parsers.characters.walks import Walks
-from lmfe_heal.parsers.combinators.choice import any_of
 from lmfe_heal.parsers.combinators.combined import CombinedRecognizer
 from lmfe_heal.parsers.combinators.leaves import Leaf
-from lmfe_heal.parsers.combinators.places import Place
-from lmfe_heal.parsers.endings import most_needed, ways_to_end
+from lmfe_heal.parsers.combinators.places import Bound, Place
+from lmfe_heal.parsers.engine.protocol import End, LexerState, Move
+from lmfe_heal.parsers.engine.state import State
+from lmfe_heal.parsers.engine.tokens import Split, TokenTree
 from lmfe_heal.parsers.limits import Limits
-from lmfe_heal.parsers.protocol import Memo, State
 from lmfe_heal.parsers.recognizer import Recognizer
-from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
 
 class CustomRecognizer(CombinedRecognizer):
@@ -47,93 +45,67 @@ class _Characters(Leaf):
         self.may_be_empty = bool(parser.can_end())
         self.root_openers = inherited.root_openers if inherited else ""
 
-    def start(self, then: Place, written: bytes) -> State | None:
-        position = _fed(Position(self._parser), written)
-        return None if position is None else InCharacters(position, then, self._walks)
+    def start(self, then: Place, written: bytes) -> Move | None:
+        position: Position | None = Position(self._parser)
+        for byte in written:
+            position = position and position.after(byte)
+        return (
+            None
+            if position is None
+            else (InCharacters(position, then.first_bytes, self._walks, True), (then,))
+        )
 
     def alone(self, *, lenient: bool) -> State:
-        return _Alone(Position(self._parser))
+        return State.after((InCharacters(Position(self._parser), None, self._walks, False), ()))
+
+    def measure(self) -> Bound:
+        _refuse_budget(self._parser)
 
     def value(self, text: str) -> Any:
         return self._inherited.value(text) if self._inherited else text
 
 
-def _fed(start: Position, data: bytes) -> Position | None:
-    position: Position | None = start
-    for byte in data:
-        position = position and position.after(byte)
-    return position
+def _refuse_budget(parser: CharacterLevelParser) -> NoReturn:
+    raise UsageError(
+        f"a token budget can't plan how {type(parser).__name__} finishes, as it is a "
+        'CharacterLevelParser of your own; leave out the matcher\'s max_tokens, or on_limit="close"'
+    )
 
 
-class _UserState(State):
-    __slots__ = ("position",)
+class InCharacters(LexerState):
+    """It may end before one of the `followers`, where the user's parser can. A fresh one reads first."""
 
-    def __init__(self, position: Position) -> None:
-        self.position = position
+    __slots__ = ("_followers", "_is_fresh", "_walks", "at")
 
-    def identity(self) -> Hashable:
-        return self.position.identity()
-
-    def refuse_budget(self) -> NoReturn:
-        raise UsageError(
-            f"a token budget can't plan how {type(self.position.parser).__name__} finishes, as it is a "
-            'CharacterLevelParser of your own; leave out the matcher\'s max_tokens, or on_limit="close"'
-        )
-
-
-class _Alone(_UserState):
-    """Only reads text that is already written."""
-
-    __slots__ = ()
-
-    def feed(self, data: bytes) -> State | None:
-        position = _fed(self.position, data)
-        return None if position is None else _Alone(position)
-
-    def can_end(self) -> bool:
-        return self.position.can_end()
-
-
-class InCharacters(_UserState):
-    """Like a thread, it stands for reading more of its leaf. Where that may end, `feed` adds what follows."""
-
-    __slots__ = ("_identity", "_walks", "then")
-
-    def __init__(self, position: Position, then: Place, walks: Walks) -> None:
-        super().__init__(position)
-        self.then = then
+    def __init__(self, at: Position, followers: bytes | None, walks: Walks, is_fresh: bool) -> None:
+        self.at = at
+        self._followers = followers
         self._walks = walks
-        self._identity = super().identity(), then
+        self._is_fresh = is_fresh
 
-    def identity(self) -> Hashable:
-        return self._identity
+    @property
+    def label(self) -> Hashable:  # type: ignore[override]
+        return (not self._is_fresh and self.at.can_end()) or None
 
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, InCharacters) and self._identity == other._identity
+    def read(self, data: bytes) -> LexerState | list[LexerState | End] | None:
+        at, followers = self.at, self._followers
+        ends: list[LexerState | End] = []
+        for offset, byte in enumerate(data):
+            if followers and followers[byte] and (offset or not self._is_fresh) and at.can_end():
+                ends.append((True, data[offset:]))
+            if (following := at.after(byte)) is None:
+                return ends or None
+            at = following
+        last = InCharacters(at, followers, self._walks, False)
+        return [*ends, last] if ends else last
 
-    def __hash__(self) -> int:
-        return hash(self._identity)
+    def split(self, tree: TokenTree) -> Split:
+        inside, exits = self._walks.split(self.at, tree, self._followers)
+        at_once = tree.starting_with(self._followers) if self.label else None
+        return inside, exits | {(True, at_once)} if at_once else exits
 
-    def feed(self, data: bytes) -> State | None:
-        position = self.position
-        for read, byte in enumerate(data, 1):
-            following = position.after(byte)
-            if following is None:
-                return None
-            position = following
-            if position.can_end():
-                both = any_of([InCharacters(position, self.then, self._walks), self.then])
-                return both and both.feed(data[read:])
-        return InCharacters(position, self.then, self._walks)
+    def completions(self, frame: Any) -> NoReturn:
+        _refuse_budget(self.at.parser)
 
-    def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
-        if not isinstance(tree, token_tree.TokenTree):  # Only a budget asks with another kind.
-            self.refuse_budget()
-        inside, rest = self._walks.split(self.position, tree, self.then.first_bytes)
-        return inside if rest is None else inside + self.then.remembered_tokens(rest, memo)
-
-
-@ways_to_end.register
-@most_needed.register
-def _(state: _UserState, openers: int = 0) -> NoReturn:
-    state.refuse_budget()
+    def position(self) -> Hashable:
+        return self.at.identity(), self._is_fresh

@@ -8,8 +8,7 @@ from itertools import groupby
 
 from lmfe_heal.parsers.characters.adapter import InCharacters
 from lmfe_heal.parsers.characters.config import is_restriction
-from lmfe_heal.parsers.combinators.choice import Choice
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.recognizer import Recognizer
 
 _LISTS_KEPT = 1024
@@ -53,8 +52,6 @@ class Alphabet:
             if (begun := state.feed(lead)) is not None:
                 accepted += [each for each in group if each == lead or begun.feed(each[1:]) is not None]
         listed = b"".join(accepted).decode()
-        readings = state.documents if isinstance(state, Choice) else (state,)
-        own = [
-            each.position.allowed() for each in readings if self._is_open and isinstance(each, InCharacters)
-        ]
+        lexers = [reading.lexer for reading in state.between_lexemes() if self._is_open]
+        own = [lexer.at.allowed() for lexer in lexers if isinstance(lexer, InCharacters)]
         return "".join(sorted(set(listed).union(*own))) if own else listed

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.characters.alphabets import Alphabet, CacheKey
 from lmfe_heal.parsers.characters.likeness import Shortcut
-from lmfe_heal.parsers.combinators.choice import Deferred
-from lmfe_heal.parsers.endings import fed
-from lmfe_heal.parsers.json_schema.states.kept_text import KeptText, _unescaped
-from lmfe_heal.parsers.metering import within
-from lmfe_heal.parsers.protocol import State, expected_at
+from lmfe_heal.parsers.engine.expectations import expected_at
+from lmfe_heal.parsers.engine.state import State
+from lmfe_heal.parsers.json_schema.states.frames import Text
 from lmfe_heal.parsers.recognizer import Recognizer
 
 
@@ -35,7 +32,7 @@ class Remainder(Recognizer):
         self._alphabets: dict[str, Alphabet] = {}
         if state is None and whole.markers:
             state = whole.resume(text.encode())  # A marker was given as its name, as one in a prefill is.
-        self.state: State = state or self._read(within(self.limits, whole.start), text)
+        self.state: State = state or self._read(whole.start(), text)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return Remainder, (self.whole, self.text)
@@ -50,13 +47,13 @@ class Remainder(Recognizer):
     def _read(self, state: State, text: str) -> State:
         if not isinstance(text, str):
             raise UsageError(f"expected a character, not {text!r:.60}")
-        following = within(self.limits, fed, state, text.encode(errors="surrogatepass"))
+        following = self.whole.tables.run(state.feed, text.encode(errors="surrogatepass"))
         if following is None:
             raise CharacterError(text, expected=expected_at(state))
-        return following.state if isinstance(following, Deferred) else following
+        return following
 
     def allowed_characters(self, alphabet: str) -> str:
-        return within(self.limits, self._alphabet(alphabet).allowed, self.state)
+        return self.whole.tables.run(self._alphabet(alphabet).allowed, self.state)
 
     def cache_key(self, alphabet: str) -> CacheKey:
         return self._alphabet(alphabet).key(self.state)
@@ -64,14 +61,12 @@ class Remainder(Recognizer):
     def shortcut_key(self, alphabet: str) -> Shortcut | None:
         """In a string that must differ from others, once it does. Its text then matters only to a token that
         holds both its end and all of it again."""
-        state = self.state
-        if not isinstance(state, KeptText) or not state.raw or (text := _unescaped(state.raw)) is None:
+        lexer = self.state.lexer
+        if not isinstance(lexer, Text) or (position := lexer.ordinary_position()) is None:
             return None
-        for run in state.specials:
-            if (at := bisect_left(run, text)) < len(run) and run[at].startswith(text):
-                return None
-        place = tuple(state.parts), id(state.follow)
-        return Shortcut(CacheKey(place, self._alphabet(alphabet).candidates, state))
+        return Shortcut(
+            CacheKey((position, *self.state.frames()), self._alphabet(alphabet).candidates, self.state)
+        )
 
     def _alphabet(self, configured: str) -> Alphabet:
         alphabet = self._alphabets.get(configured)
@@ -80,7 +75,7 @@ class Remainder(Recognizer):
             alphabet = self._alphabets[configured] = Alphabet(configured, self.whole)
         return alphabet
 
-    def start(self) -> State:
+    def first_state(self) -> State:
         return self.state
 
     def value(self, text: str) -> Any:

@@ -12,15 +12,11 @@ from weakref import WeakValueDictionary
 
 import numpy as np
 
-from lmfe_heal import caching
 from lmfe_heal.kernel import Buffer, suffixes_below
-from lmfe_heal.masking.token_tree import TokenTree, _residual
-from lmfe_heal.parsers import tokens as protocol
 from lmfe_heal.parsers.characters.position import Position
-from lmfe_heal.parsers.lexeme import Lexeme, Row
-
-Split = tuple[protocol.Tokens, protocol.TokenTree | None]
-"""The tokens that the parser reads to their end, and what is left of others where it may end in them."""
+from lmfe_heal.parsers.engine.dfa import DfaState, Row
+from lmfe_heal.parsers.engine.tables import current_tables
+from lmfe_heal.parsers.engine.tokens import Split, TokenTree
 
 _CLASSES = bytes(range(256))
 _TRIAL = 300
@@ -35,69 +31,66 @@ class Walks:
     """The masks of one parser of the user's."""
 
     def __init__(self) -> None:
-        self._lexemes: WeakValueDictionary[Hashable, _Alike] = WeakValueDictionary()
-        self._plain: dict[tuple[_Alike, TokenTree, bytes], Split] = {}
+        self._states: WeakValueDictionary[Hashable, _Alike] = WeakValueDictionary()
         self._moves = self._new = 0  # Threads that race on these only change which loop is used.
-        caching.track(self)
 
-    def forget(self) -> None:
-        self._plain = {}
-
-    def split(self, position: Position, tree: TokenTree, followers: bytes) -> Split:
+    def split(self, position: Position, tree: TokenTree, followers: bytes | None) -> Split:
+        """It leaves out the tokens before which the parser may end."""
         self._moves = self._new = 0
-        lexeme = self.lexeme_of(position)
-        split = self._plain.get((lexeme, tree, followers))
+        state, tables = self.state_of(position, followers, True), current_tables()
+        split: Split | None = tables.others.get((state, tree))
         if split is not None:
             return split
         try:
-            return tree.split_anywhere(lexeme, 0, None, followers)
+            return tree.split(state)
         except _FewRepeats:
-            pass
-        ids, suffixes = tree._read(_plain_walk, position, followers)
-        split = tree._store.tokens(ids), _residual(tree._store, suffixes) if suffixes else None
-        caching.charge(1000 + sum(map(len, split[0])))
-        return self._plain.setdefault((lexeme, tree, followers), split)
+            split = tree.search(_plain_walk, position, followers or bytes(256))
+        return tables.keep(tables.others, (state, tree), split, sum(map(len, split[0])))
 
-    def lexeme_of(self, position: Position) -> _Alike:
-        key = position.mask_key()
+    def state_of(self, position: Position, followers: bytes | None, is_first: bool = False) -> _Alike:
+        is_first = is_first and followers is not None and position.can_end()
+        key = position.mask_key(), followers, is_first
         self._moves += 1
-        lexeme = self._lexemes.get(key)
-        if lexeme is None:
+        state = self._states.get(key)
+        if state is None:
             self._new += 1
-            lexeme = self._lexemes[key] = _Alike(position, self)
-        return lexeme
+            state = self._states[key] = _Alike(position, self, followers, is_first)
+        return state
 
     def check_repeats(self) -> None:
         if self._new > _TRIAL and 5 * self._new > 4 * self._moves:
             raise _FewRepeats
 
 
-class _Alike(Lexeme):
+class _Alike(DfaState):
     """Stands for all positions with one mask. It is its own table of targets."""
 
-    __slots__ = ("_position", "_walks")
+    __slots__ = ("_position", "_walks", "_wanted", "followers", "label")
 
-    def __init__(self, position: Position, walks: Walks) -> None:
+    may_end_anywhere = True
+
+    def __init__(self, position: Position, walks: Walks, followers: bytes | None, is_first: bool) -> None:
         self.known_row = None
         self._position = position
         self._walks = walks
-
-    @property
-    def label(self) -> Hashable:  # type: ignore[override]
-        return self._position.can_end() or None
+        self._wanted = followers
+        self.label = (followers and not is_first and position.can_end()) or None
+        self.followers = self.label and followers
 
     def row(self) -> Row:
         return _CLASSES, self
 
-    def __getitem__(self, byte: int) -> Lexeme | None:
+    def __getitem__(self, byte: int) -> DfaState | None:
         following = self._position.after(byte)
         if following is None:
             return None
         self._walks.check_repeats()
-        return self._walks.lexeme_of(following)
+        return self._walks.state_of(following, self._wanted)
 
 
-def _plain_walk(nodes: Buffer, tokens: Buffer, start: Position, followers: bytes) -> tuple[bytes, bytes]:
+def _plain_walk(
+    nodes: Buffer, tokens: Buffer, initials: bytes | None, start: Position, followers: bytes
+) -> tuple[bytes, bytes]:
     """Gives ids and suffixes. `kernel.twin` has the arrays' layout."""
     fields, ids = memoryview(nodes).cast("B").cast("i"), memoryview(tokens).cast("B").cast("i")
     inside, suffixes = array("i"), bytearray()
@@ -107,6 +100,9 @@ def _plain_walk(nodes: Buffer, tokens: Buffer, start: Position, followers: bytes
         head, past, first = fields[3 * node : 3 * node + 3]
         depth, byte, own = head >> 8, head & 255, ids[first : fields[3 * node + 5]]
         del path[depth:]
+        if depth == 1 and initials is not None and not initials[byte]:
+            node = past
+            continue
         position = path[-1][0]
         # Nearly half of the nodes are leaves, after which nothing is asked of the parser.
         is_last = past == node + 1 and byte < 0x80

@@ -4,17 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.parsers.combinators import endings, reading  # noqa: F401 (`endings` registers the states.)
+from lmfe_heal.parsers.combinators import reading
 from lmfe_heal.parsers.combinators.documents import Document
 from lmfe_heal.parsers.combinators.leaves import Automaton
 from lmfe_heal.parsers.combinators.nodes import Node
 from lmfe_heal.parsers.combinators.places import Place
+from lmfe_heal.parsers.engine.protocol import ending
+from lmfe_heal.parsers.engine.state import State, start_of
+from lmfe_heal.parsers.engine.tables import Tables
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS
-from lmfe_heal.parsers.metering import within
-from lmfe_heal.parsers.protocol import State
 from lmfe_heal.parsers.recognizer import Recognizer
 
 
@@ -26,16 +28,18 @@ class CombinedRecognizer(Recognizer):
         self._variants: dict[frozenset[tuple[str, int]], Recognizer] = {}
 
     def _first_place(self) -> Place:
-        return self.node.first_place(self.markers)
+        tables = self.tables
+        place: Place | None = tables.others.get(Place)
+        return place or tables.keep(tables.others, Place, tables.run(self.node.first_place, self.markers))
 
-    def start(self) -> State:
-        return self._first_place().state
+    def first_state(self) -> State:
+        return start_of(ending(True, self._first_place()))
 
-    def resume(self, prefill: bytes) -> State:
-        return within(self.limits, reading.resume, self._first_place(), prefill)
+    def _after_prefill(self, prefill: bytes) -> State:
+        return reading.resume(self._first_place(), prefill)
 
     def value(self, text: str) -> Any:
-        return within(self.limits, reading.value_of, self._first_place(), text)
+        return self.tables.run(reading.value_of, self._first_place(), text)
 
     @property
     def root_openers(self) -> str:
@@ -51,8 +55,12 @@ class CombinedRecognizer(Recognizer):
                 )
         if ids == self.markers:
             return self
+        if known := self._variants.get(frozenset(ids.items())):
+            return known
         variant = object.__new__(type(self))
-        vars(variant).update(vars(self), markers=ids, _variants={})
+        vars(variant).update(
+            vars(self), markers=ids, _variants={}, tables=Tables(self.limits), masks=WeakKeyDictionary()
+        )
         return self._variants.setdefault(frozenset(ids.items()), variant)
 
 

@@ -7,15 +7,16 @@ from typing import Any
 
 from lmfe_heal.parsers.combinators.leaves import Leaf, Marker
 from lmfe_heal.parsers.combinators.nodes import Node, keeping
-from lmfe_heal.parsers.combinators.places import Place, Scope
-from lmfe_heal.parsers.combinators.threads import InLexeme, Thread
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.combinators.places import Bound, Place, Scope
+from lmfe_heal.parsers.combinators.terminals import followed, token_limited
+from lmfe_heal.parsers.engine.dfa import DfaState
+from lmfe_heal.parsers.engine.protocol import Move
+from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.language import ANY, EMPTY, END, Context, Front, Language, tidy
 from lmfe_heal.parsers.regex.lengths import ENDLESS, between
-from lmfe_heal.parsers.regex.lexemes import utf8_lexeme
+from lmfe_heal.parsers.regex.parser import state_of
 from lmfe_heal.parsers.regex.sharing import interned
-from lmfe_heal.parsers.states import LexemeState
 
 
 class _Search(Language):
@@ -50,15 +51,16 @@ class Text(Leaf):
     """Text of a language, in at most so many tokens and then the fewest characters that finish it."""
 
     def __init__(self, language: Language, max_tokens: int | None = None, *, suffix: str = "") -> None:
-        self.first = LexemeState(utf8_lexeme(language))
+        self.first = state_of(language)
         self.max_tokens = max_tokens
         self.suffix = suffix
         self.may_be_empty = language.accepts_empty
 
-    def start(self, then: Place, written: bytes) -> Thread:
+    def start(self, then: Place, written: bytes) -> Move:
         state = self.first.feed(written)
-        assert isinstance(state, LexemeState)
-        return InLexeme(state.lexeme, then).with_tokens_left(self.max_tokens)
+        assert state is not None and isinstance(state.lexer, DfaState)
+        dfa = followed(state.lexer, then.first_bytes, is_fresh=True)
+        return dfa if self.max_tokens is None else token_limited(dfa, self.max_tokens), (then,)
 
     def alone(self, *, lenient: bool) -> State:
         return self.first
@@ -81,3 +83,6 @@ class UntilMarker(Node):
 
     def enter(self, then: Place, scope: Scope) -> Place:
         return (self._as_token if self.markers <= scope.special_names else self._as_text).enter(then, scope)
+
+    def measure(self) -> Bound:
+        return self._as_text.bound

@@ -5,9 +5,21 @@ from __future__ import annotations
 from collections.abc import Iterable
 from math import inf
 from operator import itemgetter
+from weakref import WeakValueDictionary
 
 from lmfe_heal.errors import LimitError
-from lmfe_heal.parsers.combinators.places import Build, Closing, Finish, Fork, Opening, Place, Round, Scope
+from lmfe_heal.lazy import cached_property
+from lmfe_heal.parsers.combinators.places import (
+    Bound,
+    Build,
+    Closing,
+    Finish,
+    Fork,
+    Opening,
+    Place,
+    Round,
+    Scope,
+)
 from lmfe_heal.parsers.limits import Limits, widest
 
 MAX_COMBINATOR_DEPTH = 100
@@ -27,8 +39,15 @@ class Node:
 
     def first_place(self, special_names: Iterable[str] = ()) -> Place:
         """The start of an output that is this node alone."""
-        scope = Scope(self, frozenset(special_names))
+        scope = Scope(lambda: self.bound, frozenset(special_names), WeakValueDictionary())
         return self.enter(Finish(scope.child(1)), scope.child(0))
+
+    @cached_property
+    def bound(self) -> Bound:
+        return self.measure()
+
+    def measure(self) -> Bound:
+        raise NotImplementedError
 
 
 class _Branch(Node):
@@ -40,6 +59,13 @@ class _Branch(Node):
         if self.depth > MAX_COMBINATOR_DEPTH:
             what = "parsers are nested too deeply; give one SequenceParser or UnionParser a longer list"
             raise LimitError(what, limit="MAX_COMBINATOR_DEPTH", value=MAX_COMBINATOR_DEPTH)
+
+    def measure(self) -> Bound:
+        bases, slopes = zip((0.0, 0.0), *[part.bound for part in self.parts], strict=True)
+        return self._total(bases), max(slopes)
+
+    def _total(self, bases: tuple[float, ...]) -> float:
+        return sum(bases)
 
 
 class Group(_Branch):
@@ -53,12 +79,12 @@ class Group(_Branch):
 
     def enter(self, then: Place, scope: Scope) -> Place:
         def unfold() -> list[Place]:
-            place: Place = Closing(self.build, then, scope.child(len(self.parts)))
+            place = scope.child(len(self.parts)).place(Closing, self.build, then)
             for index, part in reversed(list(enumerate(self.parts))):
                 place = part.enter(place, scope.child(index))
             return [place]
 
-        return Opening(unfold, scope)
+        return scope.place(Opening, unfold)
 
 
 def keeping(index: int, *parts: Node) -> Group:
@@ -73,7 +99,12 @@ class Either(_Branch):
         self.root_openers = "".join(sorted({char for part in self.parts for char in part.root_openers}))
 
     def enter(self, then: Place, scope: Scope) -> Place:
-        return Fork(lambda: [part.enter(then, scope.child(i)) for i, part in enumerate(self.parts)], scope)
+        return scope.place(
+            Fork, lambda: [part.enter(then, scope.child(i)) for i, part in enumerate(self.parts)]
+        )
+
+    def _total(self, bases: tuple[float, ...]) -> float:
+        return max(bases)
 
 
 def optional(part: Node) -> Node:
@@ -92,21 +123,21 @@ class Repeat(_Branch):
         self.root_openers = part.root_openers if most else ""
 
     def enter(self, then: Place, scope: Scope) -> Place:
-        closing = Closing(list, then, scope.child(0))
+        closing = scope.child(0).place(Closing, list, then)
+        return scope.place(Opening, lambda: [self._round(closing, scope, self.least, self.most)])
 
-        def rounds(least: int, most: float) -> Place:
-            def unfold() -> list[Place]:
-                if not most:
-                    return [closing]
-                left = max(least - 1, 0), most - 1
-                again = place if left == (least, most) else rounds(*left)
-                another = self.parts[0].enter(again, scope.child(2, left))
-                return [another] if least else [another, closing]
+    def _round(self, closing: Place, scope: Scope, least: int, most: float) -> Place:
+        def unfold() -> list[Place]:
+            if not most:
+                return [closing]
+            left = max(least - 1, 0), most - 1
+            another = self.parts[0].enter(self._round(closing, scope, *left), scope.child(2, left))
+            return [another] if least else [another, closing]
 
-            place = Round(unfold, scope.child(1, (least, most)))
-            return place
+        return scope.child(1, (least, most)).place(Round, unfold)
 
-        return Opening(lambda: [rounds(self.least, self.most)], scope)
+    def _total(self, bases: tuple[float, ...]) -> float:
+        return max(self.least, 1) * sum(bases)
 
 
 def separated(part: Node, separator: Node, least: int, most: float = inf) -> Node:

@@ -1,98 +1,103 @@
-"""A place is a point between two leaves, with all that follows it. Places are made as they are reached."""
+"""A place is the frame of a combined parser: a point between two leaves, with all that follows it."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from typing import Any, NamedTuple
+from weakref import WeakValueDictionary
 
-from lmfe_heal.caching import charge
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.parsers.combinators.choice import WHOLE, Deferred, any_of, first_bytes
-from lmfe_heal.parsers.combinators.frontier import Frontier, Room
-from lmfe_heal.parsers.combinators.threads import Thread
-from lmfe_heal.parsers.lexeme import byte_table
-from lmfe_heal.parsers.metering import check_time
-from lmfe_heal.parsers.protocol import STATE_SIZE, State
-
-if TYPE_CHECKING:
-    from lmfe_heal.parsers.combinators.leaves import Leaf
-    from lmfe_heal.parsers.combinators.nodes import Node
+from lmfe_heal.parsers.engine.dfa import byte_table
+from lmfe_heal.parsers.engine.frontier import Frontier, Room
+from lmfe_heal.parsers.engine.protocol import Completion, Frame, Move, ending
+from lmfe_heal.parsers.metering import charge, check_time
 
 Build = Callable[[list[Any]], Any]
 """Makes a group's value of the values of its parts."""
 
+Bound = tuple[float, float]
+"""The bytes that finish something from anywhere in it, and the bytes more for each `[` or `{`."""
+
+_PLACE_SIZE = 700
+
 
 class Scope(NamedTuple):
-    root: Node
-    special_names: frozenset[str] = frozenset()
+    bound: Callable[[], Bound]
+    """That of the whole parser."""
+    special_names: frozenset[str]
     """The markers that the vocabulary has as special tokens."""
+    places: WeakValueDictionary[Hashable, Place]
     path: tuple[int, ...] = ()
     """Where in the tree of nodes. The rounds of a repeat have the same path, and differ in `room`."""
     room: Room = ()
 
     def child(self, index: int, *counters: tuple[int, float]) -> Scope:
-        return Scope(self.root, self.special_names, (*self.path, index), self.room + counters)
+        return Scope(*self[:3], (*self.path, index), self.room + counters)
+
+    def place(self, kind: Callable[..., Place], *arguments: Any) -> Place:
+        """Places are made as they are reached, and a repeat comes back to the same ones."""
+        key = self.path, self.room
+        return self.places.get(key) or self.places.setdefault(key, kind(self, *arguments))
 
 
-class Place(Deferred):
+class Place(Frame):
+    initials: frozenset[int] = frozenset()
+    """The bytes that `start` may read first."""
+
     def __init__(self, scope: Scope) -> None:
+        charge(_PLACE_SIZE)
         self.scope = scope
-        self.path, self.room = scope.path, scope.room
 
     def onward(self) -> Sequence[Place]:
         """The places that it leads to without reading, the preferred first."""
         return ()
 
-    def start(self) -> Thread | State | None:
+    def start(self) -> Move | None:
         """What reads on from here."""
         return None
 
-    @cached_property
-    def state(self) -> State:
-        frontier, pending, readings = Frontier(), list[Place]([self]), []
+    def _reachable(self) -> Iterator[Place]:
+        frontier, pending = Frontier(), list[Place]([self])
         while pending:
             check_time()
-            charge(STATE_SIZE)
             place = pending.pop()
-            if frontier.admits(place.path, place.room):
-                readings.append(place.start())
+            if frontier.admits(place.position(), place.room()):
+                yield place
                 pending += reversed(place.onward())
-        state = any_of(readings)
-        assert state is not None
-        return state
+
+    def after(self, label: Any) -> Move | list[Move]:
+        moves = [move for place in self._reachable() if (move := place.start())]
+        return moves[0] if len(moves) == 1 else moves
 
     @cached_property
-    def first_bytes(self) -> bytes:
-        """A `byte_table` of what may be read next."""
-        return byte_table(first_bytes(self.state))
+    def first_bytes(self) -> bytes | None:
+        """A `byte_table` of what may be read next, if anything may."""
+        found = frozenset[int]().union(*{place.initials for place in self._reachable()})
+        return byte_table(found) if found else None
+
+    def completions(self, label: Any) -> Iterable[Completion]:
+        """It goes by the tree and not by `after`, in which a repeat would offer rounds for ever."""
+        onward = self.onward()
+        return [(b"", ending(True, place)) for place in onward] if onward else super().completions(label)
+
+    def most_needed(self, depth: int, openers: int) -> float:
+        base, per_opener = self.scope.bound()
+        return base + per_opener * openers
+
+    def position(self) -> Hashable:
+        return self.scope.path
+
+    def room(self) -> Room:
+        return self.scope.room
 
 
 class Finish(Place):
-    def start(self) -> State:
-        return WHOLE
-
-
-class Entry(Place):
-    """Before a leaf."""
-
-    def __init__(self, leaf: Leaf, then: Place, scope: Scope) -> None:
-        super().__init__(scope)
-        self.leaf = leaf
-        self.then = then
-
-    def onward(self) -> Sequence[Place]:
-        return (self.then,) if self.leaf.may_be_empty else ()
-
-    def start(self) -> Thread | State | None:
-        return self._start
-
-    @cached_property
-    def _start(self) -> Thread | State | None:
-        return self.leaf.start(self.then, b"")
+    def start(self) -> Move:
+        return ending(True)
 
 
 class Fork(Place):
-    def __init__(self, unfold: Callable[[], Sequence[Place]], scope: Scope) -> None:
+    def __init__(self, scope: Scope, unfold: Callable[[], Sequence[Place]]) -> None:
         super().__init__(scope)
         self._unfold = unfold
 
@@ -107,6 +112,12 @@ class Fork(Place):
 class Round(Fork):
     """Before a round of a repeat. Its last way on is the quickest to the end."""
 
+    def onward(self) -> Sequence[Place]:
+        return self._unfold()  # Kept, they would lead back to it.
+
+    def completions(self, label: Any) -> Iterable[Completion]:
+        return [(b"", ending(True, self.onward()[-1]))]
+
 
 class Opening(Fork):
     """Before a group of parts."""
@@ -115,7 +126,7 @@ class Opening(Fork):
 class Closing(Place):
     """After a group."""
 
-    def __init__(self, build: Build, then: Place, scope: Scope) -> None:
+    def __init__(self, scope: Scope, build: Build, then: Place) -> None:
         super().__init__(scope)
         self.build = build
         self.then = then

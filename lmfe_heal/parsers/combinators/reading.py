@@ -9,12 +9,13 @@ from __future__ import annotations
 from typing import Any, NamedTuple
 
 from lmfe_heal.errors import PrefillError, UsageError
-from lmfe_heal.parsers.combinators.choice import any_of
-from lmfe_heal.parsers.combinators.frontier import Frontier
-from lmfe_heal.parsers.combinators.leaves import Leaf
-from lmfe_heal.parsers.combinators.places import Closing, Entry, Finish, Opening, Place
+from lmfe_heal.parsers.combinators.leaves import Entry, Leaf
+from lmfe_heal.parsers.combinators.places import Closing, Finish, Opening, Place
+from lmfe_heal.parsers.engine.expectations import expected_at
+from lmfe_heal.parsers.engine.frontier import Frontier
+from lmfe_heal.parsers.engine.protocol import ending
+from lmfe_heal.parsers.engine.state import State, any_of, start_of
 from lmfe_heal.parsers.metering import allow_for_text, check_time
-from lmfe_heal.parsers.protocol import State, expected_at
 
 
 class _Trail(NamedTuple):
@@ -47,8 +48,6 @@ class _Reader:
             check_time()
             byte = data[offset : offset + 1]
             moved = [(state, *rest) for old, *rest in self.readings if (state := old.feed(byte))]
-            for reading in self.readings:
-                reading.state.forget()  # Or the first state would hold every state on the way.
             if not moved:
                 return False
             self.offset, self.readings, self.finished = offset + 1, [], None
@@ -65,7 +64,7 @@ class _Reader:
             check_time()
             trail = pending.pop()
             place = trail.place
-            if not frontier.admits(place.path, place.room):
+            if not frontier.admits(place.position(), place.room()):
                 continue
             if isinstance(place, Entry):
                 if place.leaf not in self._first_states:
@@ -76,7 +75,7 @@ class _Reader:
             pending += [_Trail(onward, self.offset, trail) for onward in reversed(place.onward())]
 
     def _keep(self, reading: _Reading, frontier: Frontier) -> None:
-        if frontier.admits((reading.entry.path, reading.state.identity()), reading.entry.room):
+        if frontier.admits((reading.entry.position(), reading.state.identity()), reading.entry.room()):
             self.readings.append(reading)
 
 
@@ -85,8 +84,8 @@ def resume(first: Place, prefill: bytes) -> State:
     reader = _Reader(first, lenient=True)
     is_read = reader.read(prefill)
     read = prefill[: reader.offset]
-    readings = [entry.leaf.start(entry.then, read[trail.offset :]) for _, entry, trail in reader.readings]
-    state = any_of([*readings, reader.finished and reader.finished.place])
+    moves = [entry.leaf.start(entry.then, read[trail.offset :]) for _, entry, trail in reader.readings]
+    state = any_of([start_of(move) for move in [*moves, reader.finished and ending(True)] if move])
     if is_read and state:
         return state
     if state is None:  # It stops inside the name of a special token.

@@ -7,9 +7,9 @@ from collections.abc import Iterable
 from functools import partial
 from typing import Any, Literal
 
-from lmfe_heal import caching
 from lmfe_heal.errors import UsageError
-from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+from lmfe_heal.parsers.engine.state import State
+from lmfe_heal.parsers.json_schema.logic.graph import Graph
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, OBJECT
 from lmfe_heal.parsers.json_schema.reading.reader import read_schema
 from lmfe_heal.parsers.json_schema.reading.references import Documents
@@ -18,10 +18,11 @@ from lmfe_heal.parsers.json_schema.reading.sources import document_of, documents
 from lmfe_heal.parsers.json_schema.states import document
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.limits import Limits, checked_limits
-from lmfe_heal.parsers.metering import check_time, nesting_error, within
+from lmfe_heal.parsers.metering import check_time, nesting_error
 from lmfe_heal.parsers.named_characters import named_in_schemas
-from lmfe_heal.parsers.protocol import State
 from lmfe_heal.parsers.recognizer import Recognizer
+
+_CONSTRAINT_SIZE = 700
 
 
 class JsonRecognizer(Recognizer):
@@ -55,7 +56,7 @@ class JsonRecognizer(Recognizer):
             "check_formats": check_formats,
             "limits": limits,
         }
-        within(self.limits, self._build, schema, registry)
+        self.tables.run(self._build, schema, registry)
 
     def _build(self, schema: Any, registry: Documents) -> None:
         check_time()
@@ -63,21 +64,22 @@ class JsonRecognizer(Recognizer):
         documents = documents_by_uri(registry)
         self.python_type = None if self.adapter is None else schema
         self._snapshot = Snapshot(document, documents)
-        self._read(document, documents)
+        graph = self._read(document, documents)
+        self._only_graph = None if self._snapshot.is_a_copy else graph
 
-    def _read(self, document: Any, documents: dict[str, Any]) -> None:
+    def _read(self, document: Any, documents: dict[str, Any]) -> Graph:
         check_formats, for_pydantic = bool(self._options["check_formats"]), self.adapter is not None
-        self._constraint, _ = read_schema(
+        root, library = read_schema(
             document, documents, check_formats=check_formats, for_pydantic=for_pydantic
         )
-        self._generation = caching.generation
+        graph = Graph(root, library.close())
+        return self.tables.keep(self.tables.others, Graph, graph, _CONSTRAINT_SIZE * len(graph.members))
 
     @property
-    def root(self) -> Constraint:
-        """What outputs work out stays on the constraints. To drop it with the caches, they are read anew."""
-        if self._generation != caching.generation and self._snapshot.is_a_copy:
-            within(self.limits, self._read, *self._snapshot.load())
-        return self._constraint
+    def graph(self) -> Graph:
+        """What outputs work out stays on the constraints. To drop it with the tables, they are read anew."""
+        graph: Graph | None = self._only_graph or self.tables.others.get(Graph)
+        return graph or self.tables.run(self._read, *self._snapshot.load())
 
     @property
     def document(self) -> Any:
@@ -95,15 +97,16 @@ class JsonRecognizer(Recognizer):
     def __reduce__(self) -> tuple[Any, ...]:
         return partial(JsonRecognizer, **self.arguments), (), {"style": self.style}
 
-    def start(self) -> State:
-        return document.start(self.root, self.style)
+    def first_state(self) -> State:
+        return State.after(document.Root(self.graph, self.style.interned()).start())
 
-    def resume(self, prefill: bytes) -> State:
-        return within(self.limits, document.resume, self.root, self.style, prefill)
+    def _after_prefill(self, prefill: bytes) -> State:
+        return document.resume(self.graph, self.style.interned(), prefill)
 
     @property
     def root_openers(self) -> str:
-        kinds = self.root.allowed_kinds()
+        graph = self.graph
+        kinds = self.tables.run(graph.root.allowed_kinds)
         return "{" * bool(kinds & OBJECT) + "[" * bool(kinds & ARRAY)
 
     def value(self, text: str) -> Any:

@@ -2,15 +2,21 @@
 
 from __future__ import annotations
 
-from lmfe_heal.parsers.lexeme import ANY_BYTE
+from json.encoder import encode_basestring
+
+from lmfe_heal.parsers.engine.dfa import ANY_BYTE
 from lmfe_heal.parsers.regex.charset import CODE_POINTS
 from lmfe_heal.parsers.regex.language import Language
-from lmfe_heal.parsers.regex.lexemes import BetweenChars, ListedRow, TextLexeme
+from lmfe_heal.parsers.regex.lexemes import BetweenChars, ListedRow, TextState
 from lmfe_heal.parsers.regex.sharing import interned
 from lmfe_heal.parsers.regex.spelling import UTF8, Edge, Stage, digit_edges
 
 _QUOTE, _BACKSLASH = b'"\\'
 _HEX = [f"{digit:x}{digit:X}".encode() for digit in range(16)]
+
+
+def quoted(text: str) -> bytes:
+    return encode_basestring(text).encode()
 
 
 def _fixed(spellings: bytes, then: Stage) -> Edge:
@@ -42,17 +48,17 @@ def _after_backslash() -> Stage:
     return Stage((*edges, _fixed(b"u", _after_backslash_u())))
 
 
-class _Closed(TextLexeme):
+class _Closed(TextState):
     __slots__ = ()
 
     followers = ANY_BYTE
-    label = True
+    label = is_final = True
 
     def fits(self, least: int, most: int | None) -> bool:
         return least <= 0 and (most is None or most >= 0)
 
 
-CLOSED: TextLexeme = _Closed()
+CLOSED: TextState = _Closed()
 """After the closing quote of any string."""
 
 
@@ -65,6 +71,9 @@ class _StringBody(BetweenChars):
         wide=UTF8.wide,
     )
 
+    def spell(self, word: str) -> bytes:
+        return quoted(word)[1:]
+
     def expand(self) -> ListedRow:
         classes, targets = super().expand()
         if not self.language.accepts_empty:
@@ -72,6 +81,6 @@ class _StringBody(BetweenChars):
         return classes[:_QUOTE] + bytes([len(targets)]) + classes[_QUOTE + 1 :], (*targets, CLOSED)
 
 
-def string_lexeme(language: Language) -> TextLexeme:
+def string_dfa(language: Language) -> TextState:
     """The state after the opening quote. `language` must not be empty."""
     return interned(_StringBody, language)

@@ -2,29 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
-from lmfe_heal.parsers.lexeme import Lexeme, Row
+from lmfe_heal.caching import shared_cache
+from lmfe_heal.parsers.engine.dfa import DfaState, Row
 from lmfe_heal.parsers.regex.language import Language
 from lmfe_heal.parsers.regex.sharing import interned, remember
+from lmfe_heal.parsers.regex.short_words import short_words
 from lmfe_heal.parsers.regex.spelling import UTF8, Stage, Template, template_for
 
-ListedRow = tuple[bytes, tuple[Lexeme | None, ...]]
+_CHARACTERS_TRIED = 3
+
+ListedRow = tuple[bytes, tuple[DfaState | None, ...]]
 
 
-class TextLexeme(Lexeme):
+class TextState(DfaState):
     """Its length is the number of characters still to be completed."""
 
     __slots__ = ()
 
-    language: Language | None = None
-    """What may follow, if this state lies between two characters."""
 
-    def forget(self) -> None:
-        self.known_row = None
-
-
-class BetweenChars(TextLexeme):
+class BetweenChars(TextState):
     __slots__ = ("language",)
 
     counts = True
@@ -40,6 +38,13 @@ class BetweenChars(TextLexeme):
         template = template_for(self.spelling, tuple([chars for chars, _ in moves]))
         return _row(self, template, [interned(type(self), target) for _, target in moves])
 
+    def spell(self, word: str) -> bytes:
+        """The bytes that finish the lexeme with a word of its language."""
+        return word.encode()
+
+    def last_words(self, least: int, most: int | None) -> list[Iterator[bytes]]:
+        return [map(self.spell, short_words(self.language, least, most))]
+
     def fits(self, least: int, most: int | None) -> bool:
         return self.language.fits(least, most)
 
@@ -47,7 +52,7 @@ class BetweenChars(TextLexeme):
         return self.language.stretches_from()
 
 
-class _InsideChar(TextLexeme):
+class _InsideChar(TextState):
     __slots__ = ("targets", "template")
 
     def __init__(self, template: Template, *targets: BetweenChars) -> None:
@@ -57,6 +62,12 @@ class _InsideChar(TextLexeme):
 
     def expand(self) -> Row:
         return _row(self, self.template, self.targets)
+
+    def last_words(self, least: int, most: int | None) -> list[Iterator[bytes]]:
+        least, most = max(0, least - 1), None if most is None else most - 1
+        ends = [(text, end) for text, end in _character_ends(self) if end.fits(least, most)]
+        ends.sort(key=lambda pair: len(pair[0]) + max(least, pair[1].language.lengths.least))
+        return [map(text.__add__, end.last_words(least, most)[0]) for text, end in ends[:_CHARACTERS_TRIED]]
 
     def fits(self, least: int, most: int | None) -> bool:
         return any(target.fits(least - 1, None if most is None else most - 1) for target in self.targets)
@@ -69,9 +80,14 @@ class _InsideChar(TextLexeme):
         return first + 1
 
 
-def _row(state: TextLexeme, template: Template, targets: Sequence[BetweenChars]) -> ListedRow:
+@shared_cache(1024)
+def _character_ends(state: DfaState) -> list[tuple[bytes, BetweenChars]]:
+    return [(text, end) for text, end in state.paths(lambda end: end.counts) if isinstance(end, BetweenChars)]
+
+
+def _row(state: TextState, template: Template, targets: Sequence[BetweenChars]) -> ListedRow:
     classes, outcomes = template.row
-    following: list[Lexeme | None] = [None]
+    following: list[DfaState | None] = [None]
     for inner, numbers in outcomes:
         if inner is None:
             following.append(targets[numbers[0]])
@@ -91,6 +107,6 @@ class _Utf8(BetweenChars):
         self.label = True if language.accepts_empty else None
 
 
-def utf8_lexeme(language: Language) -> Lexeme:
+def utf8_dfa(language: Language) -> DfaState:
     """The words of a language that has some, in UTF-8. Its label is True where one is complete."""
     return interned(_Utf8, language)

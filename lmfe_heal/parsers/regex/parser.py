@@ -3,28 +3,30 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable
+from collections.abc import Iterable
 from typing import Any
 
 from lmfe_heal.errors import PatternError, UsageError
-from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.engine.dfa import Counted
+from lmfe_heal.parsers.engine.protocol import Bottom
+from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS, Limits, checked_limits
 from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.named_characters import named_in_pattern
-from lmfe_heal.parsers.protocol import Memo, State
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex import pieces
 from lmfe_heal.parsers.regex.automata import Automaton
 from lmfe_heal.parsers.regex.dialects import Dialect
-from lmfe_heal.parsers.regex.lexemes import utf8_lexeme
+from lmfe_heal.parsers.regex.language import Language
+from lmfe_heal.parsers.regex.lexemes import utf8_dfa
 from lmfe_heal.parsers.regex.limits import check_length, depth_limit, metered
 from lmfe_heal.parsers.regex.linking import whole_match
 from lmfe_heal.parsers.regex.lowering import Lowering
+from lmfe_heal.parsers.regex.short_words import longest_ending
 from lmfe_heal.parsers.regex.syntax import Reader
 from lmfe_heal.parsers.regex.window import without_count
-from lmfe_heal.parsers.states import LexemeState
-from lmfe_heal.parsers.tokens import Tokens, TokenTree
 
+_UNFINISHED_CHAR = 3
 _KNOWN_FLAGS = int(re.ASCII | re.DOTALL | re.IGNORECASE | re.MULTILINE | re.UNICODE | re.VERBOSE)
 
 
@@ -48,7 +50,7 @@ class RegexRecognizer(Recognizer):
         limits = None if self.limits is DEFAULT_LIMITS else self.limits
         return RegexRecognizer, (self.source, self.flags, limits)
 
-    def start(self) -> State:
+    def first_state(self) -> State:
         return self._first
 
     def named_characters(self) -> Iterable[str]:
@@ -85,35 +87,25 @@ def _first_state(source: str | Automaton, flags: int) -> State:
     least, most = window[1:] if window else (0, None)
     if not language.fits(least, most):
         raise PatternError("no text matches it", pattern=source if isinstance(source, str) else repr(source))
-    lexeme = utf8_lexeme(language)
-    return _CountedState(lexeme, least, most) if window else LexemeState(lexeme)
+    return state_of(language, least, most)
 
 
-class _CountedState(State):
-    """A lexeme that must end after `least` to `most` more characters. One tree walk serves every count."""
+class _Match(Bottom):
+    """The frame of a pattern that is the whole output."""
 
-    __slots__ = ("least", "lexeme", "most")
+    __slots__ = ("_language", "_least")
 
-    def __init__(self, lexeme: Lexeme, least: int, most: int | None) -> None:
-        self.lexeme = lexeme
-        self.least = least
-        self.most = most
+    def __init__(self, language: Language, least: int) -> None:
+        self._language = language
+        self._least = least
 
-    def feed(self, data: bytes) -> State | None:
-        lexeme, count = self.lexeme, 0
-        for byte in data:
-            target = lexeme.step(byte)
-            if target is None:
-                return None
-            lexeme, count = target, count + target.counts
-        least, most = max(self.least - count, 0), None if self.most is None else self.most - count
-        return _CountedState(lexeme, least, most) if lexeme.fits(least, most) else None
+    def most_needed(self, depth: int, openers: int) -> float:
+        return _UNFINISHED_CHAR + longest_ending(self._language, self._least)
 
-    def can_end(self) -> bool:
-        return self.least == 0 and self.lexeme.label is not None
 
-    def identity(self) -> Hashable:
-        return self.lexeme, self.least, self.most
-
-    def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
-        return tree.split_within(self.lexeme, self.least, self.most).inside
+def state_of(language: Language, least: int = 0, most: int | None = None) -> State:
+    """The start of a word of a language, with a length in this range, as the whole output."""
+    dfa = utf8_dfa(language)
+    return State(
+        Counted(dfa, least, most) if least or most is not None else dfa, (_Match(language, least), None)
+    )

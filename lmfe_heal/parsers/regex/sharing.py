@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar
 from weakref import WeakValueDictionary
 
-from lmfe_heal.caching import charge, on_emptying
+from lmfe_heal.caching import SHARED
 from lmfe_heal.parsers.regex.limits import spend
 
 T = TypeVar("T")
@@ -25,7 +25,7 @@ def interned(kind: Callable[..., T], *parts: Hashable) -> T:
     found: T | None = _alive.get(key)
     if found is None:
         spend(1)
-        charge(500 + (_PART_SIZE * len(parts[0]) if isinstance(parts[0], tuple | frozenset) else 0))
+        SHARED.charge(500 + (_PART_SIZE * len(parts[0]) if isinstance(parts[0], tuple | frozenset) else 0))
         found = _alive.setdefault(key, kind(*parts))
     return found
 
@@ -44,12 +44,12 @@ def remember(state: Explored, weight: int = 1) -> None:
 
     Otherwise a live start state would hold every state that was ever reached from it.
     """
-    charge(400 * weight)
+    SHARED.charge(400 * weight)
     _explored.extend([state] * min(weight, MAX_EXPLORED // 2))
     _forget_beyond(MAX_EXPLORED)
 
 
-@on_emptying
+@SHARED.part
 def _forget_beyond(count: int = 0) -> None:
     try:
         while len(_explored) > count:

@@ -11,7 +11,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from lmfe_heal.caching import charge, shared_cache
+from lmfe_heal.caching import SHARED, shared_cache
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.regex.charset import CODE_POINTS, CharSet, Range
 
@@ -69,7 +69,7 @@ Outcome = tuple["Template | None", tuple[int, ...]]
 
 class Template:
     def __init__(self, stage: Stage, runs: Runs) -> None:
-        charge(800 + 150 * len(runs))
+        SHARED.charge(800 + 150 * len(runs))
         self._stage = stage
         self._runs = runs
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from lmfe_heal.caching import charge, shared_cache
+from lmfe_heal.caching import SHARED, shared_cache
 from lmfe_heal.parsers.limits import Limits, past_limit
 from lmfe_heal.parsers.regex import limits
 from lmfe_heal.parsers.regex.atomic import first_match
@@ -73,7 +73,7 @@ class Reader(AtomReader):
 
     @limits.metered
     def read(self) -> Node:
-        charge(100 * len(self.source))
+        SHARED.charge(100 * len(self.source))
         node = self._read_choice()
         if self.at < len(self.source):
             self.fail("this ) closes no group", self.at)

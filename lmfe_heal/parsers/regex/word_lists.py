@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable
 from itertools import groupby
 
-from lmfe_heal.caching import charge
+from lmfe_heal.caching import SHARED
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.language import EMPTY, END, Context, Front, Language, tidy
 from lmfe_heal.parsers.regex.lengths import exactly, in_choice
@@ -40,7 +40,7 @@ class _WordList:
     """Gives a long tuple a hash that costs nothing."""
 
     def __init__(self, words: tuple[str, ...]) -> None:
-        charge(sum(map(sys.getsizeof, words)))
+        SHARED.charge(sum(map(sys.getsizeof, words)))
         self.words = words
 
 

@@ -8,7 +8,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import numpy as np
 
 from lmfe_heal import Error, apply_bitmask
-from lmfe_heal.masking.steps import word_count
+from lmfe_heal.masking.store import word_count
 from lmfe_heal.serving.arguments import FAULT, Arguments, ours
 from lmfe_heal.serving.constraints import Constraints
 from lmfe_heal.serving.follower import Follower

@@ -24,8 +24,10 @@ from lmfe_heal import (
     Vocabulary,
     heal,
 )
-from lmfe_heal.parsers.combinators.choice import Choice
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.masking.matcher import step_of
+from lmfe_heal.parsers.engine.protocol import Frame, ending
+from lmfe_heal.parsers.engine.state import State
+from lmfe_heal.parsers.engine.words import Words
 from lmfe_heal.parsers.public.base import recognizer_of
 from lmfe_heal.parsers.recognizer import Recognizer
 from tests.support.budgets import needed
@@ -110,24 +112,22 @@ def test_a_long_token_may_be_split_in_very_many_ways(pattern, size):
     ],
 )
 def test_states_do_not_grow_with_the_text(parser, unit):
-    def size(state):
-        assert isinstance(state, Choice)
-        return len(state.threads) + len(state.documents)
-
-    early = recognizer_of(parser).start().feed(unit.encode() * 70)
-    assert size(early.feed(unit.encode() * 30)) <= size(early)
+    run = recognizer_of(parser).tables.run
+    early = run(recognizer_of(parser).start().feed, unit.encode() * 70)
+    assert len(run(early.feed, unit.encode() * 30).readings()) <= len(early.readings())
 
 
-def test_free_text_keeps_one_step_however_long_it_is():
+def test_free_text_keeps_one_state_however_long_it_is():
     matcher = follow(Matcher(fenced(Person), BYTES), b"a")
-    step = matcher._step
-    assert follow(matcher, b"ny `text`, at all")._step is step
+    state = step_of(matcher).state
+    assert step_of(follow(matcher, b"ny `text`, at all")).state == state
 
 
 def test_parts_share_the_masks_of_plain_parsers(gpt2):
     plain = Matcher(JsonSchemaParser(str), gpt2)
     combined = Matcher(SequenceParser([JsonSchemaParser(str), StringParser("!")]), gpt2)
-    masks = [follow(matcher, gpt2._encoder.encode('"a b c'))._step.tokens[0] for matcher in (plain, combined)]
+    steps = [step_of(follow(matcher, gpt2._encoder.encode('"a b c'))) for matcher in (plain, combined)]
+    masks = [step.tokens(gpt2)[0] for step in steps]
     assert masks[0] is masks[1]
 
 
@@ -225,26 +225,28 @@ def test_the_smallest_budget_is_the_shortest_output():
     assert needed(partial(Matcher, parser, BYTES)) == len("xxxxxx<a>")
 
 
+BRACKET = Words((b"[", b"]"), 0, bytes)
+
+
 class Balanced(Recognizer):
     """One group of nested brackets, which no lexeme of ours can read."""
 
-    class Depth(State):
-        def __init__(self, depth):
-            self.depth = depth
+    class Group(Frame):
+        def after(self, label):
+            return (
+                (BRACKET, (self, self))
+                if label == b"["
+                else ending(True)
+                if label == b"]"
+                else (BRACKET, (self,))
+            )
 
-        def feed(self, data):
-            depth = self.depth
-            for byte in data:
-                if depth == 0 or byte not in (b"[" if depth is None else b"[]"):
-                    return None
-                depth = (depth or 0) + (1 if byte == ord("[") else -1)
-            return type(self)(depth)
+    class Start(Frame):
+        def after(self, label):
+            return BRACKET, (Balanced.Group(),)
 
-        def can_end(self):
-            return self.depth == 0
-
-    def start(self):
-        return self.Depth(None)
+    def first_state(self):
+        return State.after((Words((b"[",)), (self.Start(),)))
 
     def value(self, text):
         return len(text) // 2

@@ -3,7 +3,7 @@ import random
 
 import pytest
 
-from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED, string_lexeme
+from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED, string_dfa
 from lmfe_heal.parsers.regex.language import ANY
 from lmfe_heal.parsers.regex.word_lists import one_of
 from tests.parsers.regex.random_patterns import language_of, random_word
@@ -43,15 +43,15 @@ def reachable(start):
 def test_every_spelling_of_a_word_is_read_and_counted(source):
     rng, language = random.Random(0), language_of(source)
     for _ in range(200):
-        word, state = random_word(language, rng), string_lexeme(language)
+        word, state = random_word(language, rng), string_dfa(language)
         for index, char in enumerate(word):
             *head, last = spell(char, rng)
             for byte in head:
                 state = state.step(byte)
-                assert not state.counts and state.language is None
+                assert not state.counts and not hasattr(state, "language")
                 assert state.fits(len(word) - index, len(word) - index) and not state.fits(0, 0)
             state = state.step(last)
-            assert state.counts and state is string_lexeme(language.after(word[: index + 1]))
+            assert state.counts and state is string_dfa(language.after(word[: index + 1]))
         assert state.step(ord('"')) is CLOSED
 
 
@@ -59,7 +59,7 @@ def test_every_spelling_of_a_word_is_read_and_counted(source):
 def test_every_walk_ends_in_a_word(source):
     rng, language = random.Random(0), language_of(source)
     for _ in range(60):
-        state, data = string_lexeme(language), b'"'
+        state, data = string_dfa(language), b'"'
         while state is not CLOSED:
             target = rng.choice(list(dict.fromkeys(filter(None, map(state.step, range(256))))))
             data += bytes([rng.choice([byte for byte in range(256) if state.step(byte) is target])])
@@ -69,7 +69,7 @@ def test_every_walk_ends_in_a_word(source):
 
 @pytest.mark.parametrize("source", SOURCES, ids=ascii)
 def test_no_state_is_a_dead_end(source):
-    states, alive = reachable(string_lexeme(language_of(source))), {CLOSED}
+    states, alive = reachable(string_dfa(language_of(source))), {CLOSED}
     targets = {state: set(state.row()[1]) for state in states}
     while fresh := {state for state in states if state not in alive and targets[state] & alive}:
         alive |= fresh
@@ -92,18 +92,18 @@ def test_no_state_is_a_dead_end(source):
     ],
 )
 def test_bad_bytes_are_rejected_at_once(data):
-    assert run(string_lexeme(ANY), data[:-1]) and not run(string_lexeme(ANY), data)
+    assert run(string_dfa(ANY), data[:-1]) and not run(string_dfa(ANY), data)
 
 
 def test_equal_states_are_one_object():
-    start = string_lexeme(ANY)
+    start = string_dfa(ANY)
     assert run(start, b"\xc3") is run(start, b"\xe4\xb8") is run(start, b"\xf0\x9f\x98")
     assert run(start, b"\\u00") is run(start, b"\\ud83d\\ude")
 
 
 def test_lengths_include_the_half_written_character():
-    assert run(string_lexeme(language_of("éa+")), b"\xc3").stretches_from() == 2
-    assert run(string_lexeme(language_of("éaa+|è")), b"\xc3").stretches_from() is None
-    inside = run(string_lexeme(one_of(["é", "èaa"])), b"\\u00")
+    assert run(string_dfa(language_of("éa+")), b"\xc3").stretches_from() == 2
+    assert run(string_dfa(language_of("éaa+|è")), b"\xc3").stretches_from() is None
+    inside = run(string_dfa(one_of(["é", "èaa"])), b"\\u00")
     assert [inside.fits(n, n) for n in range(5)] == [False, True, False, True, False]
     assert CLOSED.fits(0, 0) and not CLOSED.fits(1, None)

@@ -8,12 +8,13 @@ from dataclasses import dataclass, replace
 from itertools import zip_longest
 from typing import NamedTuple
 
-from lmfe_heal.caching import charge
-from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, among
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint
+from lmfe_heal.parsers.json_schema.logic.enums import SHAPES, Among, all_but
+from lmfe_heal.parsers.json_schema.logic.examples import examples
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Plan, Shape, both, either, solve
 from lmfe_heal.parsers.json_schema.logic.strings import tighter
-from lmfe_heal.parsers.json_schema.logic.values import Value, Written
-from lmfe_heal.parsers.metering import check_search, check_time, search_limit
+from lmfe_heal.parsers.json_schema.logic.values import ARRAY, Value, Written
+from lmfe_heal.parsers.metering import charge, check_search, check_time, search_limit
 
 
 class Counter(NamedTuple):
@@ -43,6 +44,10 @@ class ArrayShape(Shape):
     def __post_init__(self) -> None:
         charge(300 + 8 * len(self.prefix) + 60 * len(self.excluded))
         self.compares_values = self.unique or self.repeats or bool(self.excluded)
+
+    @staticmethod
+    def of_value(items: tuple[Value, ...]) -> ArrayShape:
+        return ArrayShape(tuple([Among((item,)) for item in items]), NEVER, len(items), len(items))
 
     def merge(self, other: ArrayShape) -> ArrayShape:
         pairs = zip_longest(self.prefix, other.prefix)
@@ -78,13 +83,13 @@ class ArrayShape(Shape):
     def questions(self, position: int, written: Written) -> Iterable[Constraint]:
         yield self.item(position)
         if (self.unique or self.repeats) and written.size:
-            yield ~_earlier(written)
+            yield _unwritten(written)
         yield from (counter.constraint for counter in self.counters if position >= counter.start)
 
     def answered(self, position: int, written: Written, question: Constraint, holds: bool | None) -> Formula:
         if question is self.item(position) and not holds:
             return False
-        if (self.unique or self.repeats) and written.size and question is ~_earlier(written):
+        if (self.unique or self.repeats) and written.size and question is _unwritten(written):
             if self.unique and not holds:
                 return False
             return replace(self, repeats=False) if holds is False else self
@@ -97,7 +102,7 @@ class ArrayShape(Shape):
         if self.counters or self.repeats or self.excluded or (self.unique and position < len(self.prefix)):
             return None
         # Past the prefix all items are alike, so one value leaves the others as much room as another.
-        return self.item(position) & ~_earlier(written) if self.unique and position else self.item(position)
+        return self.item(position) & _unwritten(written) if self.unique and position else self.item(position)
 
     def is_settled(self, written: Written) -> bool:
         open_ended = self.rest is not ALWAYS or self.most is not None or self.counters or self.compares_values
@@ -181,21 +186,24 @@ class ArrayShape(Shape):
         return None
 
 
+SHAPES[ARRAY] = ArrayShape
+
+
 def _first_examples(
     chosen: list[Constraint], filler: Constraint, fillers: int, start: int
 ) -> list[tuple[int, Value]]:
     check_search(fillers)
-    return [(index, item.examples(1)[0]) for index, item in enumerate(chosen + [filler] * fillers, start)]
+    return [(index, examples(item, 1)[0]) for index, item in enumerate(chosen + [filler] * fillers, start)]
 
 
 def _items(written: Written) -> tuple[Value, ...]:
     return tuple([value for _, value in written.members])
 
 
-def _earlier(written: Written) -> Constraint:
-    """The items so far. Every shape of an array must get the same object, as questions go by identity."""
+def _unwritten(written: Written) -> Constraint:
+    """All but the items so far. Each shape must get the same object, as questions go by identity."""
     if written.as_constraint is None:
-        written.as_constraint = among(_items(written))
+        written.as_constraint = all_but(_items(written))
     constraint: Constraint = written.as_constraint
     return constraint
 
@@ -235,7 +243,7 @@ def _distinct(
     enough = len(items) + fillers + len(taken)
 
     def candidates(item: Constraint) -> list[Value]:
-        found = item.examples(min(enough, search_limit() + 1))
+        found = examples(item, min(enough, search_limit() + 1))
         check_search(len(found))
         return [value for value in found if value not in taken]
 
@@ -245,27 +253,29 @@ def _distinct(
         return None
     options = [*map(candidates, items), *[spare] * fillers]
     owners = dict(zip(spare, range(len(items), len(options)), strict=False))
-
-    def place(index: int, visited: set[Value]) -> bool:
-        check_time()
-        for value in sorted(options[index], key=owners.__contains__):
-            if value not in visited:
-                visited.add(value)
-                owner = owners.get(value)
-                if owner is None or (options[owner] is not options[index] and place(owner, visited)):
-                    owners[value] = index
-                    return True
-        return False
-
-    if not all(place(index, set()) for index in range(len(items))):
+    if not all(_assign(index, options, owners, set()) for index in range(len(items))):
         return None
     return sorted(owners, key=owners.__getitem__)
+
+
+def _assign(index: int, options: list[list[Value]], owners: dict[Value, int], visited: set[Value]) -> bool:
+    check_time()
+    for value in sorted(options[index], key=owners.__contains__):
+        if value not in visited:
+            visited.add(value)
+            owner = owners.get(value)
+            if owner is None or (
+                options[owner] is not options[index] and _assign(owner, options, owners, visited)
+            ):
+                owners[value] = index
+                return True
+    return False
 
 
 def _unlike(rival: tuple[Value, ...], written: Written) -> Formula:
     """The array is longer or shorter, or an item to come differs."""
     differences = [
-        ArrayShape((*[ALWAYS] * index, ~among((rival[index],)))) for index in range(written.size, len(rival))
+        ArrayShape((*[ALWAYS] * index, all_but((rival[index],)))) for index in range(written.size, len(rival))
     ]
     shorter = [ArrayShape(most=len(rival) - 1)] if rival else []
     return either([*shorter, ArrayShape(least=len(rival) + 1), *differences])

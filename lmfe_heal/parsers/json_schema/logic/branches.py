@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from itertools import islice
 
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
-from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, Constraint, among
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, Constraint
+from lmfe_heal.parsers.json_schema.logic.enums import all_but
 from lmfe_heal.parsers.json_schema.logic.formulas import (
     Both,
     Either,
@@ -140,7 +141,7 @@ class _Cases:
             rivals = _rivals(formula, solution[1], position, after)
             dead_ends = [value for value in rivals if solve(formula, written.plus(position, value)) is None]
             if dead_ends:
-                case &= ~among(dead_ends)
+                case &= all_but(dead_ends)
         if case.is_satisfiable():
             yield case, formula
 

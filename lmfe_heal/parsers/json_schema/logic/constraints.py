@@ -8,12 +8,13 @@ floats), both a constraint's form and its negation's hold only the values on whi
 from __future__ import annotations
 
 import operator
-from collections.abc import Callable, Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable
 from functools import reduce
-from itertools import count, islice
+from itertools import count
 from typing import Any
+from weakref import WeakValueDictionary
 
-from lmfe_heal.caching import charge, on_emptying
+from lmfe_heal.caching import SHARED
 from lmfe_heal.parsers.json_schema.logic import formulas
 from lmfe_heal.parsers.json_schema.logic.formulas import Plan
 from lmfe_heal.parsers.json_schema.logic.numbers import ALL_NUMBERS
@@ -21,21 +22,20 @@ from lmfe_heal.parsers.json_schema.logic.proofs import prove
 from lmfe_heal.parsers.json_schema.logic.strings import ALL_STRINGS
 from lmfe_heal.parsers.json_schema.logic.values import (
     ALL_KINDS,
-    ARRAY,
-    ATOMS,
     CONTAINERS,
     KINDS,
     NOTHING_WRITTEN,
-    NUMBER,
     STRING,
-    Value,
-    count_parts,
 )
-from lmfe_heal.parsers.metering import check_search, check_time, search_limit
+from lmfe_heal.parsers.metering import charge, check_time
 
 Form = Any
 
 _serials = count()
+_passing: WeakValueDictionary[Hashable, Constraint] = WeakValueDictionary()
+
+PASSING = 10**18
+"""Added to the serial of one that an output has made. No graph unlinks it, so it keeps no conjunction."""
 
 LONG_LIVED = 10**18
 """Taken off the serial of a constraint that outlives a parser, so that it keeps none of that parser's."""
@@ -66,7 +66,7 @@ def join(kind: int, forms: Iterable[Form]) -> Form:
 
 
 class Constraint:
-    __slots__ = ("derived", "kinds", "satisfiable", "serial")
+    __slots__ = ("__weakref__", "derived", "kinds", "satisfiable", "serial")
 
     def __init__(self) -> None:
         self.serial = next(_serials)
@@ -74,6 +74,15 @@ class Constraint:
         self.kinds: int | None = None
         self.derived: dict[Hashable, Any] = {}
         """Whatever has been worked out from it, here or by the parser's states."""
+
+    @property
+    def is_long_lived(self) -> bool:
+        return self.serial < 0
+
+    def unlink(self) -> list[Constraint]:
+        """Lets go of all that may lead back to it, and gives the constraints among that."""
+        derived, self.derived = self.derived, {}
+        return [found for found in derived.values() if isinstance(found, Constraint)]
 
     def compile(self, kind: int, positive: bool) -> Form:
         raise NotImplementedError
@@ -100,7 +109,7 @@ class Constraint:
         return (ALL_STRINGS if kind == STRING else ALL_NUMBERS) if form is True else form
 
     def __invert__(self) -> Constraint:
-        negation: Constraint = self.derived.get(_Not) or self.derived.setdefault(_Not, _Not(self))
+        negation: Constraint = self.derived.get(Not) or self.derived.setdefault(Not, Not(self))
         return negation
 
     def __and__(self, other: Constraint) -> Constraint:
@@ -118,20 +127,13 @@ class Constraint:
             self.kinds = sum([kind for kind in KINDS if kind & possible and self._allows(kind)])
         return self.kinds
 
-    def examples(self, limit: int) -> list[Value]:
-        """Different values that satisfy it: `limit` of them, unless there are fewer."""
-        found: list[Value] = self.derived.get("examples", [])
-        if len(found) < limit:
-            found = self.derived["examples"] = list(islice(self._each_example(), limit))
-        return found[:limit]
-
     def is_within(self, other: Constraint) -> bool:
         """A quick test, which may miss, that each of its values satisfies `other`."""
         if other is self or other is ALWAYS or self is NEVER:
             return True
         if isinstance(self, _All) and other in self.parts:
             return True
-        if not isinstance(other, _Not):
+        if not isinstance(other, Not):
             return False
         shared = self.possible_kinds() & other.inner.possible_kinds()
         if shared & CONTAINERS:
@@ -149,9 +151,9 @@ class Constraint:
         return set(theirs) <= set(mine)
 
     def _allows(self, kind: int) -> bool:
-        return self._plan(kind) is not None if kind & CONTAINERS else bool(self.form(kind))
+        return self.plan(kind) is not None if kind & CONTAINERS else bool(self.form(kind))
 
-    def _plan(self, kind: int) -> Plan | None:
+    def plan(self, kind: int) -> Plan | None:
         """The first plan found is kept: it rests only on what was proved before it, so it never loops."""
         plan: Plan | None = self.derived.get(("plan", kind))
         if plan is None:
@@ -165,32 +167,12 @@ class Constraint:
                 plan = self.derived.setdefault(("plan", kind), solution[1])
         return plan
 
-    def _first_kind(self) -> int:
+    def first_kind(self) -> int:
         possible = self.possible_kinds()
         for kind in KINDS:
             if kind & possible and self._allows(kind):
                 return self.derived.setdefault("first kind", kind)  # type: ignore[no-any-return]
         return 0
-
-    def _each_example(self) -> Iterator[Value]:
-        for kind in (STRING, NUMBER):
-            if self.form(kind):
-                yield from self.scalars(kind).examples()
-        yield from (atom for kind, atom in ATOMS.items() if self.form(kind))
-        # Each remainder is kept, so that a recursive schema meets the same objects and its proof ends.
-        rest = self & of_kinds(CONTAINERS) if self.possible_kinds() & ~CONTAINERS else self
-        while rest.is_satisfiable():
-            check_time()
-            if (example := rest.derived.get("example")) is None:
-                kind = rest.derived.get("first kind") or rest._first_kind()
-                plan = rest._plan(kind)
-                assert plan is not None
-                members = plan()
-                check_search(count_parts(tuple(members), search_limit()))  # Hashing it visits them all.
-                value = tuple([item for _, item in members]) if kind == ARRAY else frozenset(members)
-                example = rest.derived.setdefault("example", (value, rest & ~among((value,))))
-            value, rest = example
-            yield value
 
 
 class _Kinds(Constraint):
@@ -221,7 +203,7 @@ ALWAYS = of_kinds(ALL_KINDS)
 NEVER = of_kinds(0)
 
 
-@on_emptying
+@SHARED.part
 def _forget_what_kinds_derived() -> None:
     """They outlive every parser. Their negations and conjunctions stay, as proofs go by identity."""
     pending = list(map(of_kinds, range(ALL_KINDS + 1)))
@@ -232,13 +214,16 @@ def _forget_what_kinds_derived() -> None:
         pending += constraint.derived.values()
 
 
-class _Not(Constraint):
+class Not(Constraint):
     __slots__ = ("inner",)
 
     def __init__(self, inner: Constraint) -> None:
         super().__init__()
         self.inner = inner
         self.serial = inner.serial
+
+    def unlink(self) -> list[Constraint]:
+        return [*super().unlink(), *([self.inner] if self.inner.derived else [])]
 
     def compile(self, kind: int, positive: bool) -> Form:
         return self.inner.form(kind, not positive)
@@ -280,20 +265,14 @@ def all_of(constraints: Iterable[Constraint]) -> Constraint:
             parts[constraint] = None
     if len(parts) < 2:
         return next(iter(parts), ALWAYS)
-    if any(isinstance(part, _Not) and part.inner in parts for part in parts):
+    if any(isinstance(part, Not) and part.inner in parts for part in parts):
         return NEVER
     # The newest part keeps it, so that it goes when any of its parts would.
-    keeper, key = max(parts, key=operator.attrgetter("serial")).derived, frozenset(parts)
+    newest, key = max(parts, key=operator.attrgetter("serial")), frozenset(parts)
+    keeper: Any = _passing if newest.serial >= PASSING else newest.derived
     conjunction: Constraint = keeper.get(key) or keeper.setdefault(key, _All(tuple(parts)))
     return conjunction
 
 
 def any_of(constraints: Iterable[Constraint]) -> Constraint:
     return ~all_of([~constraint for constraint in constraints])
-
-
-def among(values: Iterable[Value]) -> Constraint:
-    """Just these values."""
-    from lmfe_heal.parsers.json_schema.logic.enums import Among  # It is made of shapes, which use it.
-
-    return Among(values)

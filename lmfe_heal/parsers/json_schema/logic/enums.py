@@ -3,24 +3,23 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any
 
 from lmfe_heal.parsers.json_schema.logic import numbers
-from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
-from lmfe_heal.parsers.json_schema.logic.constraints import NEVER, Constraint, Form
+from lmfe_heal.parsers.json_schema.logic.constraints import PASSING, Constraint, Form, Not
 from lmfe_heal.parsers.json_schema.logic.formulas import either
-from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, Rule
 from lmfe_heal.parsers.json_schema.logic.strings import Strings, TextShape
 from lmfe_heal.parsers.json_schema.logic.values import (
-    ARRAY,
-    CONTAINERS,
     NUMBER,
-    OBJECT,
     STRING,
     Value,
     kind_of,
 )
 from lmfe_heal.parsers.metering import check_alternatives
 from lmfe_heal.parsers.regex.charset import is_writable
+
+SHAPES: dict[int, Any] = {}
+"""The class of shape for each kind of container. Shapes hold constraints, so each adds its own."""
 
 
 class Among(Constraint):
@@ -45,19 +44,16 @@ class Among(Constraint):
             return Strings(shapes=[TextShape(excluded=frozenset(values))])
         if kind == NUMBER:
             return (numbers.just(values) or False) if positive else numbers.all_but(values)
-        if kind & CONTAINERS and positive:
-            check_alternatives(len(values))
-        if kind == ARRAY:
-            return either(map(_array, values)) if positive else ArrayShape(excluded=frozenset(values))
-        if kind == OBJECT:
-            return either(map(_object, values)) if positive else ObjectShape(excluded=frozenset(values))
-        return positive
+        if kind not in SHAPES:
+            return positive
+        if not positive:
+            return SHAPES[kind](excluded=frozenset(values))
+        check_alternatives(len(values))
+        return either(map(SHAPES[kind].of_value, values))
 
 
-def _array(items: tuple[Value, ...]) -> ArrayShape:
-    return ArrayShape(tuple([Among((item,)) for item in items]), NEVER, len(items), len(items))
-
-
-def _object(members: frozenset[tuple[str, Value]]) -> ObjectShape:
-    named = {key: Among((value,)) for key, value in sorted(members, key=lambda member: member[0])}
-    return ObjectShape(named, (Rule(NEVER, named),), frozenset(named))
+def all_but(values: Iterable[Value]) -> Constraint:
+    """For values that an output has written, or that a search has found."""
+    listed = Among(values)
+    listed.serial += PASSING
+    return Not(listed)

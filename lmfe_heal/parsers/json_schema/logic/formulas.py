@@ -6,14 +6,14 @@ A formula is never multiplied out: twenty `if`s on one object are twenty clauses
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.values import Position, Value, Written
 from lmfe_heal.parsers.metering import check_search, check_time
 
-if TYPE_CHECKING:
-    from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+Question = Any
+"""A `Constraint`, of which a formula needs only the identity."""
 
 Plan = Callable[[], list[tuple[Position, Value]]]
 """Proof that a container can be finished. Called, it gives members that finish it."""
@@ -40,17 +40,17 @@ class Shape:
         """Whether the container may end now."""
         raise NotImplementedError
 
-    def questions(self, position: Position, written: Written) -> Iterable[Constraint]:
+    def questions(self, position: Position, written: Written) -> Iterable[Question]:
         """The constraints for which it matters whether the member at `position` satisfies them."""
         raise NotImplementedError
 
     def answered(
-        self, position: Position, written: Written, question: Constraint, holds: bool | None
+        self, position: Position, written: Written, question: Question, holds: bool | None
     ) -> Formula:
         """What is left to ask once that is known. `holds` is None for a member that may go either way."""
         raise NotImplementedError
 
-    def free_member(self, position: Position, written: Written) -> Constraint | None:
+    def free_member(self, position: Position, written: Written) -> Question | None:
         """A member's constraint, if each of its values leaves the shape unchanged and finishable."""
         raise NotImplementedError
 
@@ -133,25 +133,23 @@ def either(formulas: Iterable[Formula]) -> Formula:
 
 def rewritten(formula: Formula, change: Callable[[Shape], Formula]) -> Formula:
     """The formula with each shape replaced. Whatever does not change stays the same object."""
-    done: dict[Formula, Formula] = {}
+    return _rewritten(formula, change, {})
 
-    def visit(part: Formula) -> Formula:
-        if isinstance(part, bool):
-            return part
-        if part not in done:
-            check_time()
-            if isinstance(part, Shape):
-                done[part] = change(part)
-            else:
-                old: Sequence[Formula] = (
-                    part.options if isinstance(part, Either) else (part.shape or True, *part.clauses)
-                )
-                new = list(map(visit, old))
-                same = new == list(old)
-                done[part] = part if same else either(new) if isinstance(part, Either) else both(new)
-        return done[part]
 
-    return visit(formula)
+def _rewritten(part: Formula, change: Callable[[Shape], Formula], done: dict[Formula, Formula]) -> Formula:
+    if isinstance(part, bool):
+        return part
+    if part not in done:
+        check_time()
+        if isinstance(part, Shape):
+            done[part] = change(part)
+        else:
+            old: Sequence[Formula] = (
+                part.options if isinstance(part, Either) else (part.shape or True, *part.clauses)
+            )
+            new = [_rewritten(each, change, done) for each in old]
+            done[part] = part if new == list(old) else either(new) if isinstance(part, Either) else both(new)
+    return done[part]
 
 
 def substituted(formula: Formula, changes: dict[Shape, Formula]) -> Formula:

@@ -10,7 +10,7 @@ from enum import IntEnum
 from fractions import Fraction
 from typing import NamedTuple
 
-from lmfe_heal.caching import charge
+from lmfe_heal.caching import SHARED
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.logic.magnitudes import (
     FAR,
@@ -62,7 +62,7 @@ class NumberShape:
         non_steps: frozenset[Fraction],
     ) -> None:
         check_time()
-        charge(1500 + 500 * len(intervals) + 50 * len(non_steps))
+        SHARED.charge(1500 + 500 * len(intervals) + 50 * len(non_steps))
         self.spelling = spelling
         self.is_float = spelling is not Spelling.INTEGER
         self.intervals = intervals

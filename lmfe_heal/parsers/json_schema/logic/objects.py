@@ -7,14 +7,15 @@ from dataclasses import dataclass, field, replace
 from itertools import chain, count, islice
 from typing import NamedTuple
 
-from lmfe_heal.caching import charge
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, among
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint
+from lmfe_heal.parsers.json_schema.logic.enums import SHAPES, Among, all_but
+from lmfe_heal.parsers.json_schema.logic.examples import examples
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Plan, Shape, both, either, solve
 from lmfe_heal.parsers.json_schema.logic.key_regions import KeyPattern, regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.strings import tighter
-from lmfe_heal.parsers.json_schema.logic.values import Value, Written
-from lmfe_heal.parsers.metering import check_search, check_time, search_limit
+from lmfe_heal.parsers.json_schema.logic.values import OBJECT, Value, Written
+from lmfe_heal.parsers.metering import charge, check_search, check_time, search_limit
 from lmfe_heal.parsers.regex.charset import is_writable
 from lmfe_heal.parsers.regex.language import Language
 
@@ -62,6 +63,11 @@ class ObjectShape(Shape):
     def __post_init__(self) -> None:
         charge(500 + 60 * (len(self.named) + len(self.required) + len(self.excluded)))
         self.compares_values = bool(self.excluded)
+
+    @staticmethod
+    def of_value(members: frozenset[tuple[str, Value]]) -> ObjectShape:
+        named = {key: Among((value,)) for key, value in sorted(members, key=lambda member: member[0])}
+        return ObjectShape(named, (Rule(NEVER, named),), frozenset(named))
 
     def merge(self, other: ObjectShape) -> ObjectShape:
         named = dict(self.named)
@@ -189,7 +195,7 @@ class ObjectShape(Shape):
         def members() -> list[tuple[str, Value]]:
             check_search(wanted)
             keys = chain(sorted(missing), islice(self._spare_keys(written), wanted))
-            return [(key, self.value(key).examples(1)[0]) for key in keys]
+            return [(key, examples(self.value(key), 1)[0]) for key in keys]
 
         if any(value.issuperset(written.members) for value in self.excluded):
             return self.without_passed_rivals(written)._plan_avoiding(written)
@@ -257,8 +263,11 @@ class ObjectShape(Shape):
         """A key with a value that no excluded object has there settles them all."""
         free = replace(self, excluded=frozenset())
         for key in chain(sorted(self.required - written.keys), islice(free._spare_keys(written), 3)):
-            taken = among([member for value in self.excluded for name, member in value if name == key])
-            yield free.merge(having(key, ~taken))
+            untaken = all_but([member for value in self.excluded for name, member in value if name == key])
+            yield free.merge(having(key, untaken))
+
+
+SHAPES[OBJECT] = ObjectShape
 
 
 def having(key: str, constraint: Constraint = ALWAYS) -> ObjectShape:
@@ -272,7 +281,7 @@ def lacking(keys: Iterable[str]) -> ObjectShape:
 def _unlike(rival: dict[str, Value], written: Written) -> Formula:
     """A key to come is missing or differs, or there is another."""
     differences = [
-        ObjectShape({key: ~among((value,))}) for key, value in rival.items() if key not in written.keys
+        ObjectShape({key: all_but((value,))}) for key, value in rival.items() if key not in written.keys
     ]
     return either([*differences, ObjectShape(somes=(Rule(ALWAYS, rival),))])
 

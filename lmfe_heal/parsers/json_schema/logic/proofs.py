@@ -2,12 +2,16 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 from lmfe_heal.parsers.metering import running
 
-if TYPE_CHECKING:
-    from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+
+class Provable(Protocol):
+    satisfiable: bool | None
+
+    def first_kind(self) -> int:
+        """A kind of which it has a value, or zero."""
 
 
 class _Proof:
@@ -18,12 +22,12 @@ class _Proof:
     """
 
     def __init__(self) -> None:
-        self.unproved: set[Constraint] = set()
-        self.relied_on: set[Constraint] = set()
+        self.unproved: set[Provable] = set()
+        self.relied_on: set[Provable] = set()
         self.misled = False
 
 
-def prove(constraint: Constraint) -> bool:
+def prove(constraint: Provable) -> bool:
     proof: _Proof | None = running.job.proof
     if proof is None:
         return _start_proof(constraint)
@@ -31,7 +35,7 @@ def prove(constraint: Constraint) -> bool:
         proof.relied_on.add(constraint)
         return False
     proof.unproved.add(constraint)
-    if not constraint._first_kind():
+    if not constraint.first_kind():
         return False
     constraint.satisfiable = True
     proof.unproved.remove(constraint)
@@ -40,7 +44,7 @@ def prove(constraint: Constraint) -> bool:
     return True
 
 
-def _start_proof(constraint: Constraint) -> bool:
+def _start_proof(constraint: Provable) -> bool:
     job = running.job
     while constraint.satisfiable is None:
         proof = _Proof()

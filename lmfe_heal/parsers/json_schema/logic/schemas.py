@@ -58,6 +58,11 @@ class Schema(Constraint):
         self.types = types
         self.also: tuple[Constraint, ...] = ()
 
+    def unlink(self) -> list[Constraint]:
+        also, self.also = self.also, ()
+        self.keywords.clear()
+        return [*super().unlink(), *also]
+
     def possible_kinds(self) -> int:
         if not self.also:
             return self.types

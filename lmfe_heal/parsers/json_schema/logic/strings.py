@@ -6,8 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Literal, NamedTuple
 
-from lmfe_heal.caching import charge
-from lmfe_heal.parsers.metering import check_alternatives, check_time
+from lmfe_heal.parsers.metering import charge, check_alternatives, check_time
 from lmfe_heal.parsers.regex.language import ANY, Language, any_of
 from lmfe_heal.parsers.regex.lengths import ENDLESS
 from lmfe_heal.parsers.regex.linking import whole_match

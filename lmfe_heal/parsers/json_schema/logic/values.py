@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from lmfe_heal.caching import charge
+from lmfe_heal.parsers.metering import charge
 
 # The kinds of value, as bits.
 NULL, TRUE, FALSE, STRING, NUMBER, ARRAY, OBJECT = KINDS = (1, 2, 4, 8, 16, 32, 64)

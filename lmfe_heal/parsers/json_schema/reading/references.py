@@ -140,6 +140,13 @@ class Library:
         key = (id(root), draft, bindings)
         return self.scopes.get(key) or self.scopes.setdefault(key, Scope(self, root, draft, outer, bindings))
 
+    def close(self) -> list[Constraint]:
+        """Gives the constraints that were read, and cuts the links between the scopes and itself."""
+        scopes, self.scopes = self.scopes.values(), {}
+        for scope in scopes:
+            scope.targets.clear()
+        return [constraint for scope in scopes for constraint in scope.constraints.values()]
+
     def note_search(self) -> None:
         """Without an index, each reference that is not a plain pointer searches all the documents."""
         self._searches += 1

@@ -2,34 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from typing import Any, TypeGuard
 
+from lmfe_heal.parsers.engine.protocol import Move, ending
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import NEVER
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, closes, shapes_in
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, Value, Written, strings_in
 from lmfe_heal.parsers.json_schema.states.gaps import gap
-from lmfe_heal.parsers.json_schema.states.lexing import Lexing
 from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
 from lmfe_heal.parsers.json_schema.states.string_sets import string_set
 from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
-from lmfe_heal.parsers.protocol import State
 
 _BLANK = ArrayShape()
 
 
-def open_array(slot: Slot) -> State:
+def first_of_array(slot: Slot) -> Move:
     threads = []
     for index, constraint in enumerate(slot.wanted):
-        alternatives = constraint.derived.get(open_array)
+        alternatives = constraint.derived.get(first_of_array)
         if alternatives is None:
-            alternatives = constraint.derived[open_array] = spread(constraint.form(ARRAY), _BLANK)
+            alternatives = constraint.derived[first_of_array] = spread(constraint.form(ARRAY), _BLANK)
         if len(slot.wanted) == len(alternatives) == 1 and slot.watch is None:
             if _is_plain(alternatives[0]):
-                return _PlainArray(alternatives[0], 1, 0, slot).start
-            if slot.style.current().max_array_length is None and (state := string_set(alternatives[0], slot)):
-                return state
+                return _PlainArray(alternatives[0], 1, 0, slot).start()
+            if slot.style.current().max_array_length is None and (move := string_set(alternatives[0], slot)):
+                return move
         threads += [Thread(1 << index, formula) for formula in alternatives]
     threads = merged(threads)
     watch = watch_for(threads, slot.watch)
@@ -53,19 +53,29 @@ def _treats_items_alike(formula: Formula) -> bool:
     return not any(isinstance(shape, ArrayShape) and shape.unique for shape in shapes_in(formula))
 
 
-def _array(threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> State:
+def _array(threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> Move:
     outcome, formula, _ = threads[0]
     if len(threads) == 1 and outer.watch is None and _is_plain(formula):
-        return _PlainArray(formula, outcome, written.size, outer).start
-    return _AnyArray(threads, written, watch, outer).start
+        return _PlainArray(formula, outcome, written.size, outer).start()
+    return _AnyArray(threads, written, watch, outer).start()
 
 
-class _PlainArray(Slot):
-    """One shape that only counts its items, as nearly all do."""
-
-    __slots__ = ("_outcome", "_shape", "_size", "start")
+class _Array(Slot):
+    __slots__ = ()
 
     outer: Slot
+
+    def describe(self, inner: str | None) -> str:
+        # Items that are alike share their frame, so no index is known.
+        return f"[*]{inner or ''}"
+
+
+class _PlainArray(_Array):
+    """One shape that only counts its items, as nearly all do."""
+
+    __slots__ = ("_outcome", "_shape", "_size", "_stays", "signature")
+
+    is_lasting = True
 
     def __init__(self, shape: ArrayShape, outcome: int, size: int, outer: Slot) -> None:
         self._shape = shape
@@ -76,27 +86,32 @@ class _PlainArray(Slot):
         self.watch = None
         closer = "]" if size >= shape.least else ""
         is_full = style.max_array_length and closer and shape.most is None and style.ends_array_at(size)
-        self.wanted = (NEVER if is_full else shape.item(size),)
-        self.start = Lexing(gap("," if size else "", self.kinds(), closer, style.max_whitespace), self)
+        item = NEVER if is_full else shape.item(size)
+        self.wanted = (item,)
+        self.gap = gap("," if size else "", self.kinds(), closer, style.max_whitespace)
+        is_counting = shape.most is not None or style.max_array_length is not None or style.is_lenient
+        is_steady = not is_counting and size >= max(shape.least, len(shape.prefix))
+        self._stays = is_steady and size > 0
+        self.signature = (item, style, self.gap, outcome) if is_steady and item.is_long_lived else None
 
-    def after(self, label: Any) -> State:
-        return self.outer[self._outcome] if label == "]" else super().after(label)
+    def after(self, label: Any) -> Move:
+        return ending(self._outcome) if label == "]" else super().after(label)
 
-    def finish(self, outcome: int, value: Value) -> State:
-        shape = self._shape
-        stays = shape.most is None and self._size >= max(1, shape.least, len(shape.prefix))
-        if stays and not self.style.is_lenient and self.style.max_array_length is None:
-            return self.start
-        return _PlainArray(shape, self._outcome, self._size + 1, self.outer).start
+    def finish(self, outcome: int, value: Value) -> Move:
+        following = (
+            self if self._stays else _PlainArray(self._shape, self._outcome, self._size + 1, self.outer)
+        )
+        return following.start()
 
-    def restyled(self) -> State:
-        return _PlainArray(self._shape, self._outcome, self._size, self.outer).start
+    def restyled(self) -> Move:
+        return _PlainArray(self._shape, self._outcome, self._size, self.outer).start()
+
+    def alternatives(self) -> Iterator[tuple[Formula, Written]]:
+        yield self._shape, Written(self._size, frozenset(), ())
 
 
-class _AnyArray(Slot):
-    __slots__ = ("_cases", "_outcome", "_threads", "_written", "start")
-
-    outer: Slot
+class _AnyArray(_Array):
+    __slots__ = ("_cases", "_outcome", "_threads", "_written")
 
     def __init__(self, threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> None:
         self._threads = threads
@@ -113,19 +128,20 @@ class _AnyArray(Slot):
         self.watch = watch
         self.wanted = self._cases.wanted
         closer = "]" if self._outcome else ""
-        self.start = Lexing(
-            gap("," if written.size else "", self.kinds(), closer, style.max_whitespace), self
-        )
+        self.gap = gap("," if written.size else "", self.kinds(), closer, style.max_whitespace)
 
-    def after(self, label: Any) -> State:
+    def after(self, label: Any) -> Move:
         if label == "]":
-            return self.outer.ended(self._outcome, tuple([item for _, item in self._written.members]))
+            return ending(self.outer.label_for(self._outcome, tuple([i for _, i in self._written.members])))
         return super().after(label)
 
-    def finish(self, outcome: int, value: Value) -> State:
+    def finish(self, outcome: int, value: Value) -> Move:
         watch = self.watch and self.watch.plus(frozenset(strings_in(value)))
         written = self._written.plus(self._written.size, value)
         return _array(self._cases.survivors(outcome), written, watch, self.outer)
 
-    def restyled(self) -> State:
-        return _AnyArray(self._threads, self._written, self.watch, self.outer).start
+    def restyled(self) -> Move:
+        return _AnyArray(self._threads, self._written, self.watch, self.outer).start()
+
+    def alternatives(self) -> Iterator[tuple[Formula, Written]]:
+        return ((thread.formula, self._written) for thread in self._threads)

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
-from lmfe_heal.caching import charge, shared_cache
+from lmfe_heal.caching import SHARED, shared_cache
+from lmfe_heal.parsers.engine.dfa import ANY_BYTE, DfaState, Row, byte_table
+from lmfe_heal.parsers.engine.protocol import Completion, End, LexerState, ending
 from lmfe_heal.parsers.json_schema.logic import values
-from lmfe_heal.parsers.lexeme import ANY_BYTE, Lexeme, Row, byte_table
+from lmfe_heal.parsers.json_schema.states.frames import JsonFrame
 
 NUMBER = "#"
 """The label where a number starts. Unlike the other openers, its first byte is left to be read."""
@@ -29,20 +31,25 @@ _Paths = tuple[tuple[str, str], ...]
 
 
 @shared_cache(1024)
-def gap(lead: str, kinds: int, closer: str, limit: int) -> Lexeme:
+def gap(lead: str, kinds: int, closer: str, limit: int) -> DfaState:
     """`lead`, then the opener of a value of one of these kinds; or else `closer`. Either may be empty."""
     before = f" {lead} " if lead else " "
     paths = [(before + opener, opener) for kind, opener in OPENERS.items() if kind & kinds]
     return _stage((*paths, *([(f" {closer}", closer)] if closer else [])), limit)
 
 
-class _Gap(Lexeme):
+class _Gap(DfaState):
     """`room` is how much more whitespace may come. Class 1 is whitespace, and the rest lead `onward`."""
 
-    __slots__ = ("_classes", "_onward", "_room", "_spaced", "followers", "label")
+    __slots__ = ("_classes", "_onward", "_room", "_spaced", "exits", "followers", "is_final", "label")
 
     def __init__(
-        self, classes: bytes, onward: tuple[Lexeme, ...], room: int, label: Hashable, followers: bytes | None
+        self,
+        classes: bytes,
+        onward: tuple[_Gap, ...],
+        room: int,
+        label: Hashable,
+        exits: dict[Hashable, bytes],
     ) -> None:
         self.known_row = None
         self._classes = classes
@@ -50,21 +57,40 @@ class _Gap(Lexeme):
         self._room = room
         self._spaced: _Gap | None = None
         self.label = label
-        self.followers = followers
+        self.followers = _NUMBER_STARTS if label == NUMBER else ANY_BYTE if label else None
+        self.is_final = self.followers is ANY_BYTE
+        self.exits = exits
+        """Each label that it can still end with, and the bytes to it."""
 
     def row(self) -> Row:
-        """Not kept: a token of a hundred spaces reaches as many states, all for the collector to scan."""
+        """Kept only by `read`: a token of a hundred spaces reaches as many states, all for the collector."""
         if self._room and self._spaced is None:
-            charge(120)
-            self._spaced = _Gap(self._classes, self._onward, self._room - 1, self.label, self.followers)
+            SHARED.charge(150)
+            self._spaced = _Gap(self._classes, self._onward, self._room - 1, self.label, self.exits)
         return self._classes, (None, self._spaced, *self._onward)
+
+    def read(self, data: bytes) -> LexerState | End | list[LexerState | End] | None:
+        state: DfaState | None = self
+        for byte in data:
+            if state is not None and not state.is_final:
+                state.known_row = state.row()
+                state = state.step(byte)
+        return super().read(data)
+
+    def completions(self, frame: JsonFrame) -> Iterable[Completion]:  # type: ignore[override]
+        closers = [(self.exits[closer], ending(closer, frame)) for closer in "]}" if closer in self.exits]
+        return closers or [frame.complete_gap(self.exits)]
+
+    def completion_key(self) -> Hashable:
+        return self._onward, self.label
 
 
 @shared_cache(2048)
-def _stage(paths: _Paths, limit: int) -> Lexeme:
+def _stage(paths: _Paths, limit: int) -> _Gap:
     first, label = paths[0]
+    exits: dict[Hashable, bytes] = {end: left.replace(" ", "").strip(NUMBER).encode() for left, end in paths}
     if not first:
-        return _Gap(bytes(256), (), 0, label, ANY_BYTE)
+        return _Gap(bytes(256), (), 0, label, exits)
     onward: dict[str, list[tuple[str, str]]] = {}
     for left, label in paths:
         left = left.lstrip(" ")
@@ -74,7 +100,7 @@ def _stage(paths: _Paths, limit: int) -> Lexeme:
     for number, char in enumerate(onward, 2):
         classes[ord(char)] = number
     targets = tuple([_stage(tuple(rest), limit) for rest in onward.values()])
-    ending = (NUMBER, _NUMBER_STARTS) if (f" {NUMBER}", NUMBER) in paths else (None, None)
-    state = _Gap(bytes(classes), targets, limit if first.startswith(" ") else 0, *ending)
+    room, may_end = limit if first.startswith(" ") else 0, (f" {NUMBER}", NUMBER) in paths
+    state = _Gap(bytes(classes), targets, room, NUMBER if may_end else None, exits)
     state.known_row = state.row()
     return state

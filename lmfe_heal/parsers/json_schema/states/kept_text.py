@@ -1,7 +1,7 @@
 """A string or key whose text matters afterwards: a key may not come twice, nor an item of a set.
 
-Its mask is still a shared one. What follows is the same for all texts but a few *special* ones, so only
-the tokens that would close the string on one of those are looked at singly.
+Its mask is still a shared one. What follows is the same for all texts but a few *special* ones, so one text
+*stands in* for the rest, and only the tokens that close the string on a special one are looked at singly.
 """
 
 from __future__ import annotations
@@ -9,28 +9,32 @@ from __future__ import annotations
 import json
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
-from typing import NamedTuple
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from itertools import islice
+from typing import Any, NamedTuple
 
-from lmfe_heal.caching import charge
-from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState
-from lmfe_heal.parsers.json_schema.states.runs import Runs
-from lmfe_heal.parsers.json_schema.states.text import Body, Text
-from lmfe_heal.parsers.protocol import Memo, State
-from lmfe_heal.parsers.tokens import Tokens, TokenTree
+from lmfe_heal.parsers.engine.protocol import End
+from lmfe_heal.parsers.engine.tokens import Split, Tokens, TokenTree
+from lmfe_heal.parsers.json_schema.states import runs
+from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
+from lmfe_heal.parsers.json_schema.states.text import Listed, Part, accepted
+
+NO_STAND_IN = object()
+"""The outcome of a part in which every text is special."""
 
 _NO_HEADS: frozenset[bytes] = frozenset()
 
 
-class _Heads(NamedTuple):
+class HeadIndex(NamedTuple):
     """The ways in which tokens close the string."""
 
     by_text: dict[bytes, frozenset[bytes]]
     texts: list[bytes]
     far_reaching: frozenset[bytes]
     all: frozenset[bytes]
-    closes_object: bool
-    """Whether, after a key, some token may go on to close the object."""
+    is_usual: bool
+    """Whether no token has a letter or a digit before its closing quote, nor reaches far. Tokenizers keep
+    those apart from punctuation."""
 
 
 def _unescaped(raw: bytes) -> bytes | None:
@@ -44,16 +48,16 @@ def _unescaped(raw: bytes) -> bytes | None:
         return None
 
 
-class Place:
-    """Where a kept text stands. That decides how far a token must go on before any text can matter to it:
-    into a later key or string that must differ from this one."""
+class Horizon:
+    """How far a token must go on after a kept text before any text can matter to it: into a later key or
+    string that must differ from this one."""
 
     def __init__(self, far: bytes) -> None:
         self._far = re.compile(far, re.DOTALL).search
 
-    def __call__(self, heads: Iterable[tuple[bytes, Iterable[bytes]]]) -> _Heads:
+    def __call__(self, heads: Iterable[tuple[bytes, Iterable[bytes]]]) -> HeadIndex:
         by_text: dict[bytes, frozenset[bytes]] = {}
-        far_reaching, every, closes_object = [], [], False
+        far_reaching, every = [], []
         for head, rests in heads:
             every.append(head)
             text = _unescaped(head[:-1])
@@ -61,69 +65,75 @@ class Place:
                 by_text[text] = by_text.get(text, _NO_HEADS) | {head}
             if any(map(self._far, rests)):
                 far_reaching.append(head)
-            closes_object = closes_object or any(map(_PAST_OBJECT, rests))
-        return _Heads(by_text, sorted(by_text), frozenset(far_reaching), frozenset(every), closes_object)
+        is_usual = not far_reaching and not any(map(str.isalnum, b" ".join(by_text).decode(errors="ignore")))
+        return HeadIndex(by_text, sorted(by_text), frozenset(far_reaching), frozenset(every), is_usual)
 
 
-KEY = Place(rb':.*,.*".')
-ITEM = Place(rb',.*".')
-MEMBER = Place(rb'}.*,.*".')
-ALONE = Place(rb"(?!)")
+KEY = Horizon(rb':.*,.*".')
+ITEM = Horizon(rb',.*".')
+MEMBER = Horizon(rb'}.*,.*".')
+ALONE = Horizon(rb"(?!)")
 """For a text that is only compared with what came before."""
 
-_PAST_OBJECT = re.compile(rb":.*\}", re.DOTALL).search
 
+class KeptText(Text):
+    """`raw` is the text so far, `specials` are UTF-8, and the outcome of a part is its stand-in's label."""
 
-class KeptText(JsonState):
-    """The label of a `Body` in `parts` leads to what follows any of its texts but the `specials`, which are
-    UTF-8. It is None where no such thing holds."""
+    __slots__ = ("horizon", "is_shared", "label_of", "parts", "raw", "specials")
 
-    __slots__ = ("parts", "place", "raw", "specials")
-
-    def __init__(self, parts: list[Text], raw: bytes, specials: Runs, place: Place, follow: Follow) -> None:
-        charge(len(raw))
+    def __init__(
+        self,
+        parts: list[Part],
+        specials: runs.Runs,
+        horizon: Horizon,
+        label_of: Callable[[bytes], Hashable],
+        is_shared: bool,
+        raw: bytes = b"",
+    ) -> None:
         self.parts = parts
-        self.raw = raw
         self.specials = specials
-        self.place = place
-        self.follow = follow
+        self.horizon = horizon
+        self.label_of = label_of
+        # A text that the model invents is seldom seen again.
+        self.is_shared = is_shared and (not raw or runs.begins_any(specials[:1], raw))
+        self.raw = raw
 
-    def feed(self, data: bytes) -> State | None:
-        parts = []
+    def read(self, data: bytes) -> KeptText | End | None:
+        parts: list[Any] = []
         for part in self.parts:
             result = part.read(data)
             if isinstance(result, tuple):
-                read = result[0]
-                raw = self.raw + data[: read - 1]
-                state = self.follow.after_text(json.loads(b'"%b"' % raw) if b"\\" in raw else raw.decode())
-                return state if state is None or read == len(data) else state.feed(data[read:])
+                text = _unescaped(self.raw + data[: -1 - len(result[1])])
+                label = None if text is None else self.label_of(text)
+                return None if label is None else (label, result[1])
             if result is not None:
                 parts.append(result)
-        return KeptText(parts, self.raw + data, self.specials, self.place, self.follow) if parts else None
+        if not parts:
+            return None
+        return KeptText(parts, self.specials, self.horizon, self.label_of, self.is_shared, self.raw + data)
 
-    def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
+    def split(self, tree: TokenTree) -> Split:
         tokens: Tokens = ()
+        exits: list[tuple[Hashable, TokenTree]] = []
         for part in self.parts:
-            if not isinstance(part, Body):
-                tokens += part.tokens(tree, memo)
-                continue
-            split = part.split(tree)
-            index = split.study(self.place)
-            heads = index.all if part.label is None else self._special_heads(index)
-            if heads:
-                for head in heads:
-                    state = self.feed(head)
-                    if state is not None:
-                        closers, rest = split.heads()[head]
-                        tokens += closers if rest is None else closers + state.remembered_tokens(rest, memo)
-                split = split.without(heads)
-            tokens += split.inside
-            for _, rest in split.exits:
-                after = self.follow[part.label] if index.closes_object else self.follow.stand_in(part.label)
-                tokens += after.remembered_tokens(rest, memo)
-        return tokens
+            if isinstance(part, Listed):
+                inside, others = part.split(tree)
+                exits += others
+            else:
+                heads = tree.heads(part.dfa, part.least, part.most)
+                index = heads.study(self.horizon)
+                special = index.all if part.outcome is NO_STAND_IN else self._special_heads(index)
+                for head, label in accepted(self, special) if special else ():
+                    closers, rest = heads.after(head)
+                    tokens += closers
+                    exits += [(label, rest)] if rest else ()
+                inside, others = heads.without(special)
+                for _, rest in others:
+                    exits.append((part.outcome, rest))
+            tokens += inside
+        return tokens, frozenset(exits)
 
-    def _special_heads(self, index: _Heads) -> frozenset[bytes]:
+    def _special_heads(self, index: HeadIndex) -> frozenset[bytes]:
         by_text, texts, heads, every, _ = index
         text = _unescaped(self.raw)
         if text is None:
@@ -140,3 +150,32 @@ class KeptText(JsonState):
                     heads |= by_text[rest]
                 at = bisect_left(run, text + texts[next_head], at + 1)
         return heads
+
+    def written(self) -> bytes:
+        return self.raw
+
+    def closings(self, count: int) -> Iterator[Closing]:
+        for part in self.parts:
+            if isinstance(part, Listed):
+                yield from accepted(self, [text for text, _ in part.closings(count)])
+                continue
+            # A special text may be refused, or be dear to go on from. Any other is as good as the next.
+            for texts in part.dfa.last_words(part.least, part.most):
+                enough = islice(texts, sum(map(len, self.specials)) + TRIED)
+                for closing, label in islice(accepted(self, enough), TRIED):
+                    yield closing, label
+                    text = self.raw + closing[:-1]
+                    if not (part.outcome is NO_STAND_IN or b"\\" in text or runs.holds(self.specials, text)):
+                        break
+
+    def landmarks(self) -> tuple[bytes, ...]:
+        raw, found = self.raw, set[bytes]()
+        for run in self.specials:
+            found.update(run[bisect_left(run, raw) : bisect_left(run, raw + b"\xff")])
+        return tuple(sorted([special[len(raw) :] for special in found]))
+
+    def ordinary_position(self) -> Hashable:
+        text = _unescaped(self.raw)
+        if not text or runs.begins_any(self.specials, text):
+            return None
+        return tuple([(part.position(), part.room()) for part in self.parts])

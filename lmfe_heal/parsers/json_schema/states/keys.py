@@ -1,59 +1,65 @@
-"""The keys that an object may take next, as the state after their opening quote."""
+"""The keys that an object may take next, and how a token budget chooses among them."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Hashable, Iterable, Iterator
+from heapq import nsmallest
+from itertools import islice
+from operator import itemgetter
 from typing import NamedTuple
 
+from lmfe_heal.parsers.engine.dfa import Counted, DfaState
+from lmfe_heal.parsers.engine.protocol import Completion, Move, ending
+from lmfe_heal.parsers.engine.trial import tried
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
-from lmfe_heal.parsers.json_schema.states.kept_text import KEY, KeptText
-from lmfe_heal.parsers.json_schema.states.lexing import Follow
+from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, JsonFrame, Text
+from lmfe_heal.parsers.json_schema.states.kept_text import KEY, NO_STAND_IN, KeptText
 from lmfe_heal.parsers.json_schema.states.runs import Runs
-from lmfe_heal.parsers.json_schema.states.spelling import lexeme_avoiding
-from lmfe_heal.parsers.json_schema.states.text import Body, Text, Words
-from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
-from lmfe_heal.parsers.lexeme import Lexeme
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.json_schema.states.shortest import plans, shortest
+from lmfe_heal.parsers.json_schema.states.slots import Slot
+from lmfe_heal.parsers.json_schema.states.spelling import dfa_avoiding
+from lmfe_heal.parsers.json_schema.states.text import Listed, Part, accepted
+from lmfe_heal.parsers.json_schema.string_lexeme import quoted, string_dfa
 from lmfe_heal.parsers.regex.language import ANY, Language
 from lmfe_heal.parsers.regex.word_lists import one_of
 
-ANY_KEY = string_lexeme(ANY)
+ANY_KEY = string_dfa(ANY)
 
-OpenKeys = list[tuple[Lexeme, str | None]]
-"""For each allowed region of keys: its lexeme, and a key of it that is not special, if there is one."""
+_KEYS_WEIGHED = 48
+_WITHOUT_QUOTE = itemgetter(slice(-1))
 
 
 class Keys(NamedTuple):
-    """An object's labels for a key are a plain word with its closing quote, or a tuple of the text."""
-
     words: tuple[bytes, ...]
+    """Those that need no escapes, each with its closing quote."""
     other_words: list[str]
-    open: OpenKeys
+    open: list[Counted]
+    """For each allowed region of keys, its lexer state."""
 
     def any(self) -> bool:
         return bool(self.words or self.other_words or self.open)
 
-    def start(self, specials: Runs, follow: Follow) -> State:
-        parts: list[Text] = [
-            Body(lexeme, 0, None, None if key is None else (key,), follow) for lexeme, key in self.open
-        ]
+    def start(self, specials: Runs, frame: JsonFrame) -> Move:
+        """After the opening quote."""
+        parts: list[Part] = [*self.open]
         if self.other_words:
-            parts.append(Body(string_lexeme(one_of(self.other_words)), 0, None, None, follow))
-        if not parts:
-            return Words(self.words, 0, bytes, follow)
+            parts.append(Counted(string_dfa(one_of(self.other_words)), 0, None, NO_STAND_IN))
         if self.words:
-            parts.append(Words(self.words, 0, bytes, follow))
-        return KeptText(parts, b"", specials, KEY, follow)
+            parts.append(Listed(self.words, 0, _WITHOUT_QUOTE, frame.is_shared))
+        if not self.open and not self.other_words:
+            return parts[0], (frame,)
+        return KeptText(parts, specials, KEY, frame.label_of, frame.is_shared), (frame,)
 
 
 def open_keys(
     regions: Iterable[tuple[Language, str | None]], blocked: Callable[[], frozenset[str]]
-) -> OpenKeys:
-    found: OpenKeys = []
+) -> list[Counted]:
+    """Each region comes with a key of it that is not special, if there is one."""
+    found = []
     for region, key in regions:
-        lexeme = ANY_KEY if region is ANY else lexeme_avoiding(TextShape(region), blocked)
-        if lexeme is not None:
-            found.append((lexeme, key))
+        dfa: DfaState | None = ANY_KEY if region is ANY else dfa_avoiding(TextShape(region), blocked)
+        if dfa is not None:
+            found.append(Counted(dfa, 0, None, NO_STAND_IN if key is None else key.encode()))
     return found
 
 
@@ -62,3 +68,33 @@ def outside(regions: list[Language], names: Iterable[str]) -> Iterable[str]:
     if not regions:
         return names
     return () if ANY in regions else (name for name in names if not any(r.matches(name) for r in regions))
+
+
+class ObjectFrame(JsonFrame):
+    """An open object, between its members or in a key."""
+
+    __slots__ = ()
+
+    def wanted_keys(self) -> Iterator[str]:
+        """The keys that bring the end nearer, the best first. The options may forbid some of them here."""
+        return (key for plan in plans(self.alternatives()) for key, _ in plan)
+
+    def complete_gap(self, exits: dict[Hashable, bytes]) -> Completion:
+        for key in self.wanted_keys():
+            if move := tried(ending('"', self), quoted(key)[1:]):
+                return exits['"'] + quoted(key)[1:], move
+        return exits['"'], ending('"', self)
+
+    def chosen_closings(self, lexer: Text) -> Iterable[Closing]:
+        others = nsmallest(2 * TRIED, lexer.closings(_KEYS_WEIGHED), key=self._member_size)
+        return dict([*islice(self.wanted_closings(lexer), TRIED), *others]).items()
+
+    def wanted_closings(self, lexer: Text) -> Iterable[Closing]:
+        written, keys = lexer.written(), (quoted(key)[1:] for key in self.wanted_keys())
+        return accepted(lexer, (key[len(written) :] for key in keys if key.startswith(written)))
+
+    def _member_size(self, closing: Closing) -> int:
+        move = tried(ending(closing[1], self), b"")
+        slot = move and move[1][-1]
+        assert isinstance(slot, Slot)
+        return len(closing[0]) + min([len(shortest(wanted)) for wanted in slot.wanted])

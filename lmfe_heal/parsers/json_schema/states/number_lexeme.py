@@ -8,12 +8,12 @@ from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple
 
-from lmfe_heal.caching import charge, shared_cache
+from lmfe_heal.caching import SHARED, shared_cache
+from lmfe_heal.parsers.engine.dfa import DfaState
 from lmfe_heal.parsers.json_schema.logic.magnitudes import decimal_of
 from lmfe_heal.parsers.json_schema.logic.number_shapes import Mantissa, NumberShape, Spelling
 from lmfe_heal.parsers.json_schema.logic.numbers import Numbers
-from lmfe_heal.parsers.json_schema.states.exponent_lexeme import DELIMITERS, exponent_lexeme
-from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.json_schema.states.exponent_lexeme import DELIMITERS, InNumber, exponent_dfa
 
 _START, _MINUS, _WHOLE, _POINT, _FRACTION, _E = range(6)
 
@@ -89,10 +89,10 @@ class _Machine:
         self._states: dict[Hashable, _Number | None] = {}
         self._start = _Number(self, _Read(_START, Mantissa(False, 0, 0, 0)), self._shapes)
 
-    def start(self) -> Lexeme:
+    def start(self) -> DfaState:
         if len(self._states) > _STATES_KEPT:
             self._states = {}
-            self._start = _Number(self, self._start.read, self._shapes)
+            self._start = _Number(self, self._start.so_far, self._shapes)
         return self._start
 
     def state(self, read: _Read, shapes: _Shapes) -> _Number | None:
@@ -140,7 +140,7 @@ class _Machine:
         return read.phase, negative, whole, fraction, len(digits), place, remainder, is_whole
 
 
-class _Targets(dict[int, Lexeme | None]):
+class _Targets(dict[int, DfaState | None]):
     """Each move is worked out only if some token takes it."""
 
     __slots__ = ("_machine", "_read", "_shapes")
@@ -150,7 +150,7 @@ class _Targets(dict[int, Lexeme | None]):
         self._read = read
         self._shapes = shapes
 
-    def __missing__(self, byte_class: int) -> Lexeme | None:
+    def __missing__(self, byte_class: int) -> DfaState | None:
         char, mantissa = _CHARS[byte_class], self._read.mantissa
         if self._read.phase != _E:
             read = self._read.plus(char)
@@ -158,15 +158,15 @@ class _Targets(dict[int, Lexeme | None]):
         if char not in "+-0123456789":
             return self.setdefault(byte_class, None)
         ranges = [(bit, *ends) for bit, shape in self._shapes for ends in shape.exponents(mantissa)]
-        return self.setdefault(byte_class, exponent_lexeme(ranges, char))
+        return self.setdefault(byte_class, exponent_dfa(ranges, char))
 
 
-class _Number(Lexeme):
-    __slots__ = ("followers", "label", "read")
+class _Number(InNumber):
+    __slots__ = ("so_far",)
 
     def __init__(self, machine: _Machine, read: _Read, shapes: _Shapes) -> None:
-        charge(1000 + 8 * len(shapes))
-        self.read = read
+        SHARED.charge(1000 + 8 * len(shapes))
+        self.so_far = read
         self.known_row = (machine.classes(read), _Targets(machine, read, shapes))
         self.label = machine.label(read, shapes)
         self.followers = DELIMITERS if self.label else None
@@ -175,6 +175,6 @@ class _Number(Lexeme):
 _machine = shared_cache(128)(_Machine)
 
 
-def number_lexeme(sets: tuple[Numbers | None, ...], run: int) -> Lexeme:
+def number_dfa(sets: tuple[Numbers | None, ...], run: int) -> DfaState:
     """Its label has a bit for each set that holds the number."""
     return _machine(sets, run).start()

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable, Iterator
 from itertools import chain, filterfalse, islice
 from typing import Any, cast
 
-from lmfe_heal.caching import charge
 from lmfe_heal.lazy import cached_property
+from lmfe_heal.parsers.engine.protocol import Move, ending
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes, rewritten
@@ -15,23 +16,23 @@ from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, OBJECT, STRING, Value, Written
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.kept_text import MEMBER
-from lmfe_heal.parsers.json_schema.states.keys import Keys, open_keys, outside
-from lmfe_heal.parsers.json_schema.states.lexing import Follow, Lexing
+from lmfe_heal.parsers.json_schema.states.keys import Keys, ObjectFrame, open_keys, outside
+from lmfe_heal.parsers.json_schema.states.menus import Menu
 from lmfe_heal.parsers.json_schema.states.offers import Offer, Shaped, object_shapes
-from lmfe_heal.parsers.json_schema.states.plain_objects import Menu, plain_object
-from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
+from lmfe_heal.parsers.json_schema.states.open_objects import OpenObject
+from lmfe_heal.parsers.json_schema.states.plain_objects import PlainObject
+from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch, path_to
 from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, split_words
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
-from lmfe_heal.parsers.metering import check_time
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.metering import charge, check_time
 from lmfe_heal.parsers.regex.language import ANY
 
 _BLANK = ObjectShape()
 _BLANK_OFFER = Offer(_BLANK)
 
 
-def open_object(slot: Slot) -> State:
+def first_of_object(slot: Slot) -> Move:
     if len(slot.wanted) == 1:
         threads = _threads(slot.wanted[0])
     else:
@@ -55,33 +56,44 @@ def _threads(constraint: Constraint) -> list[Thread]:
     return threads
 
 
-def _object(threads: list[Thread], written: Written, outer: Slot) -> State | None:
+def _object(threads: list[Thread], written: Written, outer: Slot) -> Move | None:
     """Hands over to the short path, if it applies."""
     style = outer.style.current()
     if len(threads) > 1 or outer.watch is not None or not style.is_simple:
         return None
     outcome, formula, offer = threads[0]
     menu = _menu(formula, offer, style, written)
-    return None if menu is None else plain_object(menu, outcome, written.keys, outer)
+    if menu is None:
+        return None
+    shape, keys = menu.shape, [key.encode() for key in written.keys]
+    if menu.takes_any_key and all([name[-1:].isalnum() for name in chain(shape.names, written.keys)]):
+        used = (tuple(sorted(keys)),) if keys else ()
+        return OpenObject(menu, outcome, len(keys), len(shape.required - written.keys), used, b"").start()
+    frame = PlainObject(menu, outcome)
+    for key in keys:
+        frame = PlainObject(menu, outcome, frame, key)
+    return frame.start()
 
 
 def _menu(formula: Formula, offer: Offer, style: Style, written: Written) -> Menu | None:
     if not isinstance(formula, ObjectShape) or not formula.is_roomy():
         return None
-    key = (formula, style.undeclared_keys)
+    key = (formula, style)
     if key not in offer.menus:
         if not style.undeclared_keys and offer.no_invention is not None:
             formula = formula.merge(offer.no_invention)
             if formula.plan(NOTHING_WRITTEN) is None:
                 return None
         if written.size:
-            return Menu(formula)  # The shape may have been made for this one object, so nothing is kept.
-        offer.menus[key] = Menu(formula)
+            return Menu(
+                formula, style
+            )  # The shape may have been made for this one object, so nothing is kept.
+        offer.menus[key] = Menu(formula, style)
     menu: Menu = offer.menus[key]
     return menu
 
 
-class _AnyObject(Follow):
+class _AnyObject(ObjectFrame):
     def __init__(self, threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> None:
         self.threads = threads
         self.written = written
@@ -94,6 +106,9 @@ class _AnyObject(Follow):
         for outcome, formula, offer in threads:
             if offer not in self._first_to_fill and closes(formula, written):
                 self._outcome |= outcome
+        # A prefill's keys are read whole, so the list of all that might come is seldom needed.
+        kinds = STRING if (style.is_lenient and self._surely_goes_on()) or self._next_keys.any() else 0
+        self.gap = gap("," if written.size else "", kinds, "}" if self._outcome else "", style.max_whitespace)
 
     def _keys_to_fill(self) -> dict[Offer, int]:
         """For each alternative that still has a key to fill, the index of its first among the declared."""
@@ -158,44 +173,48 @@ class _AnyObject(Follow):
     def _blocked(self) -> frozenset[str]:
         return self.written.keys | (self._names.keys() - self._allowed_names)
 
-    def start(self) -> State:
-        # A prefill's keys are read whole, so the list of all that might come is seldom needed.
-        kinds = STRING if (self.style.is_lenient and self._surely_goes_on()) or self._next_keys.any() else 0
-        lead, closer = "," if self.written.size else "", "}" if self._outcome else ""
-        return Lexing(gap(lead, kinds, closer, self.style.max_whitespace), self)
-
     def _surely_goes_on(self) -> bool:
         unused = filterfalse(self.written.keys.__contains__, self._shapes[0].names)
         return any(map(self._is_allowed, islice(unused, 1)))
 
-    def restyled(self) -> State:
+    def restyled(self) -> Move:
         return _AnyObject(self.threads, self.written, self.watch, self.outer).start()
 
-    def after(self, label: Any) -> State:
-        if label == "}":
-            return self.outer.ended(self._outcome, frozenset(self.written.members))
-        if label == '"':
+    def after(self, label: Any) -> Move:
+        if type(label) is str:
+            if label == "}":
+                return ending(self.outer.label_for(self._outcome, frozenset(self.written.members)))
             watched = (self.watch and self.watch.strings) or ()
             specials = (
                 sorted_utf8({*self._names, *self.written.keys, *watched}) if self._next_keys.open else ()
             )
             return self._next_keys.start((specials,), self)
-        key = label[0] if type(label) is tuple else label[:-1].decode()
+        key = label.decode()
         threads = [
             thread._replace(formula=shaped.taking(key, thread.formula))
             for thread, shaped in zip(self.threads, self._shaped, strict=True)
             if self._allows(shaped, key)
         ]
-        return _Member(self, key, Cases(threads, key, self.written, self.watch is not None)).after_key()
+        return _Member(self, key, Cases(threads, key, self.written, self.watch is not None)).start()
 
-    def after_text(self, text: str) -> State | None:
-        return self[text,] if self._is_allowed(text) else None
+    def label_of(self, text: bytes) -> Hashable:
+        return text if self._is_allowed(text.decode()) else None
+
+    def alternatives(self) -> Iterator[tuple[Formula, Written]]:
+        return ((shaped.offered, self.written) for shaped in self._shaped)
+
+    def wanted_keys(self) -> Iterator[str]:
+        yield from super().wanted_keys()
+        yield from (offer.declared[index] for offer, index in self._first_to_fill.items())
+
+    def describe(self, inner: str | None) -> str:
+        return " (key)"
 
 
 class _Member(Slot):
     __slots__ = ("_cases", "_key", "_object")
 
-    place = MEMBER
+    horizon = MEMBER
 
     def __init__(self, owner: _AnyObject, key: str, cases: Cases) -> None:
         self._object = owner
@@ -205,11 +224,18 @@ class _Member(Slot):
         self.outer = owner.outer
         self.style = owner.style.current()
         self.watch = owner.watch
+        self.gap = gap(":", self.kinds(), "", self.style.max_whitespace)
 
-    def restyled(self) -> State:
-        return _Member(self._object, self._key, self._cases).after_key()
+    def alternatives(self) -> Iterator[tuple[Formula, Written]]:
+        return self._object.alternatives()
 
-    def finish(self, outcome: int, value: Value) -> State:
+    def describe(self, inner: str | None) -> str:
+        return path_to(self._key) + (inner or "")
+
+    def restyled(self) -> Move:
+        return _Member(self._object, self._key, self._cases).start()
+
+    def finish(self, outcome: int, value: Value) -> Move:
         owner = self._object
         threads, written = self._cases.survivors(outcome), owner.written.plus(self._key, value)
         if value is not None:

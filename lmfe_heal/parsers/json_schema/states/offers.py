@@ -10,6 +10,7 @@ from itertools import filterfalse, takewhile
 from typing import Any, cast
 
 from lmfe_heal.lazy import cached_property
+from lmfe_heal.parsers.engine.tables import current_tables
 from lmfe_heal.parsers.json_schema.logic.constraints import NEVER, Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Shape, both, parts_of, shapes_in, solve
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, Rule, having, lacking
@@ -30,16 +31,16 @@ class Offer:
 
     def __init__(self, formula: Formula) -> None:
         self._shapes = object_shapes(formula)
-        self._opened: dict[tuple[Formula, bool, bool], Shaped] = {}
         self._last_narrowed: tuple[Formula, Formula] = (False, False)
-        self.menus: dict[tuple[Formula, bool], Any] = {}
+        self.menus: dict[tuple[Formula, Style], Any] = {}
 
     def shaped(self, formula: Formula, written: Written, style: Style) -> Shaped:
         """Every object of this alternative opens alike, so that much is worked out once."""
         if written.size:
             return Shaped(formula, self, written, style)
-        key = (formula, style.undeclared_keys, style.declared_order)
-        return self._opened.get(key) or self._opened.setdefault(key, Shaped(formula, self, written, style))
+        tables, key = current_tables(), (self, formula, style.undeclared_keys, style.declared_order)
+        opened: Shaped | None = tables.others.get(key)
+        return opened or tables.keep(tables.others, key, Shaped(formula, self, written, style))
 
     @cached_property
     def declared(self) -> tuple[str, ...]:

@@ -26,3 +26,11 @@ def holds(runs: Runs, text: bytes) -> bool:
         if index < len(run) and run[index] == text:
             return True
     return False
+
+
+def begins_any(runs: Runs, text: bytes) -> bool:
+    for run in runs:
+        index = bisect_left(run, text)
+        if index < len(run) and run[index].startswith(text):
+            return True
+    return False

@@ -1,19 +1,23 @@
-"""Chooses the lexemes that spell a set of strings."""
+"""Chooses the lexer states that spell a set of strings."""
 
 from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable
+from itertools import islice
 
-from lmfe_heal.caching import charge, shared_cache
+from lmfe_heal.caching import shared_cache
+from lmfe_heal.parsers.engine.dfa import DfaState
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
-from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
-from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.json_schema.string_lexeme import string_dfa
+from lmfe_heal.parsers.metering import charge
 from lmfe_heal.parsers.regex.language import ANY, Language
+from lmfe_heal.parsers.regex.lengths import ENDLESS
 from lmfe_heal.parsers.regex.word_lists import one_of
 
 _NEEDS_ESCAPES = re.compile(r"[^ !#-\[\]-~]")
 _STATES_SURVEYED = 32
+_UNLIKELY_LENGTH = 12
 
 
 def split_words(words: Iterable[str], any_escapes: bool) -> tuple[tuple[bytes, ...], list[str]]:
@@ -40,18 +44,18 @@ def sorted_utf8(texts: Iterable[str]) -> tuple[bytes, ...]:
     return tuple(encoded)
 
 
-def lexeme_avoiding(shape: TextShape, excluded: Callable[[], frozenset[str]]) -> Lexeme | None:
-    """A lexeme for the shape in which no text is left with only excluded words to become.
+def dfa_avoiding(shape: TextShape, excluded: Callable[[], frozenset[str]]) -> DfaState | None:
+    """A DFA for the shape in which no text is left with only excluded words to become.
 
     It may still accept an excluded word that has a longer word to become: that is found out at the quote,
-    and so the lexeme is usually the language's own, whose masks are shared. None if no word is left.
+    and so the DFA is usually the language's own, whose masks are shared. None if no word is left.
     """
     language = shape.language
     if shape.most is None and can_always_go_on(language):
-        return string_lexeme(language)
+        return string_dfa(language)
     shape = shape._replace(excluded=excluded())
     language &= ~one_of([word for word in shape.excluded if _ends_a_line(shape, word)])
-    return None if TextShape(language, shape.least, shape.most).is_empty() else string_lexeme(language)
+    return None if TextShape(language, shape.least, shape.most).is_empty() else string_dfa(language)
 
 
 def _ends_a_line(shape: TextShape, word: str) -> bool:
@@ -74,3 +78,12 @@ def can_always_go_on(language: Language) -> bool:
         pending += [target for _, target in moves if target not in seen]
         seen.update(pending)
     return True
+
+
+@shared_cache(1024)
+def spare_words(language: Language, least: int, most: int | None) -> tuple[str, ...]:
+    """A few words that a model is unlikely to write, so that finding an unused one seldom takes a search."""
+    longer = max(
+        least, min(language.lengths.least + _UNLIKELY_LENGTH, language.lengths.most, most or ENDLESS)
+    )
+    return tuple(islice(language.words(longer, most), 3))

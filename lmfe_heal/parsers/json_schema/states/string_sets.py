@@ -5,25 +5,27 @@ Other arrays under `uniqueItems` make a new constraint of their items so far, wh
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import Any
 
+from lmfe_heal.parsers.engine.dfa import Counted
+from lmfe_heal.parsers.engine.protocol import Completion, Move, ending
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.logic.values import STRING
 from lmfe_heal.parsers.json_schema.states import runs
+from lmfe_heal.parsers.json_schema.states.frames import JsonFrame
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.kept_text import ITEM, KeptText
-from lmfe_heal.parsers.json_schema.states.lexing import Follow, Lexing
 from lmfe_heal.parsers.json_schema.states.slots import Slot
 from lmfe_heal.parsers.json_schema.states.spelling import can_always_go_on
-from lmfe_heal.parsers.json_schema.states.text import Body
-from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.json_schema.states.style import Style
+from lmfe_heal.parsers.json_schema.string_lexeme import quoted, string_dfa
 
 
-def string_set(shape: Formula, outer: Slot) -> State | None:
-    """The state after the opening bracket, if the array is of this kind."""
+def string_set(shape: Formula, outer: Slot) -> Move | None:
+    """What follows the opening bracket, if the array is of this kind."""
     if not isinstance(shape, ArrayShape) or not shape.unique or outer.style.current().is_lenient:
         return None
     if (
@@ -40,14 +42,14 @@ def string_set(shape: Formula, outer: Slot) -> State | None:
     (item,) = strings.shapes
     if item.most is not None or item.excluded or not can_always_go_on(item.language):
         return None
-    return _StringSet(shape, item, 0, (), next(item.words()), outer).start()
+    return _StringSet(shape, item, 0, (), next(item.words()), outer.style.current()).start()
 
 
-class _StringSet(Follow):
-    __slots__ = ("item", "outer", "shape", "size", "unused", "used")
+class _StringSet(JsonFrame):
+    __slots__ = ("item", "shape", "size", "unused", "used")
 
     def __init__(
-        self, shape: ArrayShape, item: TextShape, size: int, used: runs.Runs, unused: str, outer: Slot
+        self, shape: ArrayShape, item: TextShape, size: int, used: runs.Runs, unused: str, style: Style
     ) -> None:
         self.shape = shape
         self.item = item
@@ -55,26 +57,27 @@ class _StringSet(Follow):
         self.used = used
         self.unused = unused
         """Some item that may still come."""
-        self.outer = outer
-
-    def start(self) -> State:
-        shape, size = self.shape, self.size
+        self.style = style
         kinds, closer = 0 if size == shape.most else STRING, "]" if size >= shape.least else ""
-        return Lexing(
-            gap("," if size else "", kinds, closer, self.outer.style.current().max_whitespace), self
-        )
+        self.gap = gap("," if size else "", kinds, closer, style.max_whitespace)
 
-    def after(self, label: Any) -> State:
-        item = self.item
+    def after(self, label: Any) -> Move:
+        item, unused = self.item, self.unused
+        if type(label) is bytes:
+            used = runs.plus(self.used, label)
+            if label == unused.encode():
+                unused = next(word for word in item.words() if not runs.holds(used, word.encode()))
+            return _StringSet(self.shape, item, self.size + 1, used, unused, self.style).start()
         if label == "]":
-            return self.outer[1]
-        if label == '"':
-            body = Body(string_lexeme(item.language), item.least, None, (self.unused,), self)
-            return KeptText([body], b"", self.used, ITEM, self)
-        used, unused = runs.plus(self.used, label[0].encode()), self.unused
-        if label[0] == unused:
-            unused = next(word for word in item.words() if not runs.holds(used, word.encode()))
-        return _StringSet(self.shape, item, self.size + 1, used, unused, self.outer).start()
+            return ending(1)
+        body = Counted(string_dfa(item.language), item.least, None, unused.encode())
+        return KeptText([body], self.used, ITEM, self.label_of, False), (self,)
 
-    def after_text(self, text: str) -> State | None:
-        return None if runs.holds(self.used, text.encode()) else self[text,]
+    def label_of(self, text: bytes) -> Hashable:
+        return None if runs.holds(self.used, text) else text
+
+    def complete_gap(self, exits: dict[Hashable, bytes]) -> Completion:
+        return exits['"'] + quoted(self.unused)[1:], ending(self.unused.encode(), self)
+
+    def describe(self, inner: str | None) -> str:
+        return "[*]"

@@ -5,26 +5,25 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable
 from typing import NamedTuple
 
+from lmfe_heal.parsers.engine.dfa import Counted, DfaState
+from lmfe_heal.parsers.engine.protocol import LexerState, Move
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.logic.values import STRING
-from lmfe_heal.parsers.json_schema.states.kept_text import ALONE, KeptText
-from lmfe_heal.parsers.json_schema.states.lexing import Lexing
+from lmfe_heal.parsers.json_schema.states.kept_text import ALONE, NO_STAND_IN, KeptText
 from lmfe_heal.parsers.json_schema.states.slots import Slot
-from lmfe_heal.parsers.json_schema.states.spelling import lexeme_avoiding, sorted_utf8, split_words
-from lmfe_heal.parsers.json_schema.states.text import Body, Overlap, Text, Words
-from lmfe_heal.parsers.json_schema.string_lexeme import string_lexeme
-from lmfe_heal.parsers.lexeme import Lexeme
-from lmfe_heal.parsers.protocol import State
+from lmfe_heal.parsers.json_schema.states.spelling import dfa_avoiding, sorted_utf8, split_words
+from lmfe_heal.parsers.json_schema.states.text import Listed, Overlap, Part
+from lmfe_heal.parsers.json_schema.string_lexeme import string_dfa
 from lmfe_heal.parsers.regex.word_lists import one_of
 
 
 class _Spelling(NamedTuple):
     words: tuple[bytes, ...]
-    bodies: list[tuple[Lexeme, TextShape]]
+    bodies: list[tuple[DfaState, TextShape]]
     excluded: frozenset[str]
-    lone_lexeme: Lexeme | None
-    """Set if this lexeme says it all."""
+    lone_dfa: DfaState | None
+    """Set if this DFA says it all."""
 
 
 def _spelling(constraint: Constraint, any_escapes: bool) -> _Spelling:
@@ -34,14 +33,14 @@ def _spelling(constraint: Constraint, any_escapes: bool) -> _Spelling:
         *(strings.shapes if strings else ()),
         *([TextShape(one_of(others))] if others else []),
     ]
-    lexemes = [
-        lexeme_avoiding(shape, lambda: shape.excluded) if shape.excluded else string_lexeme(shape.language)  # noqa: B023
+    dfas = [
+        dfa_avoiding(shape, lambda: shape.excluded) if shape.excluded else string_dfa(shape.language)  # noqa: B023
         for shape in shapes
     ]
-    bodies = [(lexeme, shape) for lexeme, shape in zip(lexemes, shapes, strict=True) if lexeme]
+    bodies = [(dfa, shape) for dfa, shape in zip(dfas, shapes, strict=True) if dfa]
     is_lone = not words and len(shapes) == 1 and shapes[0] == TextShape(shapes[0].language)
     excluded = frozenset().union(*[shape.excluded for shape in shapes])
-    spelling = _Spelling(words, bodies, excluded, lexemes[0] if is_lone else None)
+    spelling = _Spelling(words, bodies, excluded, dfas[0] if is_lone else None)
     constraint.derived[_SPELLINGS[any_escapes]] = spelling
     return spelling
 
@@ -49,27 +48,31 @@ def _spelling(constraint: Constraint, any_escapes: bool) -> _Spelling:
 _SPELLINGS = ("spelling", "lenient spelling")
 
 
-def open_string(slot: Slot) -> State:
+def open_string(slot: Slot) -> Move:
+    return _first_state(slot), (slot,)
+
+
+def _first_state(slot: Slot) -> LexerState:
     is_lenient, watch = slot.style.is_lenient, slot.watch
-    parts: list[Text] = []
+    parts: list[Part] = []
     excluded: frozenset[str] = frozenset()
     for index, constraint in enumerate(slot.wanted):
         spelling = constraint.derived.get(_SPELLINGS[is_lenient]) or _spelling(constraint, is_lenient)
-        if spelling.lone_lexeme and watch is None and len(slot.wanted) == 1:
-            return Lexing(spelling.lone_lexeme, slot)
+        if spelling.lone_dfa and watch is None and len(slot.wanted) == 1:
+            return spelling.lone_dfa
         bit = 1 << index
         if spelling.words:
-            parts.append(Words(spelling.words, 0, _labeller(bit, watch is not None), slot))
-        for lexeme, shape in spelling.bodies:
+            parts.append(Listed(spelling.words, 0, _labeller(bit, watch is not None)))
+        for dfa, shape in spelling.bodies:
             label = bit if watch is None else _stand_in(bit, shape, watch.strings)
-            parts.append(Body(lexeme, shape.least, shape.most, label, slot))
+            parts.append(Counted(dfa, shape.least, shape.most, label))
         excluded |= spelling.excluded
     if watch is not None:
         specials = (watch.specials, sorted_utf8(excluded - (watch.strings or frozenset())))
-        return KeptText(parts, b"", specials, slot.place, slot)
+        return KeptText(parts, specials, slot.horizon, slot.label_of, slot.is_shared)
     if excluded:
-        return KeptText(parts, b"", (sorted_utf8(excluded),), ALONE, slot)
-    return parts[0] if len(parts) == 1 else Overlap(parts, slot)
+        return KeptText(parts, (sorted_utf8(excluded),), ALONE, slot.label_of, slot.is_shared)
+    return parts[0] if len(parts) == 1 else Overlap(parts)
 
 
 def _labeller(bit: int, with_text: bool) -> Callable[[bytes], Hashable]:
@@ -79,5 +82,5 @@ def _labeller(bit: int, with_text: bool) -> Callable[[bytes], Hashable]:
 def _stand_in(bit: int, shape: TextShape, watched: frozenset[str] | None) -> Hashable:
     """The label of a text that nothing is compared with, and so is as good as any other such."""
     if watched is None:
-        return None
-    return next(((bit, word) for word in shape.words() if word not in watched), None)
+        return NO_STAND_IN
+    return next(((bit, word) for word in shape.words() if word not in watched), NO_STAND_IN)

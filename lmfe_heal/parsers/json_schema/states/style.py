@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
+
+from lmfe_heal.caching import SHARED, shared_cache
 
 _LONG_DIGIT_RUN = 300
 
@@ -30,9 +33,20 @@ class Style:
         """The style for whatever is begun now."""
         return self.successor or self
 
+    def interned(self) -> Style:
+        """One object for all equal styles, so that parsers which share a constraint share its frames."""
+        options = self.declared_order, self.undeclared_keys, self.require_all_keys, self.max_whitespace
+        return _interned(*options, False, 0, None, self.required_first, self.max_array_length)
+
     def ends_array_at(self, size: int) -> bool:
         return self.max_array_length is not None and size >= self.max_array_length
 
     def lenient(self) -> Style:
         """For text that the user wrote, which the schema alone judges."""
         return Style(False, True, False, max(1, self.max_whitespace), True, _LONG_DIGIT_RUN)
+
+
+@shared_cache(64)
+def _interned(*fields: Any) -> Style:
+    SHARED.charge(100_000)  # For the frames that long-lived constraints will keep.
+    return Style(*fields)

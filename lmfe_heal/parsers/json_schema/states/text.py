@@ -1,119 +1,37 @@
-"""The states inside a string or a key."""
+"""The lexer states in a string that a DFA alone does not cover."""
 
 from __future__ import annotations
 
-from bisect import bisect_left
-from collections.abc import Callable, Hashable
+from collections.abc import Hashable, Iterable
+from heapq import nsmallest
+from typing import Any
 
-from lmfe_heal.caching import charge
-from lmfe_heal.parsers.json_schema.states.lexing import Follow, JsonState
-from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED
-from lmfe_heal.parsers.lexeme import Lexeme
-from lmfe_heal.parsers.protocol import Memo, State
-from lmfe_heal.parsers.tokens import Split, Tokens, TokenTree
-
-Closed = tuple[int, Hashable]
-"""How many bytes a string took up to and with its closing quote, and its label."""
+from lmfe_heal.parsers.engine.dfa import Counted
+from lmfe_heal.parsers.engine.protocol import End, LexerState
+from lmfe_heal.parsers.engine.tokens import NO_EXITS, Split, Tokens, TokenTree
+from lmfe_heal.parsers.engine.words import Words
+from lmfe_heal.parsers.json_schema.states.frames import Closing, Text
 
 
-class Text(JsonState):
+class Listed(Text, Words):  # type: ignore[misc]
+    """In one of some words that need no escapes. Each has its closing quote."""
+
     __slots__ = ()
 
-    def read(self, data: bytes) -> Text | Closed | None:
-        raise NotImplementedError
+    def written(self) -> bytes:
+        return self.words[0][: self.start]
 
-    def feed(self, data: bytes) -> State | None:
-        result = self.read(data)
-        if not isinstance(result, tuple):
-            return result
-        state = self.follow[result[1]]
-        return state if result[0] == len(data) else state.feed(data[result[0] :])
+    def closings(self, count: int) -> Iterable[Closing]:
+        return [(word[self.start :], self.label_of(word)) for word in nsmallest(count, self.words, key=len)]
 
 
-class Words(Text):
-    """In one of some sorted words that need no escapes. Each has its closing quote."""
-
-    __slots__ = ("label_of", "start", "words")
-
-    def __init__(
-        self, words: tuple[bytes, ...], start: int, label_of: Callable[[bytes], Hashable], follow: Follow
-    ) -> None:
-        self.words = words
-        self.start = start
-        self.label_of = label_of
-        self.follow = follow
-
-    def read(self, data: bytes) -> Text | Closed | None:
-        words, start = self.words, self.start
-        text = words[0][:start] + data
-        first = bisect_left(words, text)
-        if first < len(words) and words[first].startswith(text):
-            if len(words[first]) == len(text):
-                return len(data), self.label_of(text)
-            past = bisect_left(words, text + b"\xff", first)
-            charge(8 * (past - first))
-            return Words(words[first:past], len(text), self.label_of, self.follow)
-        if first and text.startswith(word := words[first - 1]):
-            return len(word) - start, self.label_of(word)
-        return None
-
-    def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
-        tokens, overrun = tree.along(self.words, self.start)
-        for index, rest in overrun:
-            tokens += self.follow[self.label_of(self.words[index])].remembered_tokens(rest, memo)
-        return tokens
+Part = Listed | Counted
+"""One way for a string to be right."""
 
 
-class Body(Text):
-    """In a string of some language, with from `least` to `most` characters still to come."""
-
-    __slots__ = ("label", "least", "lexeme", "most")
-
-    def __init__(self, lexeme: Lexeme, least: int, most: int | None, label: Hashable, follow: Follow) -> None:
-        self.lexeme = lexeme
-        self.least = least
-        self.most = most
-        self.label = label
-        self.follow = follow
-
-    def read(self, data: bytes) -> Text | Closed | None:
-        lexeme, least, most = self.lexeme, self.least, self.most
-        length = 0
-        for read, byte in enumerate(data, 1):
-            classes, targets = lexeme.known_row or lexeme.row()
-            target = targets[classes[byte]]
-            if target is None:
-                return None
-            if target is CLOSED:
-                return (read, self.label) if least <= length and (most is None or length <= most) else None
-            lexeme = target
-            length += target.counts
-        if not least and most is None:
-            return self if lexeme is self.lexeme else Body(lexeme, 0, None, self.label, self.follow)
-        least = least - length if least > length else 0
-        if most is not None:
-            most -= length
-        shortest = lexeme.stretches_from()
-        if most is not None and most < (shortest or 0):
-            return None
-        if shortest is None and not lexeme.fits(least, most):
-            return None
-        return Body(lexeme, least, most, self.label, self.follow)
-
-    def identity(self) -> Hashable:
-        return self.lexeme, self.least, self.most, self.label, id(self.follow)
-
-    def split(self, tree: TokenTree) -> Split:
-        if self.least or self.most is not None:
-            return tree.split_within(self.lexeme, self.least, self.most)
-        return tree.split(self.lexeme)
-
-    def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
-        split = self.split(tree)
-        tokens = split.inside
-        for _, rest in split.exits:
-            tokens += self.follow[self.label].remembered_tokens(rest, memo)
-        return tokens
+def accepted(lexer: LexerState, texts: Iterable[bytes]) -> Iterable[Closing]:
+    """Those of the texts that close the string."""
+    return ((text, end[0]) for text in texts if isinstance(end := lexer.read(text), tuple))
 
 
 class Overlap(Text):
@@ -121,29 +39,36 @@ class Overlap(Text):
 
     __slots__ = ("parts",)
 
-    def __init__(self, parts: list[Text], follow: Follow) -> None:
+    def __init__(self, parts: list[Part]) -> None:
         self.parts = parts
-        self.follow = follow
 
-    def read(self, data: bytes) -> Text | Closed | None:
-        parts: list[Text] = []
-        read = bits = 0
+    def read(self, data: bytes) -> LexerState | End | None:
+        parts: list[Any] = []
+        bits, rest = 0, b""
         for part in self.parts:
-            result = part.read(data)
+            result: Any = part.read(data)
             if isinstance(result, tuple):
-                read, label = result
-                bits |= label  # type: ignore[operator]
+                bits, rest = bits | result[0], result[1]
             elif result is not None:
                 parts.append(result)
         if len(parts) > 1:
-            return self if parts == self.parts else Overlap(parts, self.follow)
-        return parts[0] if parts else (read, bits) if read else None
+            return self if parts == self.parts else Overlap(parts)
+        return parts[0] if parts else (bits, rest) if bits else None
 
-    def identity(self) -> Hashable:
-        return tuple([part.identity() for part in self.parts])
-
-    def tokens(self, tree: TokenTree, memo: Memo) -> Tokens:
+    def split(self, tree: TokenTree) -> Split:
         tokens: Tokens = ()
+        exits = NO_EXITS
         for part in self.parts:
-            tokens += part.tokens(tree, memo)
-        return tokens
+            inside, more = part.split(tree)
+            tokens, exits = tokens + inside, exits | more
+        return tokens, exits
+
+    def closings(self, count: int) -> Iterable[Closing]:
+        for part in self.parts:
+            if isinstance(part, Listed):
+                yield from accepted(self, [text for text, _ in part.closings(count)])
+            else:
+                yield from accepted(self, map(next, part.dfa.last_words(part.least, part.most)))
+
+    def position(self) -> Hashable:
+        return tuple([(part.position(), part.room()) for part in self.parts])

@@ -5,13 +5,12 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any, NamedTuple
 
-from lmfe_heal.caching import charge
 from lmfe_heal.parsers.json_schema.logic.branches import branches
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, shapes_in
 from lmfe_heal.parsers.json_schema.logic.values import Position, Written, strings_in
 from lmfe_heal.parsers.json_schema.states.slots import Watch
-from lmfe_heal.parsers.metering import check_alternatives, check_time
+from lmfe_heal.parsers.metering import charge, check_alternatives, check_time
 
 
 class Thread(NamedTuple):

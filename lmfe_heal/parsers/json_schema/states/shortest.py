@@ -4,13 +4,12 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterable
-from json.encoder import encode_basestring
 
-from lmfe_heal.caching import shared_cache
-from lmfe_heal.parsers.endings import MAX_ENDING, Path, paths
+from lmfe_heal.parsers.engine.protocol import MAX_ENDING
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint, of_kinds
+from lmfe_heal.parsers.json_schema.logic.examples import examples
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, Shape, parts_of, solve
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
 from lmfe_heal.parsers.json_schema.logic.strings import Strings
@@ -27,33 +26,17 @@ from lmfe_heal.parsers.json_schema.logic.values import (
     Value,
     Written,
 )
+from lmfe_heal.parsers.json_schema.states.exponent_lexeme import number_ending
 from lmfe_heal.parsers.json_schema.states.gaps import OPENERS
-from lmfe_heal.parsers.json_schema.states.number_lexeme import number_lexeme
-from lmfe_heal.parsers.lexeme import Lexeme
+from lmfe_heal.parsers.json_schema.states.number_lexeme import number_dfa
+from lmfe_heal.parsers.json_schema.string_lexeme import quoted
 
 TOO_LONG = bytes(MAX_ENDING + 1)
 """Stands for any text past the limit, so that it loses to every other choice."""
 
-_NUMBERS_FOLLOWED = 48
-
 Members = list[tuple[Position, bytes]]
 _Open = tuple[Formula, ...]
 """The forms of the containers whose text is being worked out."""
-
-
-def quoted(text: str) -> bytes:
-    return encode_basestring(text).encode()
-
-
-@shared_cache(4096)
-def number_ending(lexeme: Lexeme) -> tuple[bytes, Lexeme]:
-    """A number has no loops and no dead ends, so a search that is kept narrow still finds an end."""
-    return next(paths(lexeme, lambda state: state.label is not None, _promising))
-
-
-def _promising(found: list[Path]) -> list[Path]:
-    """An exponent that has been begun is at most five bytes from its end."""
-    return sorted(found, key=lambda path: b"e" not in path[0])[:_NUMBERS_FOLLOWED]
 
 
 def shortest(constraint: Constraint, within: _Open = ()) -> bytes:
@@ -79,10 +62,10 @@ def shortest_of_kind(constraint: Constraint, kind: int, within: _Open = ()) -> b
     if kind == STRING:
         text = _string(constraint.scalars(STRING))
     elif kind == NUMBER:
-        text = number_ending(number_lexeme((constraint.scalars(NUMBER),), 0))[0]
+        text = number_ending(number_dfa((constraint.scalars(NUMBER),), 0))[0]
     elif (form := constraint.form(kind)) in within:
         # The proof that it is satisfiable holds a finite value, which ends the recursion.
-        return _text_of((constraint & of_kinds(kind)).examples(1)[0])
+        return _text_of(examples(constraint & of_kinds(kind), 1)[0])
     else:
         text = _container(form, kind, (*within, form))
     kept: bytes = constraint.derived.setdefault((shortest, kind), text)
@@ -138,6 +121,11 @@ def members(formula: Formula, written: Written, within: _Open = ()) -> Members:
         ranks = {key: rank for rank, key in enumerate(shape.declared)}
         found.sort(key=lambda member: ranks.get(member[0], len(ranks)))
     return found
+
+
+def plans(alternatives: Iterable[tuple[Formula, Written]]) -> list[Members]:
+    """For each alternative the members that finish it, the shortest first."""
+    return sorted([members(formula, written) for formula, written in alternatives], key=size_of)
 
 
 def needs_search(shape: Shape) -> bool:

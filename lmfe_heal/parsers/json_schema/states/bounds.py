@@ -12,9 +12,6 @@ from itertools import combinations
 from typing import Any, NamedTuple, TypeVar
 
 from lmfe_heal.errors import LimitError
-from lmfe_heal.parsers.endings import most_needed
-from lmfe_heal.parsers.json_schema.endings.places import slots_around
-from lmfe_heal.parsers.json_schema.endings.values import quoted, shortest
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, all_of
 from lmfe_heal.parsers.json_schema.logic.formulas import Either, shapes_in
@@ -24,11 +21,12 @@ from lmfe_heal.parsers.json_schema.logic.numbers import Numbers
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
 from lmfe_heal.parsers.json_schema.logic.strings import Strings
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, NUMBER, OBJECT, STRING
-from lmfe_heal.parsers.json_schema.states.lexing import JsonState, _End
+from lmfe_heal.parsers.json_schema.states.shortest import shortest
+from lmfe_heal.parsers.json_schema.string_lexeme import quoted
 from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.regex import language as regular
-from lmfe_heal.parsers.regex.endings import UNFINISHED_CHAR, longest_ending
 from lmfe_heal.parsers.regex.language import ANY
+from lmfe_heal.parsers.regex.short_words import UNFINISHED_CHAR, longest_ending
 
 T = TypeVar("T")
 
@@ -55,7 +53,7 @@ _ANY_VALUE = _Sizes(5, _ANY_SCALAR + 4)
 """Its closing brackets are counted apart, by depth."""
 
 
-class _Survey:
+class Survey:
     def __init__(self, root: Constraint, fills_all: bool) -> None:
         self._fills_all = fills_all
         self._sizes: dict[_Stack, _Sizes | None] = {}
@@ -200,20 +198,3 @@ def _digits(shape: NumberShape) -> int:
         return 2 * shape.digits_needed + 8
     orders = [] if shape.is_float else [order for _, order in shape.ends if order <= shape.digits_needed]
     return 8 + max([0, *orders, *[len(digits) for digits, _ in shape.ends]])
-
-
-@most_needed.register
-def _(state: JsonState, openers: int) -> float:
-    slots = slots_around(state.follow)
-    root = slots[-1]
-    (constraint,), fills_all = root.wanted, root.style.current().require_all_keys
-    survey: _Survey | None = constraint.derived.get((_Survey, fills_all))
-    if survey is None:
-        survey = constraint.derived[_Survey, fills_all] = _Survey(constraint, fills_all)
-    after = root[1]
-    return survey.base + survey.per_level * (len(slots) + openers) + most_needed(after, openers)
-
-
-@most_needed.register
-def _(state: _End, openers: int) -> float:
-    return 0
