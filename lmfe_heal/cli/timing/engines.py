@@ -50,9 +50,11 @@ class Engine(ABC):
     def __init__(self, table: TokenTable) -> None:
         self.library = import_module(self.module)
         self.table = table
-        self.row = np.zeros((len(table.pieces) + 31) // 32, dtype=np.int32)
-        self.address = self.row.ctypes.data
-        self._words = self.row.data
+        self.write_to(np.zeros((len(table.pieces) + 31) // 32, dtype=np.int32))
+
+    def write_to(self, row: Any) -> None:
+        """Chooses the row for the sequences that start from now on."""
+        self.row, self.address, self._words = row, row.ctypes.data, row.data
 
     @abstractmethod
     def set_up(self) -> None:
@@ -64,6 +66,10 @@ class Engine(ABC):
     @abstractmethod
     def start(self, compiled: Any) -> Cursor:
         """A new sequence, whose masks are written to `row`."""
+
+    def copy(self, compiled: Any) -> Any:
+        """What a sequence starts from, if it is to run beside others."""
+        return compiled
 
     def allows(self, cursor: Cursor, token: int) -> bool:
         """By the mask that was filled last."""
@@ -118,8 +124,11 @@ class LLGuidance(Engine):
             raise ValueError(matcher.get_error())
         return matcher
 
+    def copy(self, compiled: Any) -> Any:
+        return compiled.deep_copy()
+
     def start(self, compiled: Any) -> Cursor:
-        compiled.reset()  # A little faster than a copy, and only one sequence runs at a time.
+        compiled.reset()  # A little faster than a copy, where only one sequence runs at a time.
         fill = partial(compiled.unsafe_compute_mask_ptr, self.address, self.row.nbytes)
         return Cursor(fill, compiled.consume_token)
 
