@@ -1,7 +1,5 @@
 """Every error that the library raises. Each carries its facts as attributes."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

@@ -1,7 +1,5 @@
 """Tells the model what it is to write. A mask alone says nothing of what the fields mean."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """Keeps the names of tokens in users' text from a chat template, and so from the tokenizer."""
 
-from __future__ import annotations
-
 import re
 import secrets
 from collections.abc import Collection, Mapping

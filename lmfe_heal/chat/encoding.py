@@ -1,7 +1,5 @@
 """Chat messages to token ids. Only the template writes special tokens: what messages hold stays text."""
 
-from __future__ import annotations
-
 import re
 import secrets
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """Chat messages: checking them, adding an instruction, and finding the output's start in them."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from typing import Any
 

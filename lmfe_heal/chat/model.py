@@ -1,7 +1,5 @@
 """What must be known of a model to render its chats."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """A JSON Schema as a list of fields. Shown the schema's own JSON, a small model copies it into its answer."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterator
 from typing import Any

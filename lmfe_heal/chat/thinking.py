@@ -1,7 +1,5 @@
 """`ThinkingParser`: free reasoning, then an answer."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Gathers the commands, and turns every fault of the input into one line."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Annotated
 

@@ -1,7 +1,5 @@
 """`lmfe-heal bench`."""
 
-from __future__ import annotations
-
 import json
 import sys
 from collections.abc import Iterator

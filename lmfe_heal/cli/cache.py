@@ -1,7 +1,5 @@
 """`lmfe-heal cache`: show, warm and clear the disk cache of vocabularies."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

@@ -1,7 +1,5 @@
 """`lmfe-heal check`: what a schema allows, with no model and no tokenizer."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

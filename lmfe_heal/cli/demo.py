@@ -1,7 +1,5 @@
 """`lmfe-heal demo`."""
 
-from __future__ import annotations
-
 from lmfe_heal.cli import models
 from lmfe_heal.cli.terminal import printable
 

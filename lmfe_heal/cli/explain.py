@@ -1,7 +1,5 @@
 """Draws a trace, for `generate --explain`."""
 
-from __future__ import annotations
-
 from rich.console import Console
 from rich.table import Column, Table
 from rich.text import Text

@@ -1,7 +1,5 @@
 """`lmfe-heal generate`."""
 
-from __future__ import annotations
-
 from typing import Annotated, Any
 
 import typer

@@ -1,7 +1,5 @@
 """`lmfe-heal heal`."""
 
-from __future__ import annotations
-
 from typing import Annotated
 
 import typer

@@ -1,7 +1,5 @@
 """Reads the prompts and constraints that commands are given."""
 
-from __future__ import annotations
-
 import codecs
 import importlib
 import math

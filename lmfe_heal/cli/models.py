@@ -1,7 +1,5 @@
 """Loads a model on the chosen engine."""
 
-from __future__ import annotations
-
 import os
 import sys
 from contextlib import redirect_stdout

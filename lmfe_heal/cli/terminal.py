@@ -1,7 +1,5 @@
 """Messages may quote the user's or the model's text, which must not drive the terminal."""
 
-from __future__ import annotations
-
 import io
 import re
 import sys

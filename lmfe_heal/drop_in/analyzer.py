@@ -1,7 +1,5 @@
 """`FormatEnforcerAnalyzer`."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 

@@ -1,7 +1,5 @@
 """lm-format-enforcer's function for ExLlamaV2, which serves ExLlamaV3 too."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of

@@ -1,7 +1,5 @@
 """Finds the matcher of a token sequence, among many that grow side by side, in a bounded memory."""
 
-from __future__ import annotations
-
 import struct
 from collections.abc import Callable, Sequence
 from hashlib import blake2b

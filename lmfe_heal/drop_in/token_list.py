@@ -1,7 +1,5 @@
 """`TokenList`: a mask in lm-format-enforcer's two forms."""
 
-from __future__ import annotations
-
 import operator
 from collections.abc import Iterable
 from functools import lru_cache

@@ -1,7 +1,5 @@
 """`TokenEnforcerTokenizerData`: a `Vocabulary`, with lm-format-enforcer's members."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 from functools import partial
 from typing import Any

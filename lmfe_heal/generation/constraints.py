@@ -1,7 +1,5 @@
 """What a filter or a logits processor is given, in one form."""
 
-from __future__ import annotations
-
 import string
 from typing import Any
 

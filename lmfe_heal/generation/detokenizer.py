@@ -1,7 +1,5 @@
 """The text that a row's tokens spell."""
 
-from __future__ import annotations
-
 import codecs
 
 from lmfe_heal.generation.stops import Stops, ends_after

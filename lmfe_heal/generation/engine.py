@@ -1,7 +1,5 @@
 """What an adapter provides."""
 
-from __future__ import annotations
-
 import random
 import threading
 from abc import abstractmethod

@@ -1,7 +1,5 @@
 """The value of an unfinished output, in the user's own types."""
 
-from __future__ import annotations
-
 import dataclasses
 import re
 import types

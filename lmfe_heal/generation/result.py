@@ -1,7 +1,5 @@
 """What a generation gives back."""
 
-from __future__ import annotations
-
 from typing import Any, Literal
 
 from lmfe_heal.generation.trace import TraceStep

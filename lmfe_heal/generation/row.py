@@ -1,7 +1,5 @@
 """One output in progress. An engine masks its logits with it and hands it each token."""
 
-from __future__ import annotations
-
 import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence

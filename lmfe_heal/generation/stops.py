@@ -1,7 +1,5 @@
 """The user's stop strings and stop tokens, which may end an output only where it is complete."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable
 
 from lmfe_heal.errors import GenerationError, UsageError

@@ -1,7 +1,5 @@
 """A generation as it grows."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass

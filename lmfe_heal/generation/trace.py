@@ -1,7 +1,5 @@
 """What the model wanted at each step, beside what it was allowed."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

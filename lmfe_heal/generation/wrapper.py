@@ -1,7 +1,5 @@
 """What `wrap` returns, for every engine."""
 
-from __future__ import annotations
-
 from collections.abc import AsyncGenerator, Generator, Iterable
 from contextlib import aclosing, closing
 from typing import Any

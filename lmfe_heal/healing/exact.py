@@ -5,8 +5,6 @@ after it. Here each branch is weighed whole. The model is then given the chosen 
 leaf, so the completion comes from the model conditioned on the prompt's text.
 """
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The names of the healing modes."""
 
-from __future__ import annotations
-
 import re
 
 from lmfe_heal.errors import UsageError

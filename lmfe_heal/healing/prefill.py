@@ -1,7 +1,5 @@
 """Finds the unfinished JSON document that a prompt ends in."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterator
 from enum import Enum, auto

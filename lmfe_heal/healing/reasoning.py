@@ -1,7 +1,5 @@
 """Finds the block of reasoning that a prompt has begun."""
 
-from __future__ import annotations
-
 import re
 
 from lmfe_heal.healing.prefill import find_prefill

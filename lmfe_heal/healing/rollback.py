@@ -1,7 +1,5 @@
 """The end of a prompt's ids, and the classic rules for how much of it to roll back."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 

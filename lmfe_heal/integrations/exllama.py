@@ -1,7 +1,5 @@
 """What the adapters for ExLlamaV2 and ExLlamaV3 share: both engines run each row as a job in a queue."""
 
-from __future__ import annotations
-
 import asyncio
 import random
 from abc import abstractmethod

@@ -1,7 +1,5 @@
 """Refusing a version of an engine that its adapter was not written for."""
 
-from __future__ import annotations
-
 from importlib import metadata
 
 from packaging.specifiers import SpecifierSet

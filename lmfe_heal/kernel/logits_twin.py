@@ -1,7 +1,5 @@
 """The twin of logits.c."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -11,8 +11,6 @@ Every array is of native int32.
 A tree that holds an index out of range raises `IndexError`, or gives a wrong answer, but does no harm.
 """
 
-from __future__ import annotations
-
 import os
 from array import array
 from collections.abc import Callable

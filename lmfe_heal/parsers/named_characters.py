@@ -1,7 +1,5 @@
 """The characters that a schema or a pattern spells out."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

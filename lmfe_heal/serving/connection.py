@@ -1,7 +1,5 @@
 """HTTP to one server that speaks OpenAI's protocol, with time-outs and retries."""
 
-from __future__ import annotations
-
 import json
 import weakref
 from collections.abc import Callable, Generator, Iterator

@@ -1,7 +1,5 @@
 """From a request's arguments to its matcher: in the front end to admit it, and in each worker to run it."""
 
-from __future__ import annotations
-
 import hashlib
 
 from pydantic import TypeAdapter, ValidationError

@@ -3,8 +3,6 @@
 A description comes from a stranger. It can name only the classes listed here, and never sets limits.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any

@@ -1,7 +1,5 @@
 """What goes wrong between a client and its server."""
 
-from __future__ import annotations
-
 from lmfe_heal.errors import Error
 
 

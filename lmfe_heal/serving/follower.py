@@ -1,7 +1,5 @@
 """One request in a worker. It never raises, as that would end the engine and all its other requests."""
 
-from __future__ import annotations
-
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any

@@ -1,7 +1,5 @@
 """The parser that a request asks for. Requests with the same text share one, and so its masks."""
 
-from __future__ import annotations
-
 import threading
 from collections import OrderedDict
 from functools import cache

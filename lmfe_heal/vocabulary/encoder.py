@@ -1,7 +1,5 @@
 """Text to token ids, behind one interface for every kind of tokenizer."""
 
-from __future__ import annotations
-
 import functools
 import re
 from abc import ABC, abstractmethod

@@ -1,7 +1,5 @@
 """Remembers what was read from a tokenizer object, for as long as that object lives."""
 
-from __future__ import annotations
-
 import weakref
 from collections import deque
 from collections.abc import Callable, Hashable

@@ -1,7 +1,5 @@
 """Reads a tool from an OpenAI-style definition or from a function."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager

@@ -1,7 +1,5 @@
 """How each family of models writes its calls."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Callable, Sequence
 from dataclasses import replace

@@ -3,8 +3,6 @@
 pydantic can validate against a function directly, but calls it in doing so. So a model stands in for it.
 """
 
-from __future__ import annotations
-
 import inspect
 import re
 from collections.abc import Callable

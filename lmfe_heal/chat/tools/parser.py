@@ -1,7 +1,5 @@
 """`ToolCallParser`."""
 
-from __future__ import annotations
-
 import copy
 import re
 from collections import Counter

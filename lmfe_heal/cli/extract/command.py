@@ -1,7 +1,5 @@
 """The command's options, and its loop over batches."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator

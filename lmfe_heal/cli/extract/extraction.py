@@ -1,7 +1,5 @@
 """From a record to its prompt, and from its result to a line of the output."""
 
-from __future__ import annotations
-
 import hashlib
 import json
 from collections.abc import Generator, Sequence

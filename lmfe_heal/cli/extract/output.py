@@ -1,7 +1,5 @@
 """The results, one line each. The file is its own checkpoint: a line counts once its newline is there."""
 
-from __future__ import annotations
-
 import json
 import os
 import re

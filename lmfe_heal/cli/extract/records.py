@@ -1,7 +1,5 @@
 """Reads JSONL and CSV. A record that can't be read keeps its place, with the reason."""
 
-from __future__ import annotations
-
 import csv
 import io
 import json

@@ -1,7 +1,5 @@
 """Running an extraction on a vLLM server: many records at once, with results in order."""
 
-from __future__ import annotations
-
 from collections.abc import Generator, Sequence
 from functools import partial
 from typing import Annotated

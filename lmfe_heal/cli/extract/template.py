@@ -1,7 +1,5 @@
 """The prompt for each record. It is filled in one pass, so nothing in a record is read as a field."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 

@@ -1,7 +1,5 @@
 """This library and its peers behind one interface, each through its public API and in its best setting."""
 
-from __future__ import annotations
-
 import json
 import os
 from abc import ABC, abstractmethod

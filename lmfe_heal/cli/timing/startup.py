@@ -1,7 +1,5 @@
 """Times the way from a vocabulary to a first finished document. Each measurement has a new process."""
 
-from __future__ import annotations
-
 import gc
 import os
 import sys

@@ -4,8 +4,6 @@ Hayase et al. call them the valid covering tree (arXiv 2506.14123). `tree` build
 the real encoder, `groups` keeps the questions few, and `superset` serves where that can't be done.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from lmfe_heal.healing.branches import Branch

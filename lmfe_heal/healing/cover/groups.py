@@ -5,8 +5,6 @@ shape for the pre-tokeniser and the same merges with what comes before, so the e
 A group is the bytes of an int32 array, with its most common token first.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Iterator
 from functools import lru_cache
 

@@ -1,7 +1,5 @@
 """What a pre-tokeniser can tell about the bytes that a token adds past the prompt's end."""
 
-from __future__ import annotations
-
 import re
 import string
 import unicodedata

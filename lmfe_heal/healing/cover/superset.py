@@ -1,7 +1,5 @@
 """A rollback that is far enough for any tokenizer, found from the pieces alone."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import islice
 

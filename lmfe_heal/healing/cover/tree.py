@@ -1,7 +1,5 @@
 """Builds the covering tree. Every path in it comes from a text that the real encoder has encoded."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from itertools import accumulate, islice
 from weakref import WeakKeyDictionary

@@ -1,7 +1,5 @@
 """Runs rows on each of ExLlamaV2's generators."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Generator, Sequence
 from typing import Any

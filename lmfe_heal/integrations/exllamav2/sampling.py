@@ -1,7 +1,5 @@
 """The arguments that make ExLlamaV2 sample for a row."""
 
-from __future__ import annotations
-
 import copy
 import dataclasses
 import random

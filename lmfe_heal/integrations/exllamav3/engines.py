@@ -1,7 +1,5 @@
 """Runs rows on ExLlamaV3's generators."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Sequence
 from typing import Any

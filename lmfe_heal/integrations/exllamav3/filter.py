@@ -1,7 +1,5 @@
 """The filter that users hand to ExLlamaV3's jobs themselves."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 from typing import Any

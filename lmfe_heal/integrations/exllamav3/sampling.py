@@ -1,7 +1,5 @@
 """The arguments that make ExLlamaV3 sample for a row."""
 
-from __future__ import annotations
-
 import inspect
 import math
 from collections.abc import Sequence

@@ -1,7 +1,5 @@
 """lm-format-enforcer's functions for llama-cpp-python."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """`wrap` for a llama-cpp-python model."""
 
-from __future__ import annotations
-
 import random
 import threading
 from collections.abc import Generator, Sequence

@@ -1,7 +1,5 @@
 """The sampler settings that `wrap` takes, under the names of `create_completion`."""
 
-from __future__ import annotations
-
 import random
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """lm-format-enforcer's functions for transformers."""
 
-from __future__ import annotations
-
 import copy
 from functools import partial
 from typing import Any

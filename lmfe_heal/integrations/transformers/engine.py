@@ -1,7 +1,5 @@
 """`wrap` for a transformers model."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 import random

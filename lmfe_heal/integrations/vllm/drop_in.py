@@ -1,7 +1,5 @@
 """lm-format-enforcer's functions for vLLM."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lmfe_heal.drop_in.analyzer import FormatEnforcerAnalyzer

@@ -1,7 +1,5 @@
 """What `wrap` does offline and on a server alike: rows go out as requests, and check their replies."""
 
-from __future__ import annotations
-
 import json
 import random
 from abc import abstractmethod

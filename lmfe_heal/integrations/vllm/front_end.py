@@ -4,8 +4,6 @@ That interface shows admission no vocabulary, and can't fail one request. Reques
 straight through.
 """
 
-from __future__ import annotations
-
 import sys
 import weakref
 from collections.abc import Callable, Iterator

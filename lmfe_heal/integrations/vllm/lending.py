@@ -4,8 +4,6 @@ Its owner hands one to the workers over vLLM's control channel, and requests nam
 in a request is ever unpickled, and a server's table stays empty.
 """
 
-from __future__ import annotations
-
 import pickle
 import secrets
 from collections.abc import Iterator

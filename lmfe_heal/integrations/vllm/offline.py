@@ -1,7 +1,5 @@
 """`wrap` for a `vllm.LLM`."""
 
-from __future__ import annotations
-
 import uuid
 from collections.abc import Generator, Sequence
 from contextlib import ExitStack, suppress

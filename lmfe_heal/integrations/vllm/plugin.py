@@ -1,7 +1,5 @@
 """What vLLM loads. It loads every installed plug-in, so a version that we don't support must still start."""
 
-from __future__ import annotations
-
 from importlib import import_module
 from typing import Any
 

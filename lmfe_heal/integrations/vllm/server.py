@@ -1,7 +1,5 @@
 """`wrap` for a server's URL. It needs neither vLLM nor torch."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Generator, Sequence
 from contextlib import closing, nullcontext, suppress

@@ -1,7 +1,5 @@
 """`wrap`, which imports only what its kind of engine needs."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lmfe_heal.errors import UsageError

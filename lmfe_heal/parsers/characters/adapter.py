@@ -1,7 +1,5 @@
 """Runs a user's `CharacterLevelParser` as a leaf of a combined parser, which may hold nothing else."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from math import inf
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """Which characters `get_allowed_characters` lists, of the million that a state of ours may accept."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass, field
 from itertools import groupby

@@ -1,7 +1,5 @@
 """`CharacterLevelParserConfig`, and the environment variables that fill what it leaves unset."""
 
-from __future__ import annotations
-
 import os
 from dataclasses import dataclass, field
 from typing import Any

@@ -1,7 +1,5 @@
 """Finds the places of a user's parser that are surely alike, with no help from its `cache_key`."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from typing import Any, NamedTuple
 

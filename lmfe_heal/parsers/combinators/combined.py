@@ -1,7 +1,5 @@
 """The recognizer of a tree of nodes."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary

@@ -1,7 +1,5 @@
 """A JSON document as a leaf. Its frames are the plain ones, on top of the place that follows it."""
 
-from __future__ import annotations
-
 import sys
 from dataclasses import replace
 from functools import partial

@@ -1,7 +1,5 @@
 """Free text, and the marker that ends it."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The nodes that read text."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary

@@ -1,7 +1,5 @@
 """The lexer states of a part that may end or go on, as `\\d+` does before another parser."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
 

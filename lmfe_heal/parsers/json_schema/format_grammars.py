@@ -4,8 +4,6 @@ A plain name is valid under both the standard and the `jsonschema` package's che
 all that either accepts; several of those checkers end in `$`, and so let a last newline through.
 """
 
-from __future__ import annotations
-
 from string import ascii_lowercase, ascii_uppercase, digits
 
 HEX = "[0-9A-Fa-f]"

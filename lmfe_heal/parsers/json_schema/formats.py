@@ -1,7 +1,5 @@
 """The `format` keyword: which formats are enforced, and as what."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from zoneinfo import available_timezones
 

@@ -1,7 +1,5 @@
 """The places where a parser offers fewer values than its schema allows, or where the schema says nothing."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Iterator
 from functools import partial

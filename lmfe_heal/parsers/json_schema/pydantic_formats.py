@@ -1,7 +1,5 @@
 """Has pydantic name a finer format where one standard name would stand for types that differ."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Formats as pydantic's types validate them. A grammar suits all the types that share its format."""
 
-from __future__ import annotations
-
 import re
 from string import ascii_lowercase, ascii_uppercase, digits
 

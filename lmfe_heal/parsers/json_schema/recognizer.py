@@ -1,7 +1,5 @@
 """The recognizer of a JSON schema."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable
 from functools import partial

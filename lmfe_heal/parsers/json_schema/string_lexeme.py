@@ -1,7 +1,5 @@
 """The body of a JSON string and its closing quote, for any language of decoded texts."""
 
-from __future__ import annotations
-
 from json.encoder import encode_basestring
 
 from lmfe_heal.parsers.engine.dfa import ANY_BYTE

@@ -1,7 +1,5 @@
 """Checks of the arguments that parsers take."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from lmfe_heal.errors import UsageError

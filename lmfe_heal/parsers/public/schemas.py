@@ -1,7 +1,5 @@
 """The recognizer for whatever a user may pass as `schema`."""
 
-from __future__ import annotations
-
 import re
 from typing import Any
 

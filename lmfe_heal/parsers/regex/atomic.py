@@ -1,7 +1,5 @@
 """Atomic groups and possessive repeats, rewritten with lookaheads where that is exact."""
 
-from __future__ import annotations
-
 from lmfe_heal.parsers.regex.lengths import ENDLESS
 from lmfe_heal.parsers.regex.limits import spend
 from lmfe_heal.parsers.regex.nodes import Atom, Choice, Look, Node, Repeat, Series

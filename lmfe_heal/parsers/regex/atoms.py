@@ -1,7 +1,5 @@
 """Reads the parts of a pattern that stand for one character: escapes and classes."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from typing import NoReturn

@@ -1,7 +1,5 @@
 """The automata of `interegular` as languages."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """What one character of a pattern matches in each regex engine."""
 
-from __future__ import annotations
-
 from enum import Enum
 from string import ascii_letters, digits
 

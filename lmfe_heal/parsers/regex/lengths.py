@@ -1,7 +1,5 @@
 """What a term's shape alone tells of the lengths of its words."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from math import gcd
 from typing import NamedTuple

@@ -1,7 +1,5 @@
 """A language as a byte automaton."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 
 from lmfe_heal.caching import shared_cache

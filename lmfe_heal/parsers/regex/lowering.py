@@ -1,7 +1,5 @@
 """Gives a pattern's nodes their meaning, in one dialect or in several at once."""
 
-from __future__ import annotations
-
 import re
 from functools import lru_cache, reduce
 from operator import and_, or_

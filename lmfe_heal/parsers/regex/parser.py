@@ -1,7 +1,5 @@
 """The recognizer of outputs that match a regular expression from start to end."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Iterable
 from typing import Any

@@ -1,7 +1,5 @@
 """A schema's `pattern`: an unanchored search, on which validators in several dialects must agree."""
 
-from __future__ import annotations
-
 import re
 from abc import ABC, abstractmethod
 

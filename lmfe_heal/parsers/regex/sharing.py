@@ -1,7 +1,5 @@
 """How equal states become one object, and how the memory of explored states stays bounded."""
 
-from __future__ import annotations
-
 from collections import deque
 from collections.abc import Callable, Hashable
 from typing import Any, Protocol, TypeVar

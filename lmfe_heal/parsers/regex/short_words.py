@@ -1,7 +1,5 @@
 """The short words that finish a pattern, and how long they can get."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterator
 

@@ -1,7 +1,5 @@
 """Reads a pattern's text into nodes, and refuses what is malformed or not regular."""
 
-from __future__ import annotations
-
 import re
 
 from lmfe_heal.caching import SHARED, shared_cache

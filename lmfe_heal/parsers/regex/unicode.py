@@ -1,7 +1,5 @@
 """Unicode classes and case folding. They are read off the engines, so they can't drift from them."""
 
-from __future__ import annotations
-
 import re
 from functools import cache, lru_cache
 

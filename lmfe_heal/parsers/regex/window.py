@@ -1,7 +1,5 @@
 """Moves a repeat count out of a pattern and into a length range, so that all counts share one mask."""
 
-from __future__ import annotations
-
 from lmfe_heal.parsers.regex.lengths import ENDLESS
 from lmfe_heal.parsers.regex.pieces import Chain, Loop, Piece, chain, loop
 

@@ -1,7 +1,5 @@
 """The slow reader, for tokenizers that have no table: it decodes each token."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Callable
 from functools import partial

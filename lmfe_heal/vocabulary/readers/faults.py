@@ -1,7 +1,5 @@
 """Signs of a damaged tokenizer, turned into our error."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 from contextlib import ContextDecorator
 from dataclasses import dataclass

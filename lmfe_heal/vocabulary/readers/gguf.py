@@ -1,7 +1,5 @@
 """The vocabulary in a GGUF model file. The weights are never read."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 from dataclasses import replace

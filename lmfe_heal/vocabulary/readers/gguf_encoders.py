@@ -1,7 +1,5 @@
 """Puts a working tokenizer back together from the fields of a GGUF file."""
 
-from __future__ import annotations
-
 import struct
 from enum import IntEnum
 from functools import partial

@@ -1,7 +1,5 @@
 """The metadata at the head of a GGUF file. Importing this imports the `gguf` package."""
 
-from __future__ import annotations
-
 import struct
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """What Meta's tiktoken files leave out: the split pattern, and the special tokens that follow the ranks."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """The vocabulary of a model that llama-cpp-python has loaded, as the engine itself spells it."""
 
-from __future__ import annotations
-
 import ctypes
 import weakref
 from collections.abc import Iterable, Mapping, Sequence

@@ -1,7 +1,5 @@
 """A vocab.json beside a merges.txt, as byte-level BPE was saved before tokenizer.json."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from pathlib import Path

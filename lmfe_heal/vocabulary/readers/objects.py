@@ -1,7 +1,5 @@
 """Picks the reader for a tokenizer object, by its members: no engine is imported to find out."""
 
-from __future__ import annotations
-
 import os
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import suppress

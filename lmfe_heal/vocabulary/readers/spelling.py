@@ -1,7 +1,5 @@
 """From the names in a tokenizer's table to bytes, for a whole table at once."""
 
-from __future__ import annotations
-
 import codecs
 from collections.abc import Callable, Mapping, Sequence
 from itertools import count

@@ -1,7 +1,5 @@
 """Mistral's Tekken tokenizer."""
 
-from __future__ import annotations
-
 import re
 import tempfile
 from pathlib import Path

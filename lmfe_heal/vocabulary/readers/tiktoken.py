@@ -1,7 +1,5 @@
 """tiktoken's rank files and `Encoding` objects."""
 
-from __future__ import annotations
-
 import re
 import zlib
 from binascii import a2b_base64

@@ -1,7 +1,5 @@
 """Tokenizers of transformers: their settings, and the tables of those that are written in Python."""
 
-from __future__ import annotations
-
 import copy
 from collections.abc import Sequence
 from contextlib import suppress

@@ -1,7 +1,5 @@
 """Makes the keywords of one subschema into a constraint, whichever draft spelled them."""
 
-from __future__ import annotations
-
 from collections import Counter
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Where in a schema something is wrong. The place is only worked out once there is a fault."""
 
-from __future__ import annotations
-
 from typing import Any
 
 

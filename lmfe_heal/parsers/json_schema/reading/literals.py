@@ -1,7 +1,5 @@
 """The values of the keywords that hold no subschema, checked and put in the form that the logic uses."""
 
-from __future__ import annotations
-
 import math
 from decimal import Decimal
 from typing import Any, NoReturn

@@ -1,7 +1,5 @@
 """One quick pass over a schema: it checks each keyword, follows each reference, and compiles nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter

@@ -1,7 +1,5 @@
 """A parser's own copy of its schema, which the caller's later changes don't reach."""
 
-from __future__ import annotations
-
 import pickle
 from contextlib import suppress
 from typing import Any

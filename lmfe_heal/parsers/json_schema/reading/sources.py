@@ -1,7 +1,5 @@
 """What a user may pass as a schema."""
 
-from __future__ import annotations
-
 import json
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass

@@ -1,7 +1,5 @@
 """The schema of a Python type: pydantic's own, tightened until whatever it allows also validates."""
 
-from __future__ import annotations
-
 from typing import Any
 
 from pydantic import PydanticUndefinedAnnotation, PydanticUserError, TypeAdapter

@@ -1,7 +1,5 @@
 """What pydantic checks in Python functions, of which its own schema says little or nothing."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from typing import Any

@@ -1,7 +1,5 @@
 """Under which keys the fields of a model, dataclass or `TypedDict` are written."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import NamedTuple
 

@@ -1,7 +1,5 @@
 """Hooks into pydantic's schema generator, for each type whose validation is stricter than its schema."""
 
-from __future__ import annotations
-
 import json
 from typing import Any, Literal
 

@@ -1,7 +1,5 @@
 """The items of sets and the keys of dicts, which are hashed and compared once they are parsed."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 

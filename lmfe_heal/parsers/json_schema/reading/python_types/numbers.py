@@ -1,7 +1,5 @@
 """Floats, decimals and fractions, as JSON numbers and in quotes."""
 
-from __future__ import annotations
-
 import math
 from decimal import Decimal
 from fractions import Fraction

@@ -1,7 +1,5 @@
 """The terms and small schemas that the other modules build with."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Patterns for the texts that lie on one side of a bound. Another pattern must check their form."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Callable
 from decimal import Decimal

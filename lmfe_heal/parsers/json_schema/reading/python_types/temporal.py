@@ -1,7 +1,5 @@
 """Dates, times and durations, with their bounds, in the ISO 8601 forms that pydantic dumps."""
 
-from __future__ import annotations
-
 from datetime import date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from typing import Any
