@@ -10,7 +10,7 @@ from lmfe_heal.cli import cache
 from lmfe_heal.cli.bench import bench
 from lmfe_heal.cli.check import check
 from lmfe_heal.cli.demo import demo
-from lmfe_heal.cli.extract import extract
+from lmfe_heal.cli.extract.command import extract
 from lmfe_heal.cli.generate import generate
 from lmfe_heal.cli.heal import heal
 from lmfe_heal.cli.terminal import prepare_stdout, report

@@ -13,12 +13,7 @@ from transformers import DynamicCache, LogitsProcessorList, StoppingCriteriaList
 
 from lmfe_heal.chat.model import TokenizerChat
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import (
-    Engine,
-    Options,
-    as_list,
-    refuse_options,
-)
+from lmfe_heal.generation.engine import Engine, Options, as_list, refuse_options
 from lmfe_heal.generation.row import Probe, Row, mask_rows
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.vocabulary import Vocabulary

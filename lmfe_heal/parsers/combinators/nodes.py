@@ -9,17 +9,8 @@ from weakref import WeakValueDictionary
 
 from lmfe_heal.errors import LimitError
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.parsers.combinators.places import (
-    Bound,
-    Build,
-    Closing,
-    Finish,
-    Fork,
-    Opening,
-    Place,
-    Round,
-    Scope,
-)
+from lmfe_heal.parsers.combinators import places
+from lmfe_heal.parsers.combinators.places import Bound, Build, Place, Scope
 from lmfe_heal.parsers.limits import Limits, widest
 
 MAX_COMBINATOR_DEPTH = 100
@@ -40,7 +31,7 @@ class Node:
     def first_place(self, special_names: Iterable[str] = ()) -> Place:
         """The start of an output that is this node alone."""
         scope = Scope(lambda: self.bound, frozenset(special_names), WeakValueDictionary())
-        return self.enter(Finish(scope.child(1)), scope.child(0))
+        return self.enter(places.Finish(scope.child(1)), scope.child(0))
 
     @cached_property
     def bound(self) -> Bound:
@@ -79,12 +70,12 @@ class Group(_Branch):
 
     def enter(self, then: Place, scope: Scope) -> Place:
         def unfold() -> list[Place]:
-            place = scope.child(len(self.parts)).place(Closing, self.build, then)
+            place = scope.child(len(self.parts)).place(places.Closing, self.build, then)
             for index, part in reversed(list(enumerate(self.parts))):
                 place = part.enter(place, scope.child(index))
             return [place]
 
-        return scope.place(Opening, unfold)
+        return scope.place(places.Opening, unfold)
 
 
 def keeping(index: int, *parts: Node) -> Group:
@@ -100,7 +91,7 @@ class Either(_Branch):
 
     def enter(self, then: Place, scope: Scope) -> Place:
         return scope.place(
-            Fork, lambda: [part.enter(then, scope.child(i)) for i, part in enumerate(self.parts)]
+            places.Fork, lambda: [part.enter(then, scope.child(i)) for i, part in enumerate(self.parts)]
         )
 
     def _total(self, bases: tuple[float, ...]) -> float:
@@ -123,8 +114,8 @@ class Repeat(_Branch):
         self.root_openers = part.root_openers if most else ""
 
     def enter(self, then: Place, scope: Scope) -> Place:
-        closing = scope.child(0).place(Closing, list, then)
-        return scope.place(Opening, lambda: [self._round(closing, scope, self.least, self.most)])
+        closing = scope.child(0).place(places.Closing, list, then)
+        return scope.place(places.Opening, lambda: [self._round(closing, scope, self.least, self.most)])
 
     def _round(self, closing: Place, scope: Scope, least: int, most: float) -> Place:
         def unfold() -> list[Place]:
@@ -134,7 +125,7 @@ class Repeat(_Branch):
             another = self.parts[0].enter(self._round(closing, scope, *left), scope.child(2, left))
             return [another] if least else [another, closing]
 
-        return scope.child(1, (least, most)).place(Round, unfold)
+        return scope.child(1, (least, most)).place(places.Round, unfold)
 
     def _total(self, bases: tuple[float, ...]) -> float:
         return max(self.least, 1) * sum(bases)

@@ -3,25 +3,15 @@
 import re
 from string import ascii_lowercase, ascii_uppercase, digits
 
-from lmfe_heal.parsers.json_schema.format_grammars import (
-    ALNUM,
-    ATEXT,
-    H16,
-    HEX,
-    IPV4,
-    OCTET,
-    either,
-    ipv6,
-    query_and_fragment,
-    uri_char,
-)
+from lmfe_heal.parsers.json_schema import format_grammars as g
+from lmfe_heal.parsers.json_schema.format_grammars import ALNUM, H16, HEX, IPV4, either, ipv6, uri_char
 
 _LABEL = f"{ALNUM}+(?:-{ALNUM}+)*"
 """Has no double hyphen, and so can't be taken for Punycode."""
 
 _SPECIAL_USE = "(?ai:arpa|invalid|local|localhost|onion|test)"
 EMAIL = (
-    rf"(?=[^@]{{1,64}}@)[{ATEXT}]+(?:\.[{ATEXT}]+)*@"
+    rf"(?=[^@]{{1,64}}@)[{g.ATEXT}]+(?:\.[{g.ATEXT}]+)*@"
     rf"(?:(?=[^.]{{1,63}}\.){_LABEL}\.)+(?!{_SPECIAL_USE}(?!{ALNUM}))[A-Za-z]{{2,63}}"
 )
 NAME_EMAIL = f"(?:{ALNUM}+(?: {ALNUM}+)* <{EMAIL}>|{EMAIL})"
@@ -30,13 +20,13 @@ _PORT = "(?:[0-9]{1,4}|[1-5][0-9]{4}|6[0-4][0-9]{3}|65[0-4][0-9]{2}|655[0-2][0-9
 # A host whose last label starts with a digit would be read as an IPv4 address.
 _HOST = rf"(?:(?:{_LABEL}\.)*[A-Za-z]{ALNUM}*(?:-{ALNUM}+)*|{IPV4}|\[{ipv6()}\])"
 _AFTER_SCHEME = (
-    rf"://(?:{uri_char(':')}+@)?{_HOST}(?::{_PORT})?(?:/{uri_char(':@/')}*)?{query_and_fragment()}"
+    rf"://(?:{uri_char(':')}+@)?{_HOST}(?::{_PORT})?(?:/{uri_char(':@/')}*)?{g.query_and_fragment()}"
 )
 _FILE_URL = f"file:///{uri_char(':@/')}*"
 _ANY_URL = either(
     f"(?!file:)[a-z][a-z0-9+.-]*{_AFTER_SCHEME}",
     _FILE_URL,
-    f"(?:data|mailto|tel|urn):{uri_char(':@')}{uri_char(':@/')}*{query_and_fragment()}",
+    f"(?:data|mailto|tel|urn):{uri_char(':@')}{uri_char(':@/')}*{g.query_and_fragment()}",
 )
 
 
@@ -72,7 +62,7 @@ def ipv4_network() -> str:
     for prefix in range(1, 33):
         whole, last_bit = divmod(prefix - 1, 8)
         partial = _numbers(0, 256, 128 >> last_bit)
-        forms.append(rf"(?:{OCTET}\.){{{whole}}}{partial}(?:\.0){{{3 - whole}}}/{prefix}")
+        forms.append(rf"(?:{g.OCTET}\.){{{whole}}}{partial}(?:\.0){{{3 - whole}}}/{prefix}")
     return either(*forms)
 
 

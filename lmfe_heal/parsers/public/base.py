@@ -7,12 +7,9 @@ from copy import copy
 from typing import Any, ClassVar
 
 from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.characters import config as configs
 from lmfe_heal.parsers.characters.adapter import CustomRecognizer
-from lmfe_heal.parsers.characters.config import (
-    CharacterLevelParserConfig,
-    alphabet_from_environment,
-    checked_config,
-)
+from lmfe_heal.parsers.characters.config import CharacterLevelParserConfig, checked_config
 from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
 from lmfe_heal.parsers.characters.remainder import Remainder
 from lmfe_heal.parsers.recognizer import Recognizer
@@ -86,7 +83,7 @@ class BuiltInParser(CharacterLevelParser):
         self._config = new_config
 
     def _default_config(self) -> CharacterLevelParserConfig:
-        return CharacterLevelParserConfig(self._alphabet or alphabet_from_environment())
+        return CharacterLevelParserConfig(self._alphabet or configs.alphabet_from_environment())
 
     def _under(self, config: CharacterLevelParserConfig) -> Recognizer:
         """The recognizer that enforces this config: the present one, if it does."""

@@ -4,15 +4,8 @@ from dataclasses import replace
 from typing import Any, Literal, cast
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.parsers.characters.config import (
-    CharacterLevelParserConfig,
-    alphabet_from_environment,
-    array_length_from_environment,
-    checked_config,
-    field_order_from_environment,
-    may_have_variables,
-    whitespace_from_environment,
-)
+from lmfe_heal.parsers.characters import config as configs
+from lmfe_heal.parsers.characters.config import CharacterLevelParserConfig, checked_config
 from lmfe_heal.parsers.json_schema.reading.references import Documents
 from lmfe_heal.parsers.json_schema.reading.sources import document_of, documents_by_uri
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
@@ -96,11 +89,11 @@ class JsonSchemaParser(BuiltInParser):
             recognizer.style = replace(
                 recognizer.style, required_first=is_forced, max_array_length=array_length or None
             )
-        self._config, self._alphabet = config, alphabet_from_environment()
+        self._config, self._alphabet = config, configs.alphabet_from_environment()
         self._has_keyword = key_order is not _UNSET, max_whitespace is not _UNSET
 
     def _default_config(self) -> CharacterLevelParserConfig:
-        alphabet = self._alphabet or alphabet_from_environment()
+        alphabet = self._alphabet or configs.alphabet_from_environment()
         return CharacterLevelParserConfig(alphabet, *_enforced_by(self._recognizer))
 
     def _under(self, config: CharacterLevelParserConfig) -> Recognizer:
@@ -123,13 +116,13 @@ def _enforced_by(recognizer: JsonRecognizer) -> _Settings:
 
 def _settings(config: CharacterLevelParserConfig | None) -> _Settings:
     if config is None:
-        if not may_have_variables():
+        if not configs.may_have_variables():
             return _DEFAULT_WHITESPACE, False, 0
         whitespace, length = (
-            whitespace_from_environment(_DEFAULT_WHITESPACE),
-            array_length_from_environment(0),
+            configs.whitespace_from_environment(_DEFAULT_WHITESPACE),
+            configs.array_length_from_environment(0),
         )
-        return whitespace, field_order_from_environment(), max(length, 0)
+        return whitespace, configs.field_order_from_environment(), max(length, 0)
     whitespace, length = checked_config(config).max_consecutive_whitespaces, config.max_json_array_length
     if type(whitespace) is not int or whitespace < 0:
         raise UsageError(

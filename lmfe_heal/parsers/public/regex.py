@@ -5,11 +5,8 @@ from __future__ import annotations
 import re
 from typing import TYPE_CHECKING
 
-from lmfe_heal.parsers.characters.config import (
-    CharacterLevelParserConfig,
-    alphabet_from_environment,
-    checked_config,
-)
+from lmfe_heal.parsers.characters import config as configs
+from lmfe_heal.parsers.characters.config import CharacterLevelParserConfig, checked_config
 from lmfe_heal.parsers.limits import Limits
 from lmfe_heal.parsers.public.base import BuiltInParser
 from lmfe_heal.parsers.regex.parser import RegexRecognizer
@@ -35,7 +32,7 @@ class RegexParser(BuiltInParser):
         limits: Limits | None = None,
     ) -> None:
         self._config = None if config is None else checked_config(config)
-        self._alphabet = alphabet_from_environment()
+        self._alphabet = configs.alphabet_from_environment()
         self._recognizer = RegexRecognizer(pattern, flags, limits)
 
     def __repr__(self) -> str:

@@ -8,19 +8,8 @@ from __future__ import annotations
 from collections.abc import Collection, Hashable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from lmfe_heal.parsers.regex import pieces
-from lmfe_heal.parsers.regex.language import (
-    ANY,
-    EMPTY,
-    END,
-    NOWHERE,
-    Context,
-    Front,
-    Language,
-    any_of,
-    intersect,
-    overlay,
-)
+from lmfe_heal.parsers.regex import language, pieces
+from lmfe_heal.parsers.regex.language import ANY, EMPTY, END, Context, Front, Language, any_of
 from lmfe_heal.parsers.regex.lengths import ENDLESS, between, in_sequence
 from lmfe_heal.parsers.regex.limits import metered, spend
 from lmfe_heal.parsers.regex.pieces import Ahead, Behind, Chain, Chars, Fork, Loop, Piece
@@ -96,7 +85,7 @@ class _Then(Language):
         if isinstance(piece, Fork):
             return [_link(option, then) for option in piece.options]
         if isinstance(piece, Behind):
-            return (intersect([context[piece], then.front_in(context)]),)
+            return (language.intersect([context[piece], then.front_in(context)]),)
         assert isinstance(piece, Loop)
         return self._rounds(piece)
 
@@ -155,7 +144,7 @@ class _HistoryEnd(Language):
     __slots__ = ()
 
     def parts(self, context: Context) -> Iterable[Front]:
-        return (context.get(_HERE, NOWHERE),)
+        return (context.get(_HERE, language.NOWHERE),)
 
 
 _HISTORY_END = _HistoryEnd(between(0, ENDLESS), plain=False, behinds=frozenset({_HERE}))
@@ -186,7 +175,7 @@ class _Tracked(Language):
             moved = [(behind, targets.get(index, EMPTY)) for index, behind in enumerate(holds, 1)]
             return _tracked(targets.get(0, EMPTY), moved)
 
-        return (Front(fronts[0].accepts_empty, overlay(fronts, join)),)
+        return (Front(fronts[0].accepts_empty, language.overlay(fronts, join)),)
 
     def branches(self) -> Collection[Language]:
         return [_tracked(branch, self.histories) for branch in self.term.branches()]

@@ -5,26 +5,16 @@ from functools import lru_cache, reduce
 from operator import and_, or_
 
 from lmfe_heal.caching import shared_cache
-from lmfe_heal.parsers.regex import charset
+from lmfe_heal.parsers.regex import charset, pieces
 from lmfe_heal.parsers.regex.dialects import NEWLINE, Dialect, chars_of
 from lmfe_heal.parsers.regex.nodes import IGNORECASE, MULTILINE, Anchor, Atom, Choice, Node, Repeat, Series
-from lmfe_heal.parsers.regex.pieces import (
-    AT_END,
-    AT_START,
-    Piece,
-    ahead,
-    behind,
-    chain,
-    fork,
-    loop,
-    one,
-)
+from lmfe_heal.parsers.regex.pieces import AT_END, AT_START, Piece, ahead, behind, chain, fork
 
 _ODD_SPACES = charset.of_chars("\x1c\x1d\x1e\x1f\x85\ufeff")
 """Whitespace to some dialects only. They are left out when dialects are compared."""
 
 _NARROW_IN_ECMA = {".", r"\d", r"\w"}
-_NEWLINE = one(NEWLINE)
+_NEWLINE = pieces.one(NEWLINE)
 _EMPTY_TEXT_HAS_NON_BOUNDARY = re.fullmatch(r"\B", "") is not None  # Since Python 3.14.
 
 
@@ -33,13 +23,15 @@ def _reading(atom: Atom, dialects: tuple[Dialect, ...], strict: bool) -> tuple[P
     """An atom's piece, and the dialects whose own reading is that one."""
     names = {member for member in atom.members if isinstance(member, str)}
     if not names and not atom.flags & IGNORECASE:
-        return one(chars_of(atom, dialects[0])), frozenset(dialects)
+        return pieces.one(chars_of(atom, dialects[0])), frozenset(dialects)
     if Dialect.ECMA in dialects and names <= _NARROW_IN_ECMA and not atom.flags and strict != atom.negated:
         # The commonest case, settled without the cost of building Unicode's classes.
-        return one(chars_of(atom, Dialect.ECMA)), frozenset({Dialect.ECMA})
+        return pieces.one(chars_of(atom, Dialect.ECMA)), frozenset({Dialect.ECMA})
     sets = {dialect: chars_of(atom, dialect) for dialect in dialects}
     chars = reduce(and_ if strict else or_, sets.values())
-    return one(chars), frozenset(d for d, own in sets.items() if own - _ODD_SPACES is chars - _ODD_SPACES)
+    return pieces.one(chars), frozenset(
+        d for d, own in sets.items() if own - _ODD_SPACES is chars - _ODD_SPACES
+    )
 
 
 class Lowering:
@@ -63,7 +55,7 @@ class Lowering:
         if isinstance(node, Choice):
             return fork(*[self.lower(option, strict) for option in node.options])
         if isinstance(node, Repeat):
-            return loop(self.lower(node.body, strict), node.least, node.most)
+            return pieces.loop(self.lower(node.body, strict), node.least, node.most)
         if isinstance(node, Anchor):
             return _shared_anchor(node, self.dialects, strict)
         body = self.lower(node.body, strict != node.negated)
@@ -87,7 +79,7 @@ def _anchor(anchor: Anchor, dialect: Dialect) -> Piece:
     if kind in "$Z":
         lenient = kind == "$" and dialect is Dialect.PYTHON
         return fork(AT_END, ahead(chain(_NEWLINE, AT_END))) if lenient else AT_END
-    word = one(chars_of(Atom((r"\w",), False, flags), dialect))
+    word = pieces.one(chars_of(Atom((r"\w",), False, flags), dialect))
     is_boundary = kind == "b"
     holds = fork(
         chain(behind(word), ahead(word, negated=is_boundary)),

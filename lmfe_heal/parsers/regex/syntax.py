@@ -4,28 +4,20 @@ import re
 
 from lmfe_heal.caching import SHARED, shared_cache
 from lmfe_heal.parsers.limits import Limits, past_limit
-from lmfe_heal.parsers.regex import limits
+from lmfe_heal.parsers.regex import limits, nodes
 from lmfe_heal.parsers.regex.atomic import first_match
 from lmfe_heal.parsers.regex.atoms import AtomReader
 from lmfe_heal.parsers.regex.lengths import ENDLESS
-from lmfe_heal.parsers.regex.nodes import (
-    ASCII,
-    DOTALL,
-    IGNORECASE,
-    MULTILINE,
-    UNICODE,
-    VERBOSE,
-    Anchor,
-    Atom,
-    Choice,
-    Look,
-    Member,
-    Node,
-    Repeat,
-    Series,
-)
+from lmfe_heal.parsers.regex.nodes import Anchor, Atom, Choice, Look, Member, Node, Repeat, Series
 
-_FLAGS = {"a": ASCII, "i": IGNORECASE, "m": MULTILINE, "s": DOTALL, "u": UNICODE, "x": VERBOSE}
+_FLAGS = {
+    "a": nodes.ASCII,
+    "i": nodes.IGNORECASE,
+    "m": nodes.MULTILINE,
+    "s": nodes.DOTALL,
+    "u": nodes.UNICODE,
+    "x": nodes.VERBOSE,
+}
 _SIMPLE_COUNTS = {"*": (0, ENDLESS), "+": (1, ENDLESS), "?": (0, 1)}
 _MAX_COUNT = 2**32 - 2  # As in `re`.
 _MAX_NESTED_COUNT = 2**512  # Keeps every finite length far below ENDLESS.
@@ -94,7 +86,7 @@ class Reader(AtomReader):
                 if not repeatable:
                     self.fail("there is nothing here to repeat", start)
                 items[-1], repeatable = self._read_repeat(items[-1], *counts, start), False
-            elif self.flags & VERBOSE and char in " \t\n\r\v\f#":
+            elif self.flags & nodes.VERBOSE and char in " \t\n\r\v\f#":
                 if char == "#":
                     self.take_match(_LINE_COMMENT)
             elif char == "(" and self.take_match(_COMMENT):
@@ -183,7 +175,7 @@ class Reader(AtomReader):
     def _with_flags(self, added: str, removed: str, start: int) -> int:
         if set(added) & set(removed) or {"a", "u"} <= set(added):
             self.fail("these flags contradict each other", start)
-        flags = self.flags & ~ASCII if "u" in added else self.flags
+        flags = self.flags & ~nodes.ASCII if "u" in added else self.flags
         for letter in added:
             flags |= _FLAGS[letter]
         for letter in removed:

@@ -4,17 +4,10 @@ from collections import Counter
 from typing import Any
 
 from lmfe_heal.caching import shared_cache
-from lmfe_heal.parsers.json_schema.logic import numbers
+from lmfe_heal.parsers.json_schema.logic import numbers, schemas
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, LONG_LIVED, Constraint, any_of, of_kinds
 from lmfe_heal.parsers.json_schema.logic.enums import Among
-from lmfe_heal.parsers.json_schema.logic.schemas import (
-    Keywords,
-    OneOf,
-    Schema,
-    Unnegated,
-    conditional,
-    has_key,
-)
+from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, OneOf, Schema, Unnegated
 from lmfe_heal.parsers.json_schema.logic.unevaluated import Unevaluated
 from lmfe_heal.parsers.json_schema.logic.values import ALL_KINDS, ARRAY, NUMBER, OBJECT, Value
 from lmfe_heal.parsers.json_schema.reading.drafts import Draft
@@ -87,7 +80,7 @@ def _modernise(keywords: Keywords, draft: Draft) -> None:
 
 def _dependency(key: str, needed: Constraint | frozenset[str]) -> Constraint:
     then = Schema({"required": needed}) if isinstance(needed, frozenset) else needed
-    return conditional(has_key(key), then, ALWAYS)
+    return schemas.conditional(schemas.has_key(key), then, ALWAYS)
 
 
 def _as_enum(branches: tuple[Constraint, ...], *, once: bool) -> list[Constraint]:
@@ -125,7 +118,9 @@ def _conditions(keywords: Keywords, draft: Draft) -> list[Constraint]:
         elif name == "not":
             found.append(~value)
         elif name == "if":
-            found.append(conditional(value, keywords.get("then", ALWAYS), keywords.get("else", ALWAYS)))
+            found.append(
+                schemas.conditional(value, keywords.get("then", ALWAYS), keywords.get("else", ALWAYS))
+            )
         elif name == "dependencies" and not draft.has_dependencies:
             found += [Unnegated(_dependency(*pair)) for pair in value.items()]
         elif name in ("dependentRequired", "dependentSchemas", "dependencies"):

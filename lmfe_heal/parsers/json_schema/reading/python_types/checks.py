@@ -4,18 +4,11 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-from lmfe_heal.parsers.json_schema.reading.python_types.parts import (
-    BOUNDS,
-    WRAPPERS,
-    Core,
-    Unenforceable,
-    choices_of,
-    function_of,
-    is_built_in,
-)
+from lmfe_heal.parsers.json_schema.reading.python_types import parts
+from lmfe_heal.parsers.json_schema.reading.python_types.parts import Core, Unenforceable
 
 _LENGTHS = {"min_length", "max_length"}
-_CONSTRAINTS = {*BOUNDS, *_LENGTHS, "multiple_of", "max_digits", "decimal_places"}
+_CONSTRAINTS = {*parts.BOUNDS, *_LENGTHS, "multiple_of", "max_digits", "decimal_places"}
 _ORDERED = {"int", "float", "decimal", "fraction", "date", "time", "datetime", "timedelta"}
 _SIZED = {"str", "bytes", "url", "multi-host-url", "list", "tuple", "set", "frozenset", "deque", "dict"}
 
@@ -28,8 +21,8 @@ _BEYOND_A_GRAMMAR = {
 
 
 def refuse_beyond_a_grammar(core: Core) -> None:
-    function = function_of(core)
-    if is_built_in(function):
+    function = parts.function_of(core)
+    if parts.is_built_in(function):
         reason = _BEYOND_A_GRAMMAR.get(getattr(function, "__qualname__", "").partition(".")[0])
         if reason:
             raise Unenforceable(reason)
@@ -37,8 +30,8 @@ def refuse_beyond_a_grammar(core: Core) -> None:
 
 def late_constraint(core: Core) -> tuple[str, Any] | None:
     """A `Field` constraint that follows a validator or a union, and so has a function of its own."""
-    function = function_of(core)
-    if isinstance(function, partial) and is_built_in(function.func):
+    function = parts.function_of(core)
+    if isinstance(function, partial) and parts.is_built_in(function.func):
         return next((pair for pair in function.keywords.items() if pair[0] in _CONSTRAINTS), None)
     return None
 
@@ -48,17 +41,17 @@ def constrained(core: Core, name: str, limit: Any, resolve: Callable[[Core], Cor
     core = {key: value for key, value in resolve(core).items() if key != "ref"}
     kind, push = core["type"], partial(constrained, name=name, limit=limit, resolve=resolve)
     if core.get("custom_error_type") == "byte_size":
-        return push(choices_of(core)[-1])
+        return push(parts.choices_of(core)[-1])
     if kind == "union":
-        return {**core, "choices": [push(choice) for choice in choices_of(core)]}
-    if kind in (*WRAPPERS, "nullable"):
-        if name in _LENGTHS and hasattr(getattr(function_of(core), "__self__", None), "encoder"):
+        return {**core, "choices": [push(choice) for choice in parts.choices_of(core)]}
+    if kind in (*parts.WRAPPERS, "nullable"):
+        if name in _LENGTHS and hasattr(getattr(parts.function_of(core), "__self__", None), "encoder"):
             limit = 4 * (limit // 3 if name == "max_length" else (limit + 4) // 3)  # It counts decoded bytes.
         return {**core, "schema": push(core["schema"], limit=limit)}
     if kind in ("lax-or-strict", "json-or-python"):
-        parts = core.keys() & {"lax_schema", "strict_schema", "json_schema"}
+        variants = core.keys() & {"lax_schema", "strict_schema", "json_schema"}
         # A secret's metadata would put back the schema without the constraint.
-        return {**core, "metadata": {}, **{part: push(core[part]) for part in parts}}
+        return {**core, "metadata": {}, **{variant: push(core[variant]) for variant in variants}}
     if kind == "chain":
         return {**core, "steps": [push(core["steps"][0]), *core["steps"][1:]]}
     if kind == "none":

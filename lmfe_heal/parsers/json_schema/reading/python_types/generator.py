@@ -7,20 +7,16 @@ from pydantic_core import PydanticOmit, SchemaValidator, ValidationError
 
 from lmfe_heal.parsers.json_schema.pydantic_formats import FinerFormats
 from lmfe_heal.parsers.json_schema.reading.drafts import REFUSED
-from lmfe_heal.parsers.json_schema.reading.python_types import checks, members, numbers, strings, temporal
-from lmfe_heal.parsers.json_schema.reading.python_types.fields import Field, object_of, paths_of
-from lmfe_heal.parsers.json_schema.reading.python_types.parts import (
-    WRAPPERS,
-    Core,
-    Json,
-    Unenforceable,
-    both,
-    choices_of,
-    function_of,
-    is_built_in,
-    matching,
-    nothing,
+from lmfe_heal.parsers.json_schema.reading.python_types import (
+    checks,
+    members,
+    numbers,
+    parts,
+    strings,
+    temporal,
 )
+from lmfe_heal.parsers.json_schema.reading.python_types.fields import Field, object_of, paths_of
+from lmfe_heal.parsers.json_schema.reading.python_types.parts import Core, Json, both, matching
 
 
 class TightSchema(FinerFormats):
@@ -51,7 +47,7 @@ class TightSchema(FinerFormats):
         try:
             checks.refuse_beyond_a_grammar(schema)
             return super().generate_inner(schema)
-        except Unenforceable as reason:
+        except parts.Unenforceable as reason:
             if "ref" not in schema:
                 return {REFUSED: str(reason)}
             refusal = {"pydantic_js_updates": {REFUSED: str(reason)}}
@@ -104,10 +100,12 @@ class TightSchema(FinerFormats):
         try:
             return matching(strings.embedded_json(content, self.resolve_ref_schema))
         except RuntimeError:  # The type is still being generated.
-            raise Unenforceable("recursion can't be enforced inside Json[...]; use the type itself") from None
+            raise parts.Unenforceable(
+                "recursion can't be enforced inside Json[...]; use the type itself"
+            ) from None
 
     def is_subclass_schema(self, schema: Any) -> Json:
-        raise Unenforceable("JSON can't spell a class; use a Literal of the names")
+        raise parts.Unenforceable("JSON can't spell a class; use a Literal of the names")
 
     def literal_schema(self, schema: Any) -> Json:
         written = super().literal_schema(schema)
@@ -134,7 +132,7 @@ class TightSchema(FinerFormats):
         first, *later = schema["steps"]
         written = self.generate_inner(first)
         for step in later:
-            if step["type"] == "function-wrap" and is_built_in(function_of(step)):
+            if step["type"] == "function-wrap" and parts.is_built_in(parts.function_of(step)):
                 written = both(written, self.generate_inner(step["schema"]))
             elif step["type"] == "is-instance" and step["cls"].__name__ == "Hashable":
                 written = both(written, {"type": members.SCALAR_TYPES})
@@ -147,15 +145,15 @@ class TightSchema(FinerFormats):
 
     def tagged_union_schema(self, schema: Any) -> Json:
         """A tag must be written even if it has a default."""
-        choices = {id(choice): choice for choice in choices_of(schema)}.values()
+        choices = {id(choice): choice for choice in parts.choices_of(schema)}.values()
         return {"anyOf": [self._with_tag(choice, schema["discriminator"]) for choice in choices]}
 
     def _with_tag(self, choice: Core, discriminator: Any) -> Json:
         record = self._resolve(choice)
-        while record["type"] in WRAPPERS:
+        while record["type"] in parts.WRAPPERS:
             record = self._resolve(record["schema"])
         if record["type"] == "tagged-union":
-            tagged = [self._with_tag(inner, discriminator) for inner in choices_of(record)]
+            tagged = [self._with_tag(inner, discriminator) for inner in parts.choices_of(record)]
             return both(self.generate_inner(choice), {"anyOf": tagged})
         fields, config = members.fields_of(record), record.get("config", self._settings)
         if callable(discriminator):
@@ -172,9 +170,9 @@ class TightSchema(FinerFormats):
                 value = {"title": name, **self.generate_inner(core)}
             except PydanticOmit:
                 reason = "a required field is left out of the schema; give it a default"
-                value = {REFUSED: reason} if required else nothing()
+                value = {REFUSED: reason} if required else parts.nothing()
             if core.get("init") is False:
-                required, value = False, nothing()
+                required, value = False, parts.nothing()
             fields.append(Field(name, core, required, value))
         return object_of(fields, self._settings)
 
@@ -208,19 +206,19 @@ class TightSchema(FinerFormats):
         kind = core["type"]
         if kind == "function-after" and (constraint := checks.late_constraint(core)):
             return self._key(checks.constrained(core["schema"], *constraint, self._resolve), distinct)
-        if kind == "nullable" or (kind in WRAPPERS and not is_built_in(function_of(core))):
+        if kind == "nullable" or (kind in parts.WRAPPERS and not parts.is_built_in(parts.function_of(core))):
             return self._key(core["schema"], distinct)
         if kind in ("any", "bool"):
             return {} if kind == "any" else {"enum": ["true", "false"]}
         if kind in ("enum", "literal"):
             return _readable(self.resolve_ref_schema(self.generate_inner(core)), core, as_keys=True)
         if kind in ("tuple", "frozenset", "model", "dataclass", "named-tuple", "call", "none"):
-            raise Unenforceable("pydantic can't read such a key from JSON; use a list of pairs")
+            raise parts.Unenforceable("pydantic can't read such a key from JSON; use a list of pairs")
         if kind == "float":
             return both(numbers.in_quotes(core), matching(members.FLOAT_KEY) if distinct else {})
         rule = members.hashable(core, self._settings, self._resolve, True) if distinct else {}
         if kind == "union":
-            return both({"anyOf": [self._key(choice, distinct) for choice in choices_of(core)]}, rule)
+            return both({"anyOf": [self._key(choice, distinct) for choice in parts.choices_of(core)]}, rule)
         return both(
             numbers.in_quotes(core) if kind in ("int", "decimal") else self.generate_inner(core), rule
         )
@@ -259,5 +257,7 @@ def _readable(written: Json, core: Core, *, as_keys: bool = False) -> Json:
             continue
         readable.append(value)
     if not readable:
-        raise Unenforceable("pydantic reads none of these values back from JSON; use strings, or an IntEnum")
+        raise parts.Unenforceable(
+            "pydantic reads none of these values back from JSON; use strings, or an IntEnum"
+        )
     return {"enum": readable}

@@ -3,19 +3,9 @@
 from collections.abc import Callable
 from functools import partial
 
-from lmfe_heal.parsers.json_schema.reading.python_types import numbers, strings
+from lmfe_heal.parsers.json_schema.reading.python_types import numbers, parts, strings
 from lmfe_heal.parsers.json_schema.reading.python_types.fields import Field, object_of
-from lmfe_heal.parsers.json_schema.reading.python_types.parts import (
-    WRAPPERS,
-    Core,
-    Json,
-    Unenforceable,
-    both,
-    choices_of,
-    function_of,
-    is_built_in,
-    matching,
-)
+from lmfe_heal.parsers.json_schema.reading.python_types.parts import Core, Json, both, matching
 
 SCALAR_TYPES = ["null", "boolean", "number", "string"]
 
@@ -38,13 +28,13 @@ def hashable(
     core = resolve(core)
     kind = core["type"]
     if depth > 16:
-        raise Unenforceable("a set of a recursive type can't be enforced; use a list")
+        raise parts.Unenforceable("a set of a recursive type can't be enforced; use a list")
 
     def inner(part: Core, config: Core = config) -> Json:
         return hashable(part, config, resolve, distinct, depth + 1)
 
     if kind in _UNHASHABLE or (kind in ("model", "dataclass") and core["cls"].__hash__ is None):
-        raise Unenforceable(
+        raise parts.Unenforceable(
             "the set's items can't be hashed; use a list, or tuples and frozen models as items"
         )
     if kind == "any":
@@ -61,13 +51,13 @@ def hashable(
         own = core.get("config", config)
         return inner(core["schema"], own) if core.get("root_model") else _fields(core, own, inner, distinct)
     if kind in ("union", "tagged-union"):
-        choices = [resolve(choice) for choice in choices_of(core)]
+        choices = [resolve(choice) for choice in parts.choices_of(core)]
         rules = [inner(choice) for choice in choices]
         if not distinct or {choice["type"] for choice in choices} <= {"str", "int", "none", "literal"}:
             return {"allOf": rules} if any(rules) else {}
-    elif kind in WRAPPERS:
-        function = function_of(core)
-        if not distinct or isinstance(function, partial) or not is_built_in(function):
+    elif kind in parts.WRAPPERS:
+        function = parts.function_of(core)
+        if not distinct or isinstance(function, partial) or not parts.is_built_in(function):
             return inner(core["schema"])
     elif not distinct or kind in _SPELLED_ONE_WAY or (kind == "bytes" and "val_json_bytes" not in config):
         return {}
@@ -77,7 +67,7 @@ def hashable(
         return {"minimum": -numbers.EXACT_INTEGERS, "maximum": numbers.EXACT_INTEGERS}
     elif kind in _ONE_SPELLING:
         return matching(_ONE_SPELLING[kind])
-    raise Unenforceable(
+    raise parts.Unenforceable(
         "members that are written differently may be equal once parsed, so min_length can't be enforced; "
         "use a list, or check the size in a validator"
     )

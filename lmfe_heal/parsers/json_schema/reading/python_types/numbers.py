@@ -5,15 +5,9 @@ from decimal import Decimal
 from fractions import Fraction
 from typing import Any
 
-from lmfe_heal.parsers.json_schema.reading.python_types.parts import (
-    BOUNDS,
-    Core,
-    Json,
-    Unenforceable,
-    both,
-    either,
-    matching,
-)
+from lmfe_heal.parsers.json_schema.format_grammars import either
+from lmfe_heal.parsers.json_schema.reading.python_types import parts
+from lmfe_heal.parsers.json_schema.reading.python_types.parts import BOUNDS, Core, Json, matching
 from lmfe_heal.parsers.json_schema.reading.python_types.ranges import FRACTION, signed
 
 _KEYWORDS = {"ge": "minimum", "gt": "exclusiveMinimum", "le": "maximum", "lt": "exclusiveMaximum"}
@@ -93,14 +87,14 @@ def decimal(core: Core) -> Json:
         if before is not None:
             layout |= _below(10**before)
         layouts.append(layout if before != 0 else {**layout, "not": {"const": 0}})  # 0 has a whole digit.
-    number = both({"type": "number", **_within(core)}, {"anyOf": layouts} if any(layouts) else {})
+    number = parts.both({"type": "number", **_within(core)}, {"anyOf": layouts} if any(layouts) else {})
     if core.get("multiple_of"):
         step = Decimal(str(core["multiple_of"]))
         # pydantic reads a JSON number as a float first.
-        number = both(number, {"multipleOf": step, **_below(10 ** (_FLOAT_DIGITS - _places(step)))})
+        number = parts.both(number, {"multipleOf": step, **_below(10 ** (_FLOAT_DIGITS - _places(step)))})
     try:
         return {"anyOf": [number, in_quotes(core)]}
-    except Unenforceable:
+    except parts.Unenforceable:
         return number
 
 
@@ -134,7 +128,9 @@ def _multiples(step: Decimal) -> str:
     units = int(step.scaleb(places))
     size = next((size for size in range(20) if 10**size % units == 0), None)
     if size is None or 10**size // units > _MAX_ENDINGS:
-        raise Unenforceable(f"multiples of {step} can't be enforced in a key; check them in a validator")
+        raise parts.Unenforceable(
+            f"multiples of {step} can't be enforced in a key; check them in a validator"
+        )
     forms = []
     for ending in range(0, 10**size, units):
         digits = f"{ending:0{size}}"[:size].rjust(places, "?")

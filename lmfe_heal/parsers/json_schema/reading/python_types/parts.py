@@ -24,10 +24,6 @@ def nothing() -> Json:
     return {"type": []}
 
 
-def either(*patterns: str) -> str:
-    return f"(?:{'|'.join(patterns)})"
-
-
 def matching(*patterns: str) -> Json:
     """The strings that match each pattern from end to end."""
     first, *others = [{"pattern": f"^(?:{pattern})$"} for pattern in patterns]

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from decimal import Decimal
 
-from lmfe_heal.parsers.json_schema.reading.python_types.parts import either
+from lmfe_heal.parsers.json_schema.format_grammars import either
 
 FRACTION = r"(?:\.[0-9]+)?"
 _NO_TEXT = r"[^\s\S]"

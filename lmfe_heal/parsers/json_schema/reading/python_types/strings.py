@@ -6,14 +6,9 @@ import json
 import re
 from collections.abc import Callable
 
-from lmfe_heal.parsers.json_schema.reading.python_types.parts import (
-    Core,
-    Json,
-    Unenforceable,
-    both,
-    either,
-    matching,
-)
+from lmfe_heal.parsers.json_schema.format_grammars import either
+from lmfe_heal.parsers.json_schema.reading.python_types import parts
+from lmfe_heal.parsers.json_schema.reading.python_types.parts import Core, Json, both, matching
 
 _SOLID = r"[^\t-\r \x85\xa0\u1680\u2000-\u200a\u2028\u2029\u202f\u205f\u3000]"
 TRIMMED = rf"(?:{_SOLID}(?:[\s\S]*{_SOLID})?)?"
@@ -96,7 +91,7 @@ def embedded_json(schema: Json, resolve: Callable[[Json], Json], depth: int = 0)
     """A pattern for JSON text of a schema that has types and fields, but no other constraint."""
     schema = resolve(schema)
     if depth > _MAX_DEPTH or not _UNDERSTOOD.issuperset(schema):
-        raise Unenforceable(
+        raise parts.Unenforceable(
             "constraints and recursion can't be enforced inside Json[...]; use the type itself"
         )
 

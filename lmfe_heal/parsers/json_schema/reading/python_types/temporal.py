@@ -6,8 +6,8 @@ from typing import Any
 
 from pydantic import TypeAdapter
 
-from lmfe_heal.parsers.json_schema.format_grammars import DATE
-from lmfe_heal.parsers.json_schema.reading.python_types.parts import BOUNDS, Core, Json, either, matching
+from lmfe_heal.parsers.json_schema.format_grammars import DATE, either
+from lmfe_heal.parsers.json_schema.reading.python_types.parts import BOUNDS, Core, Json, matching
 from lmfe_heal.parsers.json_schema.reading.python_types.ranges import fixed_width, signed, unsigned
 
 _MICROSECONDS = r"(?:\.[0-9]{1,6})?"
