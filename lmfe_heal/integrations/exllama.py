@@ -19,15 +19,16 @@ from lmfe_heal.vocabulary import Vocabulary
 class FolderModel(TemplateChat):
     """A model whose chat template is in its folder."""
 
-    def __init__(self, generator: Any, *, folder: str, context_length: int) -> None:
-        self._generator, self._folder = generator, Path(folder)
+    _folder: str
+
+    def __init__(self, generator: Any) -> None:
+        self._generator = generator
         self.vocabulary = Vocabulary.from_tokenizer(generator.tokenizer)
-        self.context_length = context_length
         start_id = generator.tokenizer.bos_token_id
         self.start_token_id = generator.tokenizer.eos_token_id if start_id is None else start_id
 
     def _load_template(self) -> ChatTemplate:
-        return ChatTemplate(self._folder)
+        return ChatTemplate(Path(self._folder))
 
 
 class JobModel(FolderModel):
@@ -95,7 +96,9 @@ class JobEngine(JobModel, Engine):
 
 
 class AsyncJobEngine(JobModel, AsyncEngine):
-    _async_generator: Any
+    def __init__(self, generator: Any) -> None:
+        super().__init__(generator.generator)
+        self._async_generator = generator
 
     async def run(self, rows: Sequence[Row], options: Options) -> AsyncGenerator[None, None]:
         iteration = self._async_generator.iteration_task

@@ -4,14 +4,7 @@ import random
 from collections.abc import Generator, Sequence
 from typing import Any
 
-from exllamav2.generator import (
-    ExLlamaV2BaseGenerator,
-    ExLlamaV2DynamicGenerator,
-    ExLlamaV2DynamicGeneratorAsync,
-    ExLlamaV2DynamicJob,
-    ExLlamaV2DynamicJobAsync,
-    ExLlamaV2StreamingGenerator,
-)
+from exllamav2 import generator as generators
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import Engine, Options
@@ -26,65 +19,56 @@ def wrap(generator: Any) -> Any:
 
     For the async generator, they are async too.
     """
-    if isinstance(generator, ExLlamaV2DynamicGeneratorAsync):
+    if isinstance(generator, generators.ExLlamaV2DynamicGeneratorAsync):
         return AsyncWrapper(_AsyncEngine(generator))
-    if isinstance(generator, ExLlamaV2DynamicGenerator):
+    if isinstance(generator, generators.ExLlamaV2DynamicGenerator):
         return Wrapper(_DynamicEngine(generator))
-    if isinstance(generator, ExLlamaV2BaseGenerator):
+    if isinstance(generator, generators.ExLlamaV2BaseGenerator):
         return Wrapper(_StreamingEngine(generator))
     raise UsageError(f"wrap needs one of ExLlamaV2's generators, not {type(generator).__name__}")
 
 
 class _Model(FolderModel):
-    def __init__(self, generator: Any, *, max_seq_len: int, draft_tokens: int) -> None:
-        context_length = min(max_seq_len, generator.cache.max_seq_len) - draft_tokens
-        super().__init__(
-            generator, folder=generator.tokenizer.config.model_dir, context_length=context_length
-        )
+    randomness = staticmethod(randomness_for)
 
-    def randomness(self, options: Options) -> random.Random | None:
-        return randomness_for(options)
+    def __init__(self, generator: Any) -> None:
+        super().__init__(generator)
+        self._folder = generator.tokenizer.config.model_dir
 
 
 class _JobModel(_Model, JobModel):
+    _probe_options = staticmethod(probe_options)
+
     def __init__(self, generator: Any) -> None:
+        super().__init__(generator)
         self._spare_tokens = generator.num_draft_tokens
-        super().__init__(generator, max_seq_len=generator.max_seq_len, draft_tokens=self._spare_tokens)
+        self.context_length = min(generator.max_seq_len, generator.cache.max_seq_len) - self._spare_tokens
 
     def _arguments_for(self, rows: Sequence[Row], options: Options) -> list[Options]:
         return arguments_for(rows, options, passed_on=("min_new_tokens", "max_skips", "embeddings"))
 
-    def _probe_options(self, options: Options) -> Options:
-        return probe_options(options)
-
 
 class _DynamicEngine(_JobModel, JobEngine):
-    _job_type = ExLlamaV2DynamicJob
+    _job_type = generators.ExLlamaV2DynamicJob
 
 
-class _AsyncEngine(_JobModel, AsyncJobEngine):
-    _job_type = ExLlamaV2DynamicJobAsync
-
-    def __init__(self, generator: Any) -> None:
-        super().__init__(generator.generator)
-        self._async_generator = generator
+class _AsyncEngine(AsyncJobEngine, _JobModel):
+    _job_type = generators.ExLlamaV2DynamicJobAsync
 
 
 class _StreamingEngine(_Model, Engine):
     """Also serves the base generator, which takes no token ids, through a stream on its model and cache."""
 
     def __init__(self, generator: Any) -> None:
-        drafts = getattr(generator, "draft_model", None) is not None
-        super().__init__(
-            generator,
-            max_seq_len=generator.model.config.max_seq_len,
-            draft_tokens=generator.num_speculative_tokens if drafts else 0,
-        )
+        super().__init__(generator)
+        self.context_length = min(generator.model.config.max_seq_len, generator.cache.max_seq_len)
+        if getattr(generator, "draft_model", None) is not None:
+            self.context_length -= generator.num_speculative_tokens
 
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
         stream = self._generator
-        if not isinstance(stream, ExLlamaV2StreamingGenerator):
-            stream = ExLlamaV2StreamingGenerator(stream.model, stream.cache, stream.tokenizer)
+        if not isinstance(stream, generators.ExLlamaV2StreamingGenerator):
+            stream = generators.ExLlamaV2StreamingGenerator(stream.model, stream.cache, stream.tokenizer)
         own_conditions = [*stream.stop_tokens, *stream.stop_strings]
         options.setdefault("stop_conditions", own_conditions)
         stream.set_stop_conditions([])

@@ -1,14 +1,12 @@
 """Runs rows on ExLlamaV3's generators."""
 
 import random
-from collections.abc import Sequence
 from typing import Any
 
 from exllamav3 import AsyncGenerator, AsyncJob, Generator, Job
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import Options
-from lmfe_heal.generation.row import Row
 from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper
 from lmfe_heal.integrations.exllama import AsyncJobEngine, JobEngine, JobModel, healing_randomness
 from lmfe_heal.integrations.exllamav3.sampling import arguments_for, is_greedy
@@ -27,20 +25,18 @@ def wrap(generator: Any) -> Any:
 
 
 class _Model(JobModel):
+    _arguments_for = staticmethod(arguments_for)
+
     def __init__(self, generator: Any) -> None:
+        super().__init__(generator)
+        self._folder = generator.tokenizer.config.directory
         # A job keeps room in the cache for a draft, and for one token more.
-        context_length = generator.max_total_tokens - generator.max_draft_tokens - 1
-        super().__init__(
-            generator, folder=generator.tokenizer.config.directory, context_length=context_length
-        )
+        self.context_length = generator.max_total_tokens - generator.max_draft_tokens - 1
         # A new job would have to replay a recurrent model from its last checkpoint.
         self._may_restart = generator.recurrent_cache is None
 
     def randomness(self, options: Options) -> random.Random | None:
         return None if is_greedy(options) else healing_randomness(options)
-
-    def _arguments_for(self, rows: Sequence[Row], options: Options) -> list[Options]:
-        return arguments_for(rows, options)
 
     def _probe_options(self, options: Options) -> Options:
         # Without the salt, a probe would leave the prompt where any job can find it.
@@ -51,9 +47,5 @@ class _Engine(_Model, JobEngine):
     _job_type = Job
 
 
-class _AsyncEngine(_Model, AsyncJobEngine):
+class _AsyncEngine(AsyncJobEngine, _Model):
     _job_type = AsyncJob
-
-    def __init__(self, generator: Any) -> None:
-        super().__init__(generator.generator)
-        self._async_generator = generator
