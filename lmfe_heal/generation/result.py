@@ -1,5 +1,6 @@
 """What a generation gives back."""
 
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from lmfe_heal.generation.trace import TraceStep
@@ -9,36 +10,24 @@ from lmfe_heal.parsers.recognizer import Recognizer
 FinishReason = Literal["stop", "length", "closed", "error"]
 
 
+@dataclass(eq=False, kw_only=True, repr=False)
 class Result:
     """One finished generation."""
 
-    text: str
+    text: str = ""
     """The whole output: the part that the prompt already held, then the completion."""
-    completion: str
+    completion: str = ""
     """Only what follows the prompt."""
     finish_reason: FinishReason
-    error: Exception | None
+    error: Exception | None = field(init=False)
     """The fault, if `finish_reason` is "error"."""
-    trace: list[TraceStep] | None
+    trace: list[TraceStep] | None = None
     """What happened at each token, if `trace=True` was asked for."""
+    _parser: Recognizer | None = None
+    _obstacle: Exception | None = None
 
-    def __init__(
-        self,
-        *,
-        text: str = "",
-        completion: str = "",
-        finish_reason: FinishReason,
-        trace: list[TraceStep] | None = None,
-        _parser: Recognizer | None = None,
-        _obstacle: Exception | None = None,
-    ) -> None:
-        self.text = text
-        self.completion = completion
-        self.finish_reason = finish_reason
-        self.error = _obstacle if finish_reason == "error" else None
-        self.trace = trace
-        self._parser = _parser
-        self._obstacle = _obstacle
+    def __post_init__(self) -> None:
+        self.error = self._obstacle if self.finish_reason == "error" else None
 
     @cached_property
     def value(self) -> Any:

@@ -11,6 +11,7 @@ from lmfe_heal.errors import UsageError, VocabularyError
 from lmfe_heal.healing.prefill import LOOK_BACK, find_prefill, may_be_mid_document
 from lmfe_heal.healing.reasoning import find_reasoning, reasoning_in_chat
 from lmfe_heal.healing.rollback import last_bytes, last_pieces, spell
+from lmfe_heal.parsers.public.arguments import utf8
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -44,7 +45,7 @@ class Prompt:
             raise VocabularyError(
                 "this vocabulary can't encode text: pass token ids, or build it with encode="
             )
-        _utf8(text, "prompt")
+        utf8(text, "the prompt")
         start = list(encoder.start_ids)
         if not special_tokens:
             return cls(start + encoder.encode(text), vocabulary, text)
@@ -86,7 +87,7 @@ class Prompt:
             return find_prefill(begun, parser)
         parser = parser.bound(self.vocabulary.special_tokens, self.vocabulary.eos_token_ids)
         return reasoning_in_chat(
-            self._marked_text(len(_utf8(begun, "prefill")) + LOOK_BACK, parser), begun, parser
+            self._marked_text(len(utf8(begun, "the prefill")) + LOOK_BACK, parser), begun, parser
         )
 
     def _search_window(self) -> str:
@@ -97,7 +98,9 @@ class Prompt:
         return text
 
     def _ends_with_markers(self, text: str, parser: Recognizer) -> bool:
-        return bool(parser.markers) and self._marked_text(len(_utf8(text, "prefill")), parser).endswith(text)
+        return bool(parser.markers) and self._marked_text(len(utf8(text, "the prefill")), parser).endswith(
+            text
+        )
 
     def _marked_text(self, size: int, parser: Recognizer) -> str:
         """As `_last_text`, but it reaches past the parser's own special tokens, and shows their names."""
@@ -115,7 +118,7 @@ class Prompt:
         return _decode(b"".join(reversed(pieces)))[0] + text
 
     def _ends_with(self, text: str) -> bool:
-        if self._last_text(len(_utf8(text, "prefill"))).endswith(text):
+        if self._last_text(len(utf8(text, "the prefill"))).endswith(text):
             return True
         encoder = self.vocabulary._encoder
         if self.text is not None or encoder is None:
@@ -135,12 +138,3 @@ class Prompt:
 def _decode(data: bytes) -> tuple[str, bytes]:
     decoder = codecs.getincrementaldecoder("utf-8")(errors="replace")
     return decoder.decode(data), decoder.getstate()[0]
-
-
-def _utf8(text: str, option: str) -> bytes:
-    try:
-        return text.encode()
-    except UnicodeEncodeError as error:
-        raise UsageError(
-            f"the {option} has a lone surrogate at offset {error.start}, which is not text"
-        ) from None

@@ -1,7 +1,6 @@
 """`ToolCallParser`."""
 
 import copy
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from math import inf
@@ -17,11 +16,9 @@ from lmfe_heal.parsers.combinators.nodes import Either, Group, Node, keeping, op
 from lmfe_heal.parsers.limits import checked_limits
 from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.public.combinators import Combination, Combinator
-from lmfe_heal.parsers.regex.dialects import Dialect
-from lmfe_heal.parsers.regex.language import Language
-from lmfe_heal.parsers.regex.linking import whole_match
-from lmfe_heal.parsers.regex.lowering import Lowering
-from lmfe_heal.parsers.regex.syntax import Reader
+from lmfe_heal.parsers.regex.schema_pattern import language_of
+
+_NOT_AN_OBJECT = r"(?s)[ \t\r\n]*(?:[^ \t\r\n{].*)?"
 
 
 class ToolCallParser(Combinator):
@@ -71,23 +68,16 @@ def _reply(tools: list[Tool], style: Format, choice: Any, parallel: bool | None)
     if choice not in ("auto", "none"):
         node = _reply_of(leaves.Literal(""), marked)
     else:
-        text = Text(without(style.marker) if style.needs_marker else without(style.marker) & _not_an_object())
+        unmarked = without(style.marker)
+        text = Text(unmarked if style.needs_marker else unmarked & language_of(_NOT_AN_OBJECT))
         node = _reply_of(text, optional(marked) if choice == "auto" else Group([]))
-    return (
-        node
-        if style.needs_marker or choice == "none"
-        else Either([node, _reply_of(leaves.Literal(""), calls)])
-    )
+    if style.needs_marker or choice == "none":
+        return node
+    return Either([node, _reply_of(leaves.Literal(""), calls)])
 
 
 def _reply_of(content: Node, calls: Node) -> Node:
     return Group([content, calls], lambda values: ToolReply(content=values[0].strip(), calls=values[1] or []))
-
-
-def _not_an_object() -> Language:
-    return whole_match(
-        Lowering(Dialect.PYTHON).lower(Reader(r"[ \t\r\n]*(?:[^ \t\r\n{].*)?", re.DOTALL).read())
-    )
 
 
 def _named(tools: list[Tool], choice: Any) -> Tool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from lmfe_heal.parsers.combinators.leaves import Leaf, Marker
 from lmfe_heal.parsers.combinators.nodes import Node, keeping
-from lmfe_heal.parsers.combinators.places import Bound, Place, Scope
+from lmfe_heal.parsers.combinators.places import Place
 from lmfe_heal.parsers.combinators.terminals import followed, token_limited
 from lmfe_heal.parsers.engine.dfa import DfaState
 from lmfe_heal.parsers.engine.protocol import Move
@@ -71,16 +71,10 @@ def until_string(marker: str, max_tokens: int | None) -> Node:
     return Text(interned(_Search, marker, 0, True), max_tokens, suffix=marker)
 
 
-class UntilMarker(Node):
+class UntilMarker(Marker):
     """Before a special token the text may not spell the token's name, so an output's text has one meaning."""
 
     def __init__(self, name: str, max_tokens: int | None) -> None:
         self.markers = frozenset([name])
         self._as_token = keeping(0, Text(without(name), max_tokens), Marker(name))
         self._as_text = until_string(name, max_tokens)
-
-    def enter(self, then: Place, scope: Scope) -> Place:
-        return (self._as_token if self.markers <= scope.special_names else self._as_text).enter(then, scope)
-
-    def measure(self) -> Bound:
-        return self._as_text.bound

@@ -92,7 +92,8 @@ class Marker(Node):
 
     def __init__(self, name: str) -> None:
         self.markers = frozenset([name])
-        self._as_token, self._as_text = _Special(name), Literal(name)
+        self._as_token: Node = _Special(name)
+        self._as_text: Node = Literal(name)
 
     def enter(self, then: Place, scope: Scope) -> Place:
         return (self._as_token if self.markers <= scope.special_names else self._as_text).enter(then, scope)

@@ -8,21 +8,15 @@ from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema import format_grammars as g
 from lmfe_heal.parsers.json_schema import pydantic_grammars as p
 from lmfe_heal.parsers.json_schema.pydantic_formats import URL_WITH_SCHEMES
-from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.language import ANY, Language
-from lmfe_heal.parsers.regex.linking import whole_match
-from lmfe_heal.parsers.regex.lowering import Lowering
-from lmfe_heal.parsers.regex.schema_pattern import Bounded, SchemaPattern
-from lmfe_heal.parsers.regex.syntax import Reader
+from lmfe_heal.parsers.regex.schema_pattern import Bounded, SchemaPattern, language_of
 from lmfe_heal.parsers.regex.word_lists import one_of
 
 Grammar = str | Callable[[], Language]
 
 
 def _language(grammar: Grammar) -> Language:
-    if isinstance(grammar, str):
-        return whole_match(Lowering(Dialect.PYTHON).lower(Reader(grammar).read()))
-    return grammar()
+    return language_of(grammar) if isinstance(grammar, str) else grammar()
 
 
 class _Format(SchemaPattern):

@@ -16,13 +16,15 @@ def either(**by_name: Any) -> Any:
 def checked_text(text: object, option: str, *, may_be_empty: bool = False) -> str:
     if not isinstance(text, str) or not (text or may_be_empty):
         raise UsageError(f"{option} must be {'a' if may_be_empty else 'a non-empty'} str, not {text!r:.80}")
-    try:
-        text.encode()
-    except UnicodeEncodeError as error:
-        raise UsageError(
-            f"{option} has a lone surrogate at offset {error.start}, which is not text"
-        ) from None
+    utf8(text, option)
     return text
+
+
+def utf8(text: str, what: str) -> bytes:
+    try:
+        return text.encode()
+    except UnicodeEncodeError as error:
+        raise UsageError(f"{what} has a lone surrogate at offset {error.start}, which is not text") from None
 
 
 def checked_count(count: object, option: str) -> int:

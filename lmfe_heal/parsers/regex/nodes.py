@@ -9,6 +9,7 @@ from typing import Literal, NamedTuple
 ASCII, DOTALL, IGNORECASE = int(re.ASCII), int(re.DOTALL), int(re.IGNORECASE)
 MULTILINE, UNICODE, VERBOSE = int(re.MULTILINE), int(re.UNICODE), int(re.VERBOSE)
 
+AnchorKind = Literal["^", "$", "A", "Z", "b", "B"]
 Member = int | tuple[int, int] | str
 r"""Of a class: a code point, the first and last of a range, or a name such as `.`, `\d` or `\P{Lu}`."""
 
@@ -22,7 +23,7 @@ class Atom(NamedTuple):
 
 
 class Anchor(NamedTuple):
-    kind: Literal["^", "$", "A", "Z", "b", "B"]
+    kind: AnchorKind
     flags: int
 
 

@@ -96,6 +96,11 @@ def _read(source: str, depth: int) -> dict[Dialect, Node]:
     return {Dialect.PYTHON: python, Dialect.ECMA: ecma}
 
 
+def language_of(pattern: str) -> Language:
+    """The texts that match one of our own patterns from start to end, as Python's `re` reads it."""
+    return whole_match(Lowering(Dialect.PYTHON).lower(Reader(pattern).read()))
+
+
 def schema_pattern(source: str, *, for_pydantic: bool = False) -> SchemaPattern:
     """The pattern as ECMA-262 and Python's `re` read it, and pydantic's Rust engine too if it will judge."""
     check_length(source)

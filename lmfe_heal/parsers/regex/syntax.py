@@ -29,13 +29,7 @@ _LOOK = re.compile(r"\?(<?)([=!])")
 _NAME = re.compile(r"\?(P?)<([^>]*)>")
 _COMMENT = re.compile(r"\?#(?:[^\\)]|\\.)*\)", re.DOTALL)
 _LINE_COMMENT = re.compile(r"(?:[^\\\n]|\\.)*", re.DOTALL)
-_ESCAPED_ANCHORS = {
-    "A": Anchor("A", 0),
-    "Z": Anchor("Z", 0),
-    "z": Anchor("Z", 0),
-    "b": Anchor("b", 0),
-    "B": Anchor("B", 0),
-}
+_ESCAPED_ANCHORS: dict[str, nodes.AnchorKind] = {"A": "A", "Z": "Z", "z": "Z", "b": "b", "B": "B"}
 
 
 @shared_cache(1024)
@@ -111,11 +105,11 @@ class Reader(AtomReader):
         if char == "[":
             return self.read_class(self.flags)
         if char == "\\":
-            anchor = _ESCAPED_ANCHORS.get(self.source[self.at : self.at + 1])
-            if anchor is None:
+            kind = _ESCAPED_ANCHORS.get(self.source[self.at : self.at + 1])
+            if kind is None:
                 return _single(self.read_escape(in_class=False), self.flags)
             self.at += 1
-            return Anchor(anchor.kind, self.flags)
+            return Anchor(kind, self.flags)
         if char in "^$":
             return Anchor("^" if char == "^" else "$", self.flags)
         if char == "]" and self.as_ecma:

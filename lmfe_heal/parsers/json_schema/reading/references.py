@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass, field
 from typing import Any
 
 from referencing import Registry, Resource
@@ -25,20 +26,18 @@ RECURSIVE = ""
 _SEARCHED_WITHOUT_INDEX = 500
 
 
+@dataclass(eq=False, repr=False)
 class Scope:
     """A schema resource, as reached in one way. Subschemas mean the same wherever the scope is the same."""
 
-    def __init__(
-        self, library: Library, root: Any, draft: Draft, outer: Scope | None, bindings: Hashable
-    ) -> None:
-        self.library = library
-        self.root = root
-        self.draft = draft
-        self.outer = outer
-        self.bindings = bindings
-        """What the dynamic anchors stand for here."""
-        self.constraints: dict[int, Constraint] = {}
-        self.targets: dict[tuple[str, str], tuple[Any, Scope]] = {}
+    library: Library
+    root: Any
+    draft: Draft
+    outer: Scope | None
+    bindings: Hashable
+    """What the dynamic anchors stand for here."""
+    constraints: dict[int, Constraint] = field(default_factory=dict)
+    targets: dict[tuple[str, str], tuple[Any, Scope]] = field(default_factory=dict)
 
     @cached_property
     def resolver(self) -> Any:
@@ -117,23 +116,18 @@ class NeedsIndexError(Exception):
     """The schema must be read again, by a library that `is_indexed`."""
 
 
+@dataclass(eq=False, repr=False)
 class Library:
     """The documents of one schema. `bound_names` are the dynamic anchors that scopes are told apart by."""
 
-    def __init__(
-        self,
-        root: Any,
-        documents: dict[str, Any],
-        bound_names: tuple[str, ...] = (),
-        *,
-        is_indexed: bool = False,
-    ) -> None:
-        self._root = root
-        self._documents = documents
-        self.is_indexed = is_indexed
+    _root: Any
+    _documents: dict[str, Any]
+    bound_names: tuple[str, ...]
+    is_indexed: bool
+
+    def __post_init__(self) -> None:
         self._searches = 0
-        self.bound_names = bound_names
-        self.dynamic_names: set[str] = set(bound_names)
+        self.dynamic_names = set(self.bound_names)
         self.scopes: dict[tuple[int, Draft, Hashable], Scope] = {}
 
     def scope(self, root: Any, draft: Draft, outer: Scope | None, bindings: Hashable) -> Scope:
