@@ -34,9 +34,8 @@ def draw_trace(result: Result) -> None:
 
 def _token(step: TraceStep) -> Text:
     healed, new = step.piece[: step.healed_bytes], step.piece[step.healed_bytes :]
-    return Text.assemble(
-        "'", (_shown(healed), _HEALED), (_shown(new), _FORCED if step.is_forced else ""), "'"
-    )
+    style = _FORCED if step.is_forced else ""
+    return Text.assemble("'", (_shown(healed), _HEALED), (_shown(new), style), "'")
 
 
 def _marks(step: TraceStep) -> Text:

@@ -67,9 +67,8 @@ class TokenEnforcerTokenizerData:
     @eos_token_id.setter
     def eos_token_id(self, ids: int | list[int]) -> None:
         if self._vocabulary.eos_token_ids != (tuple(ids) if isinstance(ids, list) else (ids,)):
-            self._vocabulary = Vocabulary.from_tokenizer(
-                self._vocabulary, eos_token_ids=[] if ids is None else ids
-            )
+            ends = [] if ids is None else ids
+            self._vocabulary = Vocabulary.from_tokenizer(self._vocabulary, eos_token_ids=ends)
         self._eos_token_id = ids
 
     @cached_property

@@ -67,9 +67,8 @@ def _typed(annotation: Any, data: Any) -> Any:
     if origin is Annotated:
         return _typed(arguments[0], data)
     if origin in (typing.Union, types.UnionType):
-        return next(
-            (value for member in arguments if (value := _member(member, data)) is not _NO_FIT), _NO_FIT
-        )
+        values = (_member(member, data) for member in arguments)
+        return next((value for value in values if value is not _NO_FIT), _NO_FIT)
     kind = origin or annotation
     if isinstance(kind, type) and issubclass(kind, RootModel):
         root = _typed(kind.model_fields["root"].annotation, data)

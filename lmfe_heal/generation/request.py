@@ -97,11 +97,8 @@ class Batch:
         by_row = {name: value for name, value in settings.items() if _is_by_row(name, value, len(prompts))}
         # What all rows share raises here. What is a row's own fails only that row.
         shared = Request(**{name: value for name, value in settings.items() if name not in by_row})
-        schemas = (
-            schema
-            if _is_by_row("schema", schema, len(prompts))
-            else [recognizer_for_schema(schema)] * len(prompts)
-        )
+        is_by_row = _is_by_row("schema", schema, len(prompts))
+        schemas = schema if is_by_row else [recognizer_for_schema(schema)] * len(prompts)
         parsers: dict[int, Recognizer | None] = {}
 
         self._model = model
@@ -112,9 +109,8 @@ class Batch:
                 request = replace(shared, **{name: values[index] for name, values in by_row.items()})
                 if id(own_schema) not in parsers:
                     parsers[id(own_schema)] = recognizer_for_schema(own_schema)
-                self._entries.append(
-                    request.row(request.healed(prompt, parsers[id(own_schema)], model), model)
-                )
+                healed = request.healed(prompt, parsers[id(own_schema)], model)
+                self._entries.append(request.row(healed, model))
             except Error as error:
                 self._entries.append(Result(finish_reason="error", _obstacle=error))
                 continue
@@ -141,10 +137,8 @@ class Batch:
             assert isinstance(entry, Row)
             try:
                 weighing = Weighing(entry.healed)
-                paths = weighing.paths
-                probes = [
-                    Probe([*entry.ids, *path], model.vocabulary, model.context_length) for path in paths
-                ]
+                paths = [[*entry.ids, *path] for path in weighing.paths]
+                probes = [Probe(ids, model.vocabulary, model.context_length) for ids in paths]
                 if probes:
                     yield probes
                 healed = weighing.choose([probe.logits for probe in probes], rng)

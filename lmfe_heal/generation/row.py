@@ -143,12 +143,11 @@ class Row:
         obstacle = self.error
         if self.finish_reason == "length":
             obstacle = CutOffError(text, limit=self._limit[0], value=self._limit[1])
+        is_closed = self.finish_reason == "stop" and self._was_closed
         return Result(
             text=text,
             completion=completion,
-            finish_reason="closed"
-            if self.finish_reason == "stop" and self._was_closed
-            else self.finish_reason,
+            finish_reason="closed" if is_closed else self.finish_reason,
             trace=self.tracer.steps if self.tracer else None,
             _parser=healed._parser,
             _obstacle=obstacle,

@@ -86,9 +86,8 @@ class Prompt:
         if parser is None or not parser.reasoning_markers:
             return find_prefill(begun, parser)
         parser = parser.bound(self.vocabulary.special_tokens, self.vocabulary.eos_token_ids)
-        return reasoning_in_chat(
-            self._marked_text(len(utf8(begun, "the prefill")) + LOOK_BACK, parser), begun, parser
-        )
+        text = self._marked_text(len(utf8(begun, "the prefill")) + LOOK_BACK, parser)
+        return reasoning_in_chat(text, begun, parser)
 
     def _search_window(self) -> str:
         """Enough of the prompt's end to hold any document that is open there."""

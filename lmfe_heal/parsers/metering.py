@@ -131,6 +131,5 @@ def check_search(steps: int) -> None:
 
 
 def nesting_error(what: str = "the schema") -> LimitError:
-    return LimitError(
-        f"{what} is nested too deeply", limit="sys.getrecursionlimit()", value=sys.getrecursionlimit()
-    )
+    most = sys.getrecursionlimit()
+    return LimitError(f"{what} is nested too deeply", limit="sys.getrecursionlimit()", value=most)

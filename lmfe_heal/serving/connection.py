@@ -83,9 +83,8 @@ class Connection:
             with self._client.stream(method, path, content=body, headers=headers) as response:
                 if not response.is_success:
                     response.read()
-                    raise self._failure(
-                        response.status_code, response.text, response.headers.get("Retry-After")
-                    )
+                    retry_after = response.headers.get("Retry-After")
+                    raise self._failure(response.status_code, response.text, retry_after)
                 yield response
         except httpx2.SSEError as error:
             raise self.misfit(error) from error

@@ -126,9 +126,8 @@ class Vocabulary:
     @classmethod
     def _from_contents(cls, contents: Contents, ends: tuple[int, ...]) -> Vocabulary:
         vocabulary = cls.__new__(cls)
-        vocabulary._adopt(
-            Contents(contents.table.without(ends), contents.special_tokens, ends, contents.encoder)
-        )
+        table = contents.table.without(ends)
+        vocabulary._adopt(Contents(table, contents.special_tokens, ends, contents.encoder))
         return vocabulary
 
     def _adopt(self, contents: Contents) -> None:

@@ -108,11 +108,10 @@ def extract(
             generator = client or models.load(model, engine, batch_size)
             extraction.check(generator)
             work = (generator, records[done:], done + 1, batch_size)
-            batches = (
-                remote.batches(extraction, *work, concurrency or remote.CONCURRENCY)
-                if client
-                else extraction.batches(*work)
-            )
+            if client:
+                batches = remote.batches(extraction, *work, concurrency or remote.CONCURRENCY)
+            else:
+                batches = extraction.batches(*work)
             with _progress(done, len(records)) as show, closing(batches):
                 for lines in batches:
                     results.write(lines)

@@ -56,11 +56,9 @@ def read_records(
     if not text.strip():
         return []
     lines = io.StringIO(text, newline=None).readlines()  # splitlines() would split inside records too.
-    return (
-        _read_jsonl(lines, names)
-        if format is RecordFormat.jsonl
-        else list(_read_csv(lines, names, delimiter))
-    )
+    if format is RecordFormat.jsonl:
+        return _read_jsonl(lines, names)
+    return list(_read_csv(lines, names, delimiter))
 
 
 def _read_jsonl(lines: list[str], names: Sequence[str]) -> list[Record]:

@@ -47,9 +47,8 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         tokenizer = either(tokenizer=tokenizer, tokenizer_data=tokenizer_data)
         is_data = isinstance(tokenizer, TokenEnforcerTokenizerData)
         super().__init__(None, tokenizer._tokenizer if is_data else tokenizer)
-        self._current: Callable[
-            [], Recognizer | Healed
-        ]  # Asked at each start: a config may be assigned later.
+        # Asked at each start: a config may be assigned later.
+        self._current: Callable[[], Recognizer | Healed]
         if isinstance(given, Healed):
             self._vocabulary, self._current = given._vocabulary, lambda: given
         else:

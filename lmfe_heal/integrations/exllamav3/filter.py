@@ -43,11 +43,8 @@ class ExLlamaV3TokenEnforcerFilter(Filter):  # type: ignore[misc]
         self.reset()
 
     def attach(self, job: Any) -> None:
-        if (
-            self.job not in (None, job)
-            and self.job in self.generator.active_jobs
-            and not self.job.is_finished
-        ):
+        has_another = self.job not in (None, job)
+        if has_another and self.job in self.generator.active_jobs and not self.job.is_finished:
             raise UsageError("two running jobs share one filter; give each job its own")
         super().attach(job)
 

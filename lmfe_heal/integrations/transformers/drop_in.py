@@ -67,10 +67,8 @@ class TransformersPrefixAllowedTokensFn:
     def _generations(self) -> Generations:
         parser, latest = self.token_enforcer._running(), self._latest
         if latest is None or latest[0] is not parser:
-            latest = self._latest = (
-                parser,
-                Generations(as_healed(parser, self.token_enforcer._vocabulary), None),
-            )
+            healed = as_healed(parser, self.token_enforcer._vocabulary)
+            latest = self._latest = parser, Generations(healed, None)
         return latest[1]
 
 

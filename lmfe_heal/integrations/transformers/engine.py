@@ -94,9 +94,8 @@ class _TransformersEngine(TokenizerChat, Engine):
     @torch.inference_mode()
     def score(self, probes: Sequence[Probe], options: Options) -> None:
         model, cache, cached = self._model, None, 0
-        settings: Options = {
-            "use_cache": options.get("use_cache", model.generation_config.use_cache) is not False
-        }
+        use_cache = options.get("use_cache", model.generation_config.use_cache)
+        settings: Options = {"use_cache": use_cache is not False}
         cache_name = self._cache_name
         if "logits_to_keep" in inspect.signature(model.forward).parameters:
             settings["logits_to_keep"] = 1
@@ -122,6 +121,8 @@ class _TransformersEngine(TokenizerChat, Engine):
         # Padding that repeats a token of the prompt does not change a repetition penalty.
         ids = torch.tensor([row.ids[:1] * (width - len(row.ids)) + row.ids for row in rows], device=device)
         padding = torch.tensor([[width - len(row.ids)] for row in rows], device=device)
+        processors = as_list(options.get("logits_processor"))
+        criteria = as_list(options.get("stopping_criteria"))
         cache: Options = {}
         while True:
             hooks = _Hooks(rows)
@@ -133,12 +134,8 @@ class _TransformersEngine(TokenizerChat, Engine):
                 "stop_strings": None,
                 "return_dict_in_generate": True,
                 # The mask comes last, so that no processor of the user's can lift it.
-                "logits_processor": LogitsProcessorList(
-                    [*as_list(options.get("logits_processor")), hooks.mask]
-                ),
-                "stopping_criteria": StoppingCriteriaList(
-                    [hooks.accept, *as_list(options.get("stopping_criteria"))]
-                ),
+                "logits_processor": LogitsProcessorList([*processors, hooks.mask]),
+                "stopping_criteria": StoppingCriteriaList([hooks.accept, *criteria]),
             }
             output = self._model.generate(ids, **(options | own | cache))
             ids, count = output.sequences, hooks.skippable

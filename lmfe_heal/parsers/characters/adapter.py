@@ -47,11 +47,9 @@ class _Characters(Leaf):
         position: Position | None = Position(self._parser)
         for byte in written:
             position = position and position.after(byte)
-        return (
-            None
-            if position is None
-            else (InCharacters(position, then.first_bytes, self._walks, True), (then,))
-        )
+        if position is None:
+            return None
+        return InCharacters(position, then.first_bytes, self._walks, True), (then,)
 
     def alone(self, *, lenient: bool) -> State:
         return State.after((InCharacters(Position(self._parser), None, self._walks, False), ()))

@@ -64,9 +64,8 @@ class Remainder(Recognizer):
         lexer = self.state.lexer
         if not isinstance(lexer, Text) or (position := lexer.ordinary_position()) is None:
             return None
-        return Shortcut(
-            CacheKey((position, *self.state.frames()), self._alphabet(alphabet).candidates, self.state)
-        )
+        place = position, *self.state.frames()
+        return Shortcut(CacheKey(place, self._alphabet(alphabet).candidates, self.state))
 
     def _alphabet(self, configured: str) -> Alphabet:
         alphabet = self._alphabets.get(configured)

@@ -25,11 +25,10 @@ class Document(Leaf):
         current_tables().clear_too(self.parser.tables)
         graph, style = self.parser.graph, self.parser.style.interned()
         number = partial(followed, followers=then.first_bytes)
-        state = (
-            resume(graph, style, written, number)
-            if written
-            else State.after(Root(graph, style, number).start())
-        )
+        if written:
+            state = resume(graph, style, written, number)
+        else:
+            state = State.after(Root(graph, style, number).start())
         lexer, frames = state.as_move()
         return None if lexer is END else (lexer, (then, *frames))
 

@@ -40,9 +40,8 @@ class _Format(SchemaPattern):
 
 
 def _uri(*, relative: bool) -> _Format:
-    return _Format(
-        g.uri(g.ipv6(), relative=relative), g.uri(g.LOOSE_IPV6, relative=relative, future="[Vv]") + r"\n?"
-    )
+    loose = g.uri(g.LOOSE_IPV6, relative=relative, future="[Vv]") + r"\n?"
+    return _Format(g.uri(g.ipv6(), relative=relative), loose)
 
 
 def _iri(*, relative: bool) -> _Format:

@@ -102,10 +102,8 @@ def _narrowed(
     if 2 ** len(patterns) > MAX_REGIONS:
         yield "patternProperties", f"overlaps between the patterns past {MAX_REGIONS} are not counted on"
     if 2 ** sum("if" in _keywords(part) for part in keywords.get("allOf", ())) > MAX_CASES:
-        yield (
-            "allOf",
-            f"if the conditions split one member into over {MAX_CASES} cases, the rest are left out",
-        )
+        reason = f"if the conditions split one member into over {MAX_CASES} cases, the rest are left out"
+        yield "allOf", reason
     if is_negated and keywords.get("uniqueItems"):
         yield "uniqueItems", "where this must fail, an array has to be able to repeat its first free item"
     if is_negated and "integer" in keywords:

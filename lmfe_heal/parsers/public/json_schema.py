@@ -118,10 +118,8 @@ def _settings(config: CharacterLevelParserConfig | None) -> _Settings:
     if config is None:
         if not configs.may_have_variables():
             return _DEFAULT_WHITESPACE, False, 0
-        whitespace, length = (
-            configs.whitespace_from_environment(_DEFAULT_WHITESPACE),
-            configs.array_length_from_environment(0),
-        )
+        whitespace = configs.whitespace_from_environment(_DEFAULT_WHITESPACE)
+        length = configs.array_length_from_environment(0)
         return whitespace, configs.field_order_from_environment(), max(length, 0)
     whitespace, length = checked_config(config).max_consecutive_whitespaces, config.max_json_array_length
     if type(whitespace) is not int or whitespace < 0:

@@ -35,9 +35,8 @@ NEWLINE = charset.of_char("\n")
 
 def _named(name: str, flags: int, dialect: Dialect) -> CharSet:
     if name == ".":
-        return (
-            charset.ANY_CHAR if flags & DOTALL else ~(_ECMA_LINE_ENDS if dialect is Dialect.ECMA else NEWLINE)
-        )
+        line_ends = _ECMA_LINE_ENDS if dialect is Dialect.ECMA else NEWLINE
+        return charset.ANY_CHAR if flags & DOTALL else ~line_ends
     if name[1].isupper():
         return ~_named("\\" + name[1].lower() + name[2:], flags, dialect)
     if name[1] == "p":

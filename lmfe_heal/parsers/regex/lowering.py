@@ -29,9 +29,8 @@ def _reading(atom: Atom, dialects: tuple[Dialect, ...], strict: bool) -> tuple[P
         return pieces.one(chars_of(atom, Dialect.ECMA)), frozenset({Dialect.ECMA})
     sets = {dialect: chars_of(atom, dialect) for dialect in dialects}
     chars = reduce(and_ if strict else or_, sets.values())
-    return pieces.one(chars), frozenset(
-        d for d, own in sets.items() if own - _ODD_SPACES is chars - _ODD_SPACES
-    )
+    extremes = frozenset(d for d, own in sets.items() if own - _ODD_SPACES is chars - _ODD_SPACES)
+    return pieces.one(chars), extremes
 
 
 class Lowering:

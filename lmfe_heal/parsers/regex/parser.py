@@ -38,9 +38,7 @@ class RegexRecognizer(Recognizer):
             flags, pattern = pattern.flags, pattern.pattern
         if not isinstance(flags, int) or flags & ~_KNOWN_FLAGS:
             raise UsageError(f"flags={flags!r}: only re.A, re.I, re.M, re.S, re.U and re.X are supported")
-        self.source: str | Automaton = (
-            pattern if isinstance(pattern, str | Automaton) else _automaton(pattern)
-        )
+        self.source = pattern if isinstance(pattern, str | Automaton) else _automaton(pattern)
         self.flags, self.limits = int(flags), checked_limits(limits)
         self._first = within(self.limits, _first_state, self.source, self.flags)
 
@@ -104,6 +102,5 @@ class _Match(Bottom):
 def state_of(language: Language, least: int = 0, most: int | None = None) -> State:
     """The start of a word of a language, with a length in this range, as the whole output."""
     dfa = utf8_dfa(language)
-    return State(
-        Counted(dfa, least, most) if least or most is not None else dfa, (_Match(language, least), None)
-    )
+    lexer = Counted(dfa, least, most) if least or most is not None else dfa
+    return State(lexer, (_Match(language, least), None))

@@ -80,9 +80,8 @@ class _Search(SchemaPattern):
 
 def _read(source: str, depth: int) -> dict[Dialect, Node]:
     """Each dialect's tree. One that rejects the pattern gets the other's."""
-    reader, ecma_reader = (
-        Reader(source, lenient=True, as_ecma=as_ecma, depth_limit=depth) for as_ecma in (False, True)
-    )
+    reader = Reader(source, lenient=True, depth_limit=depth)
+    ecma_reader = Reader(source, lenient=True, as_ecma=True, depth_limit=depth)
     try:
         python = reader.read()
     except PatternError:
@@ -122,9 +121,8 @@ _SET_OPERATION = re.compile(r"\\.|(\[|&&|--|~~)", re.DOTALL)
 
 def _refuse_rust_syntax(source: str) -> None:
     for token in _ESCAPE_OR_CLASS.finditer(source):
-        rust_only = token[0] in (r"\<", r"\>") or (
-            token[0][0] == "[" and any(_SET_OPERATION.findall(token[0], 1))
-        )
+        has_set_operation = token[0][0] == "[" and any(_SET_OPERATION.findall(token[0], 1))
+        rust_only = has_set_operation or token[0] in (r"\<", r"\>")
         if rust_only and _rust_compiles(source):
             reason = (
                 "pydantic's regex engine reads this differently from JSON Schema; use a plain class or \\b"

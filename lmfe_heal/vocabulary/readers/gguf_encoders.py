@@ -66,9 +66,8 @@ def _from_merges(
 def _from_scores(fields: dict[str, Any], special: dict[str, int], start_ids: tuple[int, ...]) -> Encoder:
     """Writes the SentencePiece model that the file was made from. The numbers are its protobuf fields."""
     types = list(fields["token_type"])
-    unknown = fields.get(
-        "unknown_token_id", types.index(TokenType.UNKNOWN) if TokenType.UNKNOWN in types else 0
-    )
+    marked = types.index(TokenType.UNKNOWN) if TokenType.UNKNOWN in types else 0
+    unknown = fields.get("unknown_token_id", marked)
     if len(fields["scores"]) != len(types) or not 0 <= unknown < len(types):
         raise VocabularyError("the GGUF file's scores or unknown token do not fit its tokens")
     # SentencePiece insists on one unknown token and on distinct names.
@@ -90,9 +89,8 @@ def _from_scores(fields: dict[str, Any], special: dict[str, int], start_ids: tup
         + _field(3, bool(fields.get("add_space_prefix", is_bpe)))
         + _field(4, bool(fields.get("remove_extra_whitespaces")))
     )
-    return SentencePieceEncoder(
-        b"".join([*pieces, _field(2, trainer), _field(3, normalizer)]), special, {}, start_ids
-    )
+    model = b"".join([*pieces, _field(2, trainer), _field(3, normalizer)])
+    return SentencePieceEncoder(model, special, {}, start_ids)
 
 
 def _field(number: int, value: bytes | float) -> bytes:

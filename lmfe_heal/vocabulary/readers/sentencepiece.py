@@ -52,9 +52,8 @@ def read(processor: Any, settings: Settings) -> Contents:
     special |= settings.special_tokens(lambda name: _id_of(processor, name))
     ordinary = {name: token for name, token in settings.added.items() if name not in special}
     pieces = blanked(pieces, [token for token in settings.added.values() if token >= len(names)])
-    for token, piece in zip(
-        ordinary.values(), spelling.text_pieces(list(ordinary), spelling.SPACE_MARKS), strict=True
-    ):
+    spelled = spelling.text_pieces(list(ordinary), spelling.SPACE_MARKS)
+    for token, piece in zip(ordinary.values(), spelled, strict=True):
         pieces[token] = piece
 
     start_ids = settings.start_ids(special)

@@ -18,6 +18,7 @@ REFERENCES = ("$ref", "$dynamicRef", "$recursiveRef")
 _SCALAR = frozenset(
     ("integer", "minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum", "multipleOf")
 ) | frozenset(("minLength", "maxLength", "pattern", "format"))
+_LISTINGS = ({"const"}, {"enum"})
 _DIRECT = frozenset(("properties", "required", "additionalProperties", "items", "minItems", "maxItems"))
 
 # The numbers that are not integers, and those that are.
@@ -68,10 +69,8 @@ def _modernise(keywords: Keywords, draft: Draft) -> None:
     if type(keywords.get("items")) is tuple:
         listed, prefix = keywords.pop("items"), keywords.get("prefixItems", ())
         listed += (after_list or ALWAYS,) * (len(prefix) - len(listed))
-        keywords["prefixItems"] = (
-            *[a & b for a, b in zip(listed, prefix, strict=False)],
-            *listed[len(prefix) :],
-        )
+        shared = [a & b for a, b in zip(listed, prefix, strict=False)]
+        keywords["prefixItems"] = (*shared, *listed[len(prefix) :])
         if after_list is not None:
             keywords["items"] = after_list
     if "contains" in keywords:
@@ -88,10 +87,7 @@ def _as_enum(branches: tuple[Constraint, ...], *, once: bool) -> list[Constraint
     uses: Counter[Value] = Counter()
     typings = set()
     for branch in branches:
-        if not isinstance(branch, Schema) or branch.keywords.keys() - {"integer"} not in (
-            {"const"},
-            {"enum"},
-        ):
+        if not isinstance(branch, Schema) or branch.keywords.keys() - {"integer"} not in _LISTINGS:
             return []
         uses.update(dict.fromkeys(branch.keywords.get("const") or branch.keywords["enum"]).keys())
         typings.add((branch.types, branch.keywords.get("integer")))
@@ -118,9 +114,8 @@ def _conditions(keywords: Keywords, draft: Draft) -> list[Constraint]:
         elif name == "not":
             found.append(~value)
         elif name == "if":
-            found.append(
-                schemas.conditional(value, keywords.get("then", ALWAYS), keywords.get("else", ALWAYS))
-            )
+            then, otherwise = keywords.get("then", ALWAYS), keywords.get("else", ALWAYS)
+            found.append(schemas.conditional(value, then, otherwise))
         elif name == "dependencies" and not draft.has_dependencies:
             found += [Unnegated(_dependency(*pair)) for pair in value.items()]
         elif name in ("dependentRequired", "dependentSchemas", "dependencies"):

@@ -49,9 +49,8 @@ def _error(fault: Fault, document: Any, library: Library) -> SchemaError:
     for scope in library.scopes.values():
         if pointer is None and (pointer := pointer_to(scope.root, identity)) is not None:
             reason += f" (in the document {library.uri_of(scope.root) or 'from the registry'})"
-    below = "".join(
-        [f"/{escape(segment)}" for segment in (fault.keyword, fault.member) if segment is not None]
-    )
+    segments = [segment for segment in (fault.keyword, fault.member) if segment is not None]
+    below = "".join([f"/{escape(segment)}" for segment in segments])
     return SchemaError(reason, pointer=(pointer or "") + below, keyword=fault.keyword)
 
 
@@ -76,11 +75,8 @@ class _Reader:
             if count == self._limits.max_references:
                 raise past_limit("the schema has too many references", "max_references", count)
             try:
-                targets = [
-                    self._target(name, constraint.keywords[name], scope)
-                    for name in REFERENCES
-                    if name in constraint.keywords
-                ]
+                names = [name for name in REFERENCES if name in constraint.keywords]
+                targets = [self._target(name, constraint.keywords[name], scope) for name in names]
             except Fault as fault:
                 fault.schema = fault.schema or schema
                 raise

@@ -66,11 +66,10 @@ class Scope:
             try:
                 self.targets[keyword, reference] = self._look_up(keyword, reference)
             except Unresolvable:
-                hint = (
-                    "; check it against the schema's $defs and anchors"
-                    if reference.startswith("#")
-                    else "; pass the document in registry=, as none is fetched"
-                )
+                if reference.startswith("#"):
+                    hint = "; check it against the schema's $defs and anchors"
+                else:
+                    hint = "; pass the document in registry=, as none is fetched"
                 raise Fault(f"{reference!r} leads nowhere{hint}", keyword) from None
             except (AttributeError, LookupError, TypeError, ValueError) as error:
                 raise Fault(

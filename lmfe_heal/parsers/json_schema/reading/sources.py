@@ -46,9 +46,8 @@ def documents_by_uri(registry: Any) -> dict[str, Any]:
     """Taking a `Registry`'s contents leaves its `retrieve` hook behind, so nothing is ever fetched."""
     if registry is None:
         return {}
-    if isinstance(registry, Resource) or (
-        isinstance(registry, dict) and isinstance(registry.get("$id"), str)
-    ):
+    has_id = isinstance(registry, dict) and isinstance(registry.get("$id"), str)
+    if has_id or isinstance(registry, Resource):
         registry = [registry]
     if isinstance(registry, str | bytes) or not isinstance(registry, Iterable):
         raise UsageError(

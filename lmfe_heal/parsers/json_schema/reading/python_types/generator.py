@@ -113,20 +113,16 @@ class TightSchema(FinerFormats):
 
     def enum_schema(self, schema: Any) -> Json:
         written = super().enum_schema(schema)
-        return (
-            written
-            if _are_plain([member.value for member in schema["members"]])
-            else _readable(written, schema)
-        )
+        values = [member.value for member in schema["members"]]
+        return written if _are_plain(values) else _readable(written, schema)
 
     def function_after_schema(self, schema: Any) -> Json:
         constraint = checks.late_constraint(schema)
         if constraint is None:
             return super().function_after_schema(schema)
+        constrained = checks.constrained(schema["schema"], *constraint, self._resolve)
         # In `allOf`, pydantic's own word on the constraint can't overwrite ours.
-        return {
-            "allOf": [self.generate_inner(checks.constrained(schema["schema"], *constraint, self._resolve))]
-        }
+        return {"allOf": [self.generate_inner(constrained)]}
 
     def chain_schema(self, schema: Any) -> Json:
         first, *later = schema["steps"]
@@ -219,9 +215,8 @@ class TightSchema(FinerFormats):
         rule = members.hashable(core, self._settings, self._resolve, True) if distinct else {}
         if kind == "union":
             return both({"anyOf": [self._key(choice, distinct) for choice in parts.choices_of(core)]}, rule)
-        return both(
-            numbers.in_quotes(core) if kind in ("int", "decimal") else self.generate_inner(core), rule
-        )
+        written = numbers.in_quotes(core) if kind in ("int", "decimal") else self.generate_inner(core)
+        return both(written, rule)
 
 
 class _Methods:
