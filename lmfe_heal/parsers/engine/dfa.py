@@ -47,7 +47,7 @@ class DfaState(LexerState):
     __slots__ = ("__weakref__", "known_row")
 
     followers: bytes | None = None
-    """Where it has a label: a `byte_table` of the bytes before which it may end."""
+    """Where it has a label: a `byte_table` of the bytes before which it may end. A final state too."""
 
     counts: bool = False
     """Whether arriving here adds one to the lexeme's length."""
