@@ -12,6 +12,7 @@ import typer
 from lmfe_heal.cli.timing.engines import ENGINES, OURS
 from perf import (
     budget,
+    combinators,
     conformance,
     filters,
     limits,
@@ -20,7 +21,9 @@ from perf import (
     memory,
     report,
     scaling,
+    server_load,
     startup,
+    stress,
     throughput,
     walks,
 )
@@ -66,6 +69,12 @@ def run_all(
         limits.run(vocabularies, results)
     with _part("memory"):
         memory.run(corpus, vocabularies, Sample(), results)
+    with _part("stress"):
+        stress.run(vocabularies, results)
+    with _part(f"combinators --share {plan.combinators_share}"):
+        combinators.run(corpus, vocabularies, Sample(share=plan.combinators_share), results)
+    with _part(f"server-load --seeds {plan.seeds}"):
+        server_load.run(corpus, vocabularies, results, seeds=plan.seeds)
     for tier in plan.tiers:
         for engine in (OURS, *tier.peers):
             with _part(f"maskbench --engine {engine} --share {tier.share} --timeout {tier.timeout}"):
@@ -107,6 +116,45 @@ def run_maskbench(
             for time, name in comparison.slowest(measure, examples):
                 print(f"{duration(time):>10}  {name}")
         _show_failures([vars(replay) for replay in comparison.replays[OURS].values()], examples)
+
+
+@app.command("server-load")
+def run_server_load(
+    corpus: o.Corpus,
+    vocabularies: o.Vocabularies,
+    seeds: Annotated[int, typer.Option(min=1, help="Each draws other schemas and words.")] = SHORT.seeds,
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Time rounds of 256 live sequences over 200 schemas, beside llguidance."""
+    server_load.run(corpus, vocabularies, results, seeds=seeds)
+    print(server_load.report(load(results / "server-load.jsonl")))
+
+
+@app.command("combinators")
+def run_combinators(
+    corpus: o.Corpus,
+    vocabularies: o.Vocabularies,
+    share: o.Share = SHORT.combinators_share,
+    seed: int = 0,
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Time MaskBench's schemas inside each combinator, beside the same schemas alone."""
+    combinators.run(corpus, vocabularies, Sample(share=share, seed=seed), results)
+    print(combinators.report(load(results / "combinators.jsonl")))
+
+
+@app.command("stress")
+def run_stress(
+    vocabularies: o.Vocabularies,
+    match: Annotated[str, typer.Option(help="Take the cases whose part and name hold this.")] = "",
+    results: o.Results = o.RESULTS,
+) -> None:
+    """Time sets, dicts and texts as they grow (the part "growing"), and token budgets ("tight")."""
+    stress.run(vocabularies, results, match=match)
+    run = load(results / "stress.jsonl")
+    if not run.records:
+        raise typer.BadParameter("no cases were found: see --match")
+    print(stress.report(run))
 
 
 @app.command("startup")

@@ -30,6 +30,8 @@ class Plan:
     scaling_timeout: float
     batches: tuple[int, ...]
     pairs: int
+    seeds: int
+    combinators_share: float
 
 
 _QUICKER = ("xgrammar-dynamic", "glrmask-fast-masks", "glrmask-fast-compile")
@@ -45,6 +47,8 @@ PLANS = {
         scaling_timeout=2,
         batches=(1, 16, 256),
         pairs=6,
+        seeds=3,
+        combinators_share=0.1,
     ),
     "long": Plan(
         tiers=(Tier(("llguidance", *_QUICKER), 1, 60), Tier(_SLOWER, 0.1, 60)),
@@ -53,6 +57,8 @@ PLANS = {
         scaling_timeout=60,
         batches=(1, 4, 16, 64, 256),
         pairs=50,
+        seeds=10,
+        combinators_share=1,
     ),
 }
 SHORT = PLANS["short"]

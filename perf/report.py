@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from perf import (
+    combinators,
     conformance,
     filters,
     limits,
@@ -16,7 +17,9 @@ from perf import (
     memory,
     results,
     scaling,
+    server_load,
     startup,
+    stress,
     targets,
     throughput,
     walks,
@@ -38,6 +41,9 @@ def write(folder: Path, page: Path) -> str:
         "environment": _environments(folder),
         "targets": targets.report(folder, comparisons),
         "maskbench": "\n\n".join(comparison.report() for comparison in comparisons),
+        "server-load": tables("server-load.jsonl", server_load.report),
+        "combinators": tables("combinators.jsonl", combinators.report),
+        "stress": tables("stress.jsonl", stress.report),
         "startup": startup.report(start_ups) if start_ups else "",
         "filters": tables("filters.jsonl", filters.report),
         "scaling": scaling.report(scaled) if scaled else "",

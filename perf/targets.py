@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from lmfe_heal.cli.timing.engines import OURS
-from perf import filters, logits, maskbench, results, startup, throughput
+from perf import combinators, filters, logits, maskbench, results, server_load, startup, throughput
 from perf.replay import TIME_OUT
 from perf.tables import duration, figure, markdown, seconds
 
@@ -17,18 +17,35 @@ RATIOS = (
         "Step, against llguidance",
         "llguidance",
         maskbench.steps,
-        {"p50": 0.25, "mean": 0.5, "p99": 0.5, "p99.9": 1},
+        {"p50": 0.15, "mean": 0.25, "p99": 0.25, "p99.9": 0.5, "max": 1},
     ),
-    ("First mask, against llguidance", "llguidance", maskbench.first_mask, {"p50": 0.25, "p99": 1}),
+    ("First mask, against llguidance", "llguidance", maskbench.first_mask, {"p50": 0.25, "p99": 0.5}),
     ("Step on a used schema, against GLRMask", FAST_MASKS, maskbench.repeated_steps, {"p50": 1, "mean": 1}),
     ("The same on new text", FAST_MASKS, maskbench.later_steps, {"p50": 1, "mean": 1}),
 )
 SLOWEST_STEP_NS = 50e6
+SERVER_LOAD = {"p50": 0.33, "mean": 0.33, "p99": 0.5, "max": 1}
 
 
 def report(folder: Path, comparisons: list[maskbench.Comparison]) -> str:
-    rows = [*_replay_rows(comparisons), *_startup_rows(folder), *_generation_rows(folder)]
+    rows = [*_server_rows(folder), *_replay_rows(comparisons), *_combinator_rows(folder)]
+    rows += [*_startup_rows(folder), *_generation_rows(folder)]
     return markdown(["measure", "target", "measured", "met"], rows)
+
+
+def _server_rows(folder: Path) -> Iterator[Row]:
+    seeds = server_load.ratios(_run(folder / "server-load.jsonl"))
+    for statistic, limit in SERVER_LOAD.items():
+        title = f"A server's round, against llguidance, {statistic}"
+        yield _at_most(title, limit, [ratios[statistic] for ratios in seeds])
+    yield _at_most("The collector's share of a server's time", 0.02, [each["collector"] for each in seeds])
+
+
+def _combinator_rows(folder: Path) -> Iterator[Row]:
+    measured = combinators.ratios(_run(folder / "combinators.jsonl"))
+    for statistic in ("p50", "mean"):
+        title = f"Step inside a combinator, against the schema alone, {statistic}"
+        yield _at_most(title, 1.2, [ratios[statistic] for ratios in measured])
 
 
 def _replay_rows(comparisons: list[maskbench.Comparison]) -> Iterator[Row]:
@@ -56,7 +73,7 @@ def _startup_rows(folder: Path) -> Iterator[Row]:
     yield _at_most(
         "ExLlamaV2 filter, against lm-format-enforcer's",
         0.1,
-        map(filters.ratio, _records(folder / "filters.jsonl")),
+        map(filters.ratio, _run(folder / "filters.jsonl").records),
     )
     yield _at_most("Warm load, against our cold load", 0.1, [times.warm_against_cold for times in measured])
     ours = [times for times in measured if OURS in times.engines]
@@ -69,7 +86,7 @@ def _startup_rows(folder: Path) -> Iterator[Row]:
 
 def _generation_rows(folder: Path) -> Iterator[Row]:
     for device in ("cpu", "cuda"):
-        ratios = map(logits.ratio, _records(folder / f"logits-{device}.jsonl"))
+        ratios = map(logits.ratio, _run(folder / f"logits-{device}.jsonl").records)
         yield _at_most(f"Masking logits on {device.upper()}, against the faster peer", 1, ratios)
     title, limit = "Tokens a second, against no constraint", 0.98
     if (path := folder / "throughput.jsonl").exists():
@@ -93,5 +110,5 @@ def _verdict(is_met: bool) -> str:
     return "yes" if is_met else "**no**"
 
 
-def _records(path: Path) -> list[dict]:
-    return results.load(path).records if path.exists() else []
+def _run(path: Path) -> results.Run:
+    return results.load(path) if path.exists() else results.Run({}, [])

@@ -8,7 +8,7 @@ import pytest
 
 from lmfe_heal import Vocabulary
 from lmfe_heal.cli.timing.engines import OURS, LmfeHeal, TokenTable
-from perf import corpus, maskbench, replay, results, targets, walks
+from perf import combinators, corpus, maskbench, replay, results, targets, walks
 from perf.replay import Case, Instance, Replay, Replayer
 
 BYTES = TokenTable([*(bytes([byte]) for byte in range(256)), None], 256)
@@ -55,10 +55,33 @@ def test_ratios_are_over_the_schemas_that_both_pass(tmp_path):
     for engine, replays in runs.items():
         results.save(tmp_path / "maskbench" / "all" / f"{engine}.jsonl", settings, map(vars, replays))
     table = targets.report(tmp_path, maskbench.comparisons(tmp_path))
-    assert "| Step, against llguidance, p50 | ≤ 0.25 | 0.4 (sample of 3) | **no** |" in table
-    assert "| Step, against llguidance, mean | ≤ 0.5 | 0.4 (sample of 3) | yes |" in table
+    assert "| Step, against llguidance, p50 | ≤ 0.15 | 0.4 (sample of 3) | **no** |" in table
+    assert "| Step, against llguidance, p99.9 | ≤ 0.5 | 0.4 (sample of 3) | yes |" in table
     assert "| 90 ms (sample of 3, 0 timed out) | **no** |" in table
     assert "| Warm load, against our cold load | ≤ 0.1 | not measured |  |" in table
+
+
+def test_a_server_is_judged_on_each_seed(tmp_path):
+    rounds = [
+        (OURS, 0, [10, 10]),
+        ("llguidance", 0, [50, 50]),
+        (OURS, 1, [10, 30]),
+        ("llguidance", 1, [40, 40]),
+    ]
+    records = [
+        {"engine": name, "seed": seed, "rounds": times, "collecting": 1} for name, seed, times in rounds
+    ]
+    results.save(tmp_path / "server-load.jsonl", {}, records)
+    table = targets.report(tmp_path, [])
+    assert "round, against llguidance, mean | ≤ 0.33 | 0.2 to 0.5 | **no**, in 1 of 2 |" in table
+    assert "round, against llguidance, max | ≤ 1 | 0.2 to 0.75 | yes |" in table
+    assert "server's time | ≤ 0.02 | 0.025 to 0.05 | **no**, in 2 of 2 |" in table
+
+
+def test_a_combinator_is_compared_on_the_schemas_that_it_takes():
+    refused = dict.fromkeys(combinators.SETTINGS)
+    records = [refused | {combinators.ALONE: [10], "UnionParser": [11]}, refused | {combinators.ALONE: [900]}]
+    assert combinators.ratios(results.Run({}, records)) == [{"p50": 1.1, "mean": 1.1, "p99": 1.1}]
 
 
 def test_walks_notice_a_parser_that_is_too_loose():
