@@ -10,7 +10,7 @@ from lmfe_heal.chat.disguise import Disguise
 from lmfe_heal.chat.messages import Message, Tools, checked_message, with_instruction
 from lmfe_heal.chat.model import ChatModel
 from lmfe_heal.errors import Error, UsageError, VocabularyError
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, encoder_of, table_of
 from lmfe_heal.vocabulary.encoder import Encoder, Names
 
 _ASSISTANTS_MARKER = re.compile(r"think|thought|reason|tool.?call", re.IGNORECASE)
@@ -18,7 +18,7 @@ _ASSISTANTS_MARKER = re.compile(r"think|thought|reason|tool.?call", re.IGNORECAS
 
 def encode_chat(messages: Sequence[Message], model: ChatModel, tools: Tools = None) -> list[int]:
     """The prompt for the assistant's next turn, or for the rest of a last assistant message."""
-    vocabulary, encoder = model.vocabulary, model.vocabulary._encoder
+    vocabulary, encoder = model.vocabulary, encoder_of(model.vocabulary)
     if encoder is None:
         raise VocabularyError("this vocabulary can't encode text, so it takes no chat messages")
     if tools and not _shows_tools(model, tools):
@@ -86,11 +86,13 @@ def _without(marker_ids: set[int], ids: list[int], vocabulary: Vocabulary) -> li
     """The same text, with each marker spelt in other tokens."""
     spelt = []
     for token in ids:
-        rest = vocabulary._piece(token) if token in marker_ids else None
+        rest = table_of(vocabulary).piece(token) if token in marker_ids else None
         if rest is None:
             spelt.append(token)
         while rest:
-            others = [other for other in vocabulary._tree.prefixes_of(rest) if other not in marker_ids]
+            others = [
+                other for other in table_of(vocabulary).tree.prefixes_of(rest) if other not in marker_ids
+            ]
             if not others:
                 raise VocabularyError(f"the vocabulary can't write {rest!r} of a message as plain text")
             spelt.append(others[-1])

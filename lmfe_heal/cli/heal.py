@@ -8,7 +8,7 @@ from lmfe_heal import healing
 from lmfe_heal.cli import inputs
 from lmfe_heal.cli.models import DEFAULT_MODEL
 from lmfe_heal.healing.modes import parse_mode
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 _PREFILL_HELP = "The start of the output, which PROMPT ends with; '' for none."
 
@@ -34,7 +34,9 @@ def heal(
     names = {token: name.encode() for name, token in vocabulary.special_tokens.items()}
 
     def spell(*tokens: int) -> str:
-        return _quoted(b"".join(vocabulary._piece(token) or names.get(token, b"") for token in tokens))
+        return _quoted(
+            b"".join(table_of(vocabulary).piece(token) or names.get(token, b"") for token in tokens)
+        )
 
     print(f"mode:       {healed.mode}")
     print(f"kept:       {spell(*healed.input_ids)}")

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfe_heal.drop_in.enforcer import TokenEnforcer
+from lmfe_heal.vocabulary import table_of
 
 
 class FormatEnforcerAnalyzer:
@@ -45,7 +46,7 @@ class FormatEnforcerAnalyzer:
 
     def _text(self, token: int) -> str:
         vocabulary = self.token_enforcer._vocabulary
-        if piece := vocabulary._piece(token):
+        if piece := table_of(vocabulary).piece(token):
             return piece.decode(errors="replace")
         names = [name for name, special in vocabulary.special_tokens.items() if special == token]
         return names[0] if names else self.token_enforcer.decoder([token])

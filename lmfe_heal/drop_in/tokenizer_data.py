@@ -5,6 +5,7 @@ from functools import partial
 from typing import Any
 
 from lmfe_heal.errors import VocabularyError
+from lmfe_heal.healing.rollback import spell
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.vocabulary import Vocabulary
 from lmfe_heal.vocabulary.settings import checked_id
@@ -113,5 +114,5 @@ def _checked_size(vocab_size: int) -> int:
 
 
 def _spelled(vocabulary: Vocabulary, tokens: list[int]) -> str:
-    text = b"".join([vocabulary._piece(int(token)) or b"" for token in tokens]).decode(errors="replace")
+    text = spell([*map(int, tokens)], vocabulary).decode(errors="replace")
     return text.rstrip(_PART_OF_A_CHARACTER)

@@ -6,11 +6,11 @@ from typing import Any
 import numpy as np
 
 from lmfe_heal.errors import DeadEndError, Error
-from lmfe_heal.healing import Healed, heal
+from lmfe_heal.healing import Healed, heal, seam_of
 from lmfe_heal.masking.budget.spelling import traits_of
 from lmfe_heal.masking.budget.steps import shortest_tokens
 from lmfe_heal.parsers.public.schemas import recognizer_for_schema
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 
 def as_healed(constraint: Any, tokenizer: Any) -> Healed:
@@ -24,13 +24,15 @@ def as_healed(constraint: Any, tokenizer: Any) -> Healed:
 
 def check_spellable(healed: Healed) -> None:
     """Raises for an output that the vocabulary can't write, as a model could write spaces for a long time."""
-    vocabulary = healed._vocabulary
-    if healed._parser is None or traits_of(vocabulary).spells_ascii:
+    seam = seam_of(healed)
+    vocabulary = seam.vocabulary
+    if seam.parser is None or traits_of(vocabulary).spells_ascii:
         return
     try:
-        shortest_tokens(healed._first_step, vocabulary)
+        shortest_tokens(seam.first_step, vocabulary)
     except DeadEndError:
-        missing = [sign for sign in string.punctuation if not vocabulary._tree.prefixes_of(sign.encode())]
+        tree = table_of(vocabulary).tree
+        missing = [sign for sign in string.punctuation if not tree.prefixes_of(sign.encode())]
         hint = f" (it lacks {' '.join(missing)})" if missing else ""
         raise DeadEndError(expected=f"a whole output{hint}") from None
     except Error:

@@ -13,7 +13,7 @@ from lmfe_heal.generation.detokenizer import Detokenizer
 from lmfe_heal.generation.result import FinishReason, Result
 from lmfe_heal.generation.stops import Stops, stopped_early
 from lmfe_heal.generation.trace import Tracer, as_array, flags_of
-from lmfe_heal.healing import Healed, heal
+from lmfe_heal.healing import Healed, heal, seam_of
 from lmfe_heal.masking.logits import apply_bitmask
 from lmfe_heal.masking.matcher import is_narrowed, without_budget
 from lmfe_heal.masking.store import word_count
@@ -42,7 +42,8 @@ class Row:
                 value=context_length,
             )
         self.healed = healed
-        self.vocabulary = healed._vocabulary
+        self.seam = seam_of(healed)
+        self.vocabulary = self.seam.vocabulary
         self.closes = closes
         self.tracer = Tracer(self.vocabulary) if trace else None
         self.ids = input_ids
@@ -59,10 +60,10 @@ class Row:
         self.matcher = healed.matcher(max_tokens=self._tokens_left) if closes else healed.matcher()
         self._budget_is_in_play = False  # It narrows this step, and may have removed the model's choice.
         self._was_closed = False
-        self._wants_forcing = skip_forced and healed._parser is not None
+        self._wants_forcing = skip_forced and self.seam.parser is not None
         self._forces = False
         self._forced: deque[int] = deque()
-        self._text = Detokenizer(healed)
+        self._text = Detokenizer(self.seam)
         self._guarded(self._look_ahead)
 
     @property
@@ -138,8 +139,8 @@ class Row:
     def result(self) -> Result:
         self.end()
         assert self.finish_reason is not None
-        healed, completion = self.healed, self.completion()
-        text = healed.prefill + completion
+        completion = self.completion()
+        text = self.healed.prefill + completion
         obstacle = self.error
         if self.finish_reason == "length":
             obstacle = CutOffError(text, limit=self._limit[0], value=self._limit[1])
@@ -149,7 +150,7 @@ class Row:
             completion=completion,
             finish_reason="closed" if is_closed else self.finish_reason,
             trace=self.tracer.steps if self.tracer else None,
-            _parser=healed._parser,
+            _parser=self.seam.parser,
             _obstacle=obstacle,
         )
 

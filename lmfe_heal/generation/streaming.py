@@ -106,8 +106,5 @@ class Feed:
     def _receive(self, delta: str, result: Result | None = None) -> Update:
         assert self._row is not None
         self._received += delta
-        healed = self._row.healed
-        text = healed.prefill + self._received
-        return Update(
-            text=text, completion=self._received, delta=delta, result=result, _parser=healed._parser
-        )
+        text, parser = self._row.healed.prefill + self._received, self._row.seam.parser
+        return Update(text=text, completion=self._received, delta=delta, result=result, _parser=parser)

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from lmfe_heal.masking import Matcher
 from lmfe_heal.masking.matcher import path_of
 from lmfe_heal.masking.store import word_count
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -61,7 +61,7 @@ class Tracer:
         self.steps.append(step)
 
     def _piece(self, token_id: int) -> bytes:
-        return self._vocabulary._piece(token_id) or self._names.get(token_id, b"")
+        return table_of(self._vocabulary).piece(token_id) or self._names.get(token_id, b"")
 
 
 def as_array(logits: Any, size: int) -> NDArray[Any]:

@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from lmfe_heal.errors import DeadEndError, LimitError
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 Ids = NDArray[np.int32]
 Path = tuple[int, ...]
@@ -35,7 +35,7 @@ class Branch:
 
 def single_step(pending: bytes, vocabulary: Vocabulary) -> Branch:
     """The tokens that cover all the pending bytes."""
-    return Branch(as_ids(vocabulary._tree.starting_with(pending)))
+    return Branch(as_ids(table_of(vocabulary).tree.starting_with(pending)))
 
 
 def every_spelling(pending: bytes, vocabulary: Vocabulary) -> Branch:
@@ -46,13 +46,13 @@ def every_spelling(pending: bytes, vocabulary: Vocabulary) -> Branch:
             limit="spelled_bytes",
             value=MOST_SPELLED_BYTES,
         )
-    tree, reach = vocabulary._tree, longest_piece(vocabulary) + 1
+    tree, reach = table_of(vocabulary).tree, longest_piece(vocabulary) + 1
     branches: dict[int, Branch] = {}
     for offset in reversed(range(len(pending))):
         ahead = pending[offset : offset + reach]
         branch = single_step(ahead, vocabulary)
         for token in tree.prefixes_of(ahead):
-            if following := branches.get(offset + len(vocabulary._piece(token) or b"")):
+            if following := branches.get(offset + len(table_of(vocabulary).piece(token) or b"")):
                 branch.inner[token] = following
         if branch.inner or branch.leaves.size:
             branches[offset] = branch
@@ -62,4 +62,4 @@ def every_spelling(pending: bytes, vocabulary: Vocabulary) -> Branch:
 
 
 def longest_piece(vocabulary: Vocabulary) -> int:
-    return int(np.diff(np.frombuffer(vocabulary._tree.offsets, np.int32)).max(initial=0))
+    return int(np.diff(np.frombuffer(table_of(vocabulary).tree.offsets, np.int32)).max(initial=0))

@@ -14,7 +14,7 @@ from numpy.typing import ArrayLike
 
 from lmfe_heal.errors import GenerationError, LimitError
 from lmfe_heal.healing.branches import Branch, Ids, Path, every_spelling
-from lmfe_heal.healing.healed import Healed
+from lmfe_heal.healing.healed import Healed, Seam, seam_of
 from lmfe_heal.healing.rollback import spell
 from lmfe_heal.healing.steps import BranchStep, plain_step
 
@@ -26,7 +26,7 @@ class Weighing:
 
     def __init__(self, healed: Healed) -> None:
         self._healed = healed
-        self._leaves = _leaves_by_path(healed) if healed.pending else {}
+        self._leaves = _leaves_by_path(seam_of(healed)) if healed.pending else {}
 
     @property
     def paths(self) -> list[Path]:
@@ -50,7 +50,7 @@ class Weighing:
         return replace(
             healed,
             input_ids=[*healed.input_ids, *path],
-            pending=healed.pending[len(spell(path, healed._vocabulary)) :],
+            pending=healed.pending[len(spell(path, seam_of(healed).vocabulary)) :],
             _branch=Branch(self._leaves[path]),
         )
 
@@ -69,17 +69,17 @@ class Weighing:
         return weights
 
 
-def _leaves_by_path(healed: Healed) -> dict[Path, Ids]:
-    vocabulary = healed._vocabulary
-    plain = plain_step(healed.pending, healed._state, healed._parser, vocabulary)
-    root = BranchStep(plain, healed.pending, healed._branch or every_spelling(healed.pending, vocabulary))
+def _leaves_by_path(seam: Seam) -> dict[Path, Ids]:
+    vocabulary = seam.vocabulary
+    plain = plain_step(seam.pending, seam.state, seam.parser, vocabulary)
+    root = BranchStep(plain, seam.pending, seam.branch or every_spelling(seam.pending, vocabulary))
     run = plain.masks.tables.run
     steps: list[tuple[Path, BranchStep]] = [((), root)]
     for path, step in steps:
         steps += [((*path, token), child) for token, child in run(step.inner, vocabulary).items()]
         if len(steps) > MOST_PATHS:
             raise LimitError(
-                f'{healed.pending[-40:]!r} has too many spellings to weigh; use heal="cover"',
+                f'{seam.pending[-40:]!r} has too many spellings to weigh; use heal="cover"',
                 limit="exact_paths",
                 value=MOST_PATHS,
             )

@@ -18,7 +18,41 @@ from lmfe_heal.parsers.engine.pending import ANY_TEXT
 from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.public.base import AnyParser, recognizer_of
 from lmfe_heal.parsers.recognizer import Recognizer
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
+
+
+@dataclass(eq=False, repr=False)
+class Seam:
+    """Where a healed prompt meets its output: what the rest of the package needs of a `Healed`."""
+
+    vocabulary: Vocabulary
+    parser: Recognizer | None
+    pending: bytes
+    prefill: bytes
+    """With the split character, if there is any prefill."""
+    split_character: bytes
+    branch: Branch | None
+    """The token sequences that the mode prefers for the pending bytes, or None for any."""
+
+    @cached_property
+    def state(self) -> State:
+        """Where the parser stands at the prompt's end, however far healing rolls back."""
+        if self.parser is None:
+            return ANY_TEXT
+        return self.parser.resume(self.prefill) if self.prefill else self.parser.start()
+
+    @cached_property
+    def first_step(self) -> Step:
+        vocabulary, pending = self.vocabulary, self.pending
+        plain = plain_step(pending, self.state, self.parser, vocabulary)
+        if pending and self.branch:
+            step = BranchStep(plain, pending, self.branch)
+            if plain.masks.tables.run(step.is_alive, vocabulary):
+                return step
+        if all(table_of(vocabulary).tree.prefixes_of(bytes((byte,))) for byte in set(pending)):
+            return plain
+        # Without a token for each byte, a first token may leave a rest that nothing can write.
+        return BranchStep(plain, pending, every_spelling(pending, vocabulary))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -41,38 +75,24 @@ class Healed:
     _parser: Recognizer | None = field(repr=False)
     _split_character: bytes = field(repr=False)
     _branch: Branch | None = field(repr=False)
-    """The token sequences that the mode prefers for the pending bytes, or None for any."""
 
     def matcher(self, *, max_tokens: int | None = None) -> Matcher:
         """A new matcher for the pending bytes and then the parser. `max_tokens` counts the tokens of both."""
-        return matcher_at(self._first_step, self._vocabulary, max_tokens)
-
-    @property
-    def _prefill_bytes(self) -> bytes:
-        return self.prefill.encode() + self._split_character if self.prefill else b""
+        return matcher_at(self._seam.first_step, self._vocabulary, max_tokens)
 
     @cached_property
-    def _state(self) -> State:
-        """Where the parser stands at the prompt's end, however far healing rolls back."""
-        if self._parser is None:
-            return ANY_TEXT
-        return self._parser.resume(self._prefill_bytes) if self.prefill else self._parser.start()
-
-    @cached_property
-    def _first_step(self) -> Step:
-        vocabulary, pending = self._vocabulary, self.pending
-        plain = plain_step(pending, self._state, self._parser, vocabulary)
-        if pending and self._branch:
-            step = BranchStep(plain, pending, self._branch)
-            if plain.masks.tables.run(step.is_alive, vocabulary):
-                return step
-        if all(vocabulary._tree.prefixes_of(bytes((byte,))) for byte in set(pending)):
-            return plain
-        # Without a token for each byte, a first token may leave a rest that nothing can write.
-        return BranchStep(plain, pending, every_spelling(pending, vocabulary))
+    def _seam(self) -> Seam:
+        prefill = self.prefill.encode() + self._split_character if self.prefill else b""
+        return Seam(
+            self._vocabulary, self._parser, self.pending, prefill, self._split_character, self._branch
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: vars(self)[name] for name in self.__dataclass_fields__}
+
+
+def seam_of(healed: Healed) -> Seam:
+    return healed._seam
 
 
 def heal(
@@ -114,7 +134,7 @@ def heal(
         _split_character=source.split_character(),
         _branch=branch,
     )
-    _ = healed._state  # A prefill that the parser rejects raises now, not at the first mask.
+    _ = seam_of(healed).state  # A prefill that the parser rejects raises now, not at the first mask.
     return healed
 
 

@@ -13,7 +13,7 @@ from lmfe_heal.healing.reasoning import find_reasoning, reasoning_in_chat
 from lmfe_heal.healing.rollback import last_bytes, last_pieces, spell
 from lmfe_heal.parsers.public.arguments import utf8
 from lmfe_heal.parsers.recognizer import Recognizer
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, encoder_of
 
 _LONGEST_CHARACTER = 4
 
@@ -34,13 +34,13 @@ class Prompt:
             prompt = (prompt[0] if is_batch_of_one else prompt).tolist()
         if not isinstance(prompt, Sequence) or isinstance(prompt, bytes | bytearray):
             raise UsageError(f"a prompt is text or a list of token ids, not {type(prompt).__name__}")
-        if not prompt and vocabulary._encoder:
-            prompt = vocabulary._encoder.start_ids
+        if not prompt and (encoder := encoder_of(vocabulary)):
+            prompt = encoder.start_ids
         return cls(prompt, vocabulary)
 
     @classmethod
     def _encode(cls, text: str, vocabulary: Vocabulary, special_tokens: bool) -> Prompt:
-        encoder = vocabulary._encoder
+        encoder = encoder_of(vocabulary)
         if encoder is None:
             raise VocabularyError(
                 "this vocabulary can't encode text: pass token ids, or build it with encode="
@@ -119,7 +119,7 @@ class Prompt:
     def _ends_with(self, text: str) -> bool:
         if self._last_text(len(utf8(text, "the prefill"))).endswith(text):
             return True
-        encoder = self.vocabulary._encoder
+        encoder = encoder_of(self.vocabulary)
         if self.text is not None or encoder is None:
             return False
         # The ids may be of a tokenizer that normalises, or that adds a space.

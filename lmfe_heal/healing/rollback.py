@@ -4,18 +4,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 
 def spell(ids: Sequence[int], vocabulary: Vocabulary) -> bytes:
-    return b"".join([vocabulary._piece(token) or b"" for token in ids])
+    piece_of = table_of(vocabulary).piece
+    return b"".join([piece_of(token) or b"" for token in ids])
 
 
 def last_pieces(
     ids: Sequence[int], vocabulary: Vocabulary, names: Mapping[int, bytes] | None = None
 ) -> Iterator[bytes]:
     """The prompt's pieces from the last one backwards. A token with no text and no name is a barrier."""
-    piece_of = vocabulary._piece
+    piece_of = table_of(vocabulary).piece
     for token in reversed(ids):
         try:
             piece = piece_of(token)
@@ -51,7 +52,7 @@ def count_coverable(ids: Sequence[int], vocabulary: Vocabulary) -> int:
     count, suffix = 0, b""
     for piece in removable(ids, vocabulary):
         suffix = piece + suffix
-        if not vocabulary._tree.starting_with(suffix):
+        if not table_of(vocabulary).tree.starting_with(suffix):
             break
         count += 1
     return count

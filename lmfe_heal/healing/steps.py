@@ -13,7 +13,7 @@ from lmfe_heal.parsers.engine.pending import is_unconstrained, preceded
 from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.engine.tokens import Tokens
 from lmfe_heal.parsers.recognizer import Recognizer
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 
 def plain_step(pending: bytes, then: State, parser: Recognizer | None, vocabulary: Vocabulary) -> StateStep:
@@ -62,7 +62,7 @@ class BranchStep(Step):
         return False
 
     def _enter(self, token: int, vocabulary: Vocabulary) -> BranchStep:
-        piece = vocabulary._piece(token) or b""
+        piece = table_of(vocabulary).piece(token) or b""
         state = self.plain.state.feed(piece)
         assert state is not None
         return BranchStep(StateStep(state, self.masks), self.pending[len(piece) :], self.branch.inner[token])
@@ -75,7 +75,7 @@ class BranchStep(Step):
         if token_id in self.branch.inner:
             step = self._enter(token_id, vocabulary)
             return step if step.is_alive(vocabulary) else None
-        if vocabulary._piece(token_id) is None or token_id not in self.branch.leaves:
+        if table_of(vocabulary).piece(token_id) is None or token_id not in self.branch.leaves:
             return None
         return self.plain.after(token_id, vocabulary)
 

@@ -11,7 +11,7 @@ from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking import Matcher
 from lmfe_heal.serving.arguments import PREFIX, Arguments, Spelling
 from lmfe_heal.serving.parser_cache import shared_cache
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 _SPELLINGS = TypeAdapter(list[Spelling])
 
@@ -65,7 +65,7 @@ class Constraints:
         for path, leaves in spellings:
             branch, rest = root, pending
             for token_id in path:
-                piece = self.vocabulary._piece(token_id)
+                piece = table_of(self.vocabulary).piece(token_id)
                 if not piece or piece == rest or not rest.startswith(piece):
                     raise wrong
                 branch, rest = branch.inner.setdefault(token_id, Branch()), rest[len(piece) :]
@@ -83,7 +83,7 @@ def digest_of(vocabulary: Vocabulary) -> str:
 
 def _spare_token(vocabulary: Vocabulary, width: int) -> int:
     """A byte that no UTF-8 holds, or else the last token that is neither text nor an end."""
-    spare = list(vocabulary._tree.prefixes_of(b"\xff")) or [
+    spare = list(table_of(vocabulary).tree.prefixes_of(b"\xff")) or [
         token_id
         for token_id, piece in enumerate(vocabulary.pieces[:width])
         if piece is None and token_id not in vocabulary.eos_token_ids

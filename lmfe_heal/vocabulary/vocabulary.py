@@ -11,7 +11,7 @@ from typing import Any
 from lmfe_heal.errors import VocabularyError
 from lmfe_heal.vocabulary import loading, sharing
 from lmfe_heal.vocabulary.contents import Contents
-from lmfe_heal.vocabulary.encoder import FunctionEncoder
+from lmfe_heal.vocabulary.encoder import Encoder, FunctionEncoder
 from lmfe_heal.vocabulary.pieces import PieceTable, blanked
 from lmfe_heal.vocabulary.readers import objects
 from lmfe_heal.vocabulary.settings import checked_id
@@ -135,6 +135,15 @@ class Vocabulary:
         self._table = contents.table
         self._piece = contents.table.piece
         self._encoder = contents.encoder
+
+
+def table_of(vocabulary: Vocabulary) -> PieceTable:
+    """Its pieces one by one, and their prefix tree."""
+    return vocabulary._table
+
+
+def encoder_of(vocabulary: Vocabulary) -> Encoder | None:
+    return vocabulary._encoder
 
 
 def _chosen_end_ids(contents: Contents, given: int | Iterable[int] | None) -> tuple[int, ...]:

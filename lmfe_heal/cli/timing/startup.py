@@ -17,7 +17,7 @@ from typing import Any
 from lmfe_heal.cli.timing.engines import ENGINES, Engine, LmfeHeal, TokenTable
 from lmfe_heal.cli.timing.worker import JobError, in_new_process
 from lmfe_heal.errors import DeadEndError, VocabularyError
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 
 def two_strings(first: str, second: str) -> dict[str, Any]:
@@ -135,7 +135,7 @@ def _time_from_source(
 
 def _finish(engine: Engine, tokens: Sequence[list[int]], began: float, load: float | None) -> Startup:
     if isinstance(engine, LmfeHeal):
-        _ = engine.vocabulary._tree  # The first mask would build it. This only tells the two apart.
+        _ = table_of(engine.vocabulary).tree  # The first mask would build it. This only tells the two apart.
     ready = perf_counter()
     masks = _write(engine, FIRST[0], tokens[0])
     second_began = perf_counter()

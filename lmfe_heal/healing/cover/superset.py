@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from itertools import islice
 
 from lmfe_heal.healing.rollback import last_bytes, removable, spell
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 MOST_TOKENS = 32
 """`cover` never rolls back more."""
@@ -33,9 +33,10 @@ def _starts_before(boundary: int) -> range:
 
 def _spans(text: bytes, start: int, boundary: int, vocabulary: Vocabulary) -> bool:
     """Whether a token that agrees with the text can begin at `start` and go on past `boundary`."""
-    tree, ahead = vocabulary._tree, text[start:]
+    table = table_of(vocabulary)
+    tree, ahead = table.tree, text[start:]
     if not tree.starting_with(text[start : boundary + 1]):
         return False
     longest = spell([*tree.prefixes_of(ahead)[-1:]], vocabulary)
-    runs_past_the_end = any(vocabulary._piece(token) != ahead for token in tree.starting_with(ahead))
+    runs_past_the_end = any(table.piece(token) != ahead for token in tree.starting_with(ahead))
     return runs_past_the_end or start + len(longest) > boundary

@@ -10,7 +10,7 @@ from lmfe_heal.healing.branches import Branch, Ids, Path, as_ids, longest_piece
 from lmfe_heal.healing.cover.groups import Grouper, leader
 from lmfe_heal.healing.cover.shapes import completions, unfinished
 from lmfe_heal.healing.rollback import last_bytes, last_pieces
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, encoder_of, table_of
 from lmfe_heal.vocabulary.encoder import Encoder, Merge
 
 Leaves = dict[Path, Ids]
@@ -77,8 +77,8 @@ class _Coverer:
 
     def __init__(self, vocabulary: Vocabulary, encoder: Encoder, merge: Merge) -> None:
         self.longest_piece = longest_piece(vocabulary)
-        self._tree = vocabulary._tree
-        self._piece = vocabulary._piece
+        self._tree = table_of(vocabulary).tree
+        self._piece = table_of(vocabulary).piece
         self._encode = encoder.encode
         self._grouper = Grouper(self._tree, self._piece, merge)
         self._guard = "" if self._spell(encoder.encode("a")) == b"a" else _GUARD
@@ -178,7 +178,7 @@ _coverers: WeakKeyDictionary[Vocabulary, _Coverer | None] = WeakKeyDictionary()
 
 def _coverer_of(vocabulary: Vocabulary) -> _Coverer | None:
     if vocabulary not in _coverers:
-        encoder = vocabulary._encoder
+        encoder = encoder_of(vocabulary)
         merge = encoder and encoder.merge
         _coverers.setdefault(vocabulary, _Coverer(vocabulary, encoder, merge) if encoder and merge else None)
     return _coverers[vocabulary]

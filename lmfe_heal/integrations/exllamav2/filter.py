@@ -15,7 +15,7 @@ from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.row import all_banned_error, has_candidate
 from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
-from lmfe_heal.healing import Healed
+from lmfe_heal.healing import Healed, seam_of
 from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller
 from lmfe_heal.masking.logits import apply_bitmask
 from lmfe_heal.masking.matcher import Matcher, matcher_at, step_of
@@ -26,6 +26,7 @@ from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.public.arguments import either
 from lmfe_heal.parsers.public.base import AnyParser
 from lmfe_heal.parsers.recognizer import Recognizer
+from lmfe_heal.vocabulary import table_of
 
 
 class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
@@ -50,11 +51,12 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         # Asked at each start: a config may be assigned later.
         self._current: Callable[[], Recognizer | Healed]
         if isinstance(given, Healed):
-            self._vocabulary, self._current = given._vocabulary, lambda: given
+            self._vocabulary, self._current = seam_of(given).vocabulary, lambda: given
         else:
             data = tokenizer if is_data else data_of(tokenizer, eos_token_id=None)
             self.token_enforcer = TokenEnforcer(data, given)
             self._vocabulary, self._current = data._vocabulary, self.token_enforcer._running
+        self._piece = table_of(self._vocabulary).piece
         self._bitmask = np.empty(word_count(self._vocabulary), np.int32)
         self._start(Caller())
 
@@ -92,7 +94,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
             if not (is_padding and self._matcher.can_end()):
                 raise
         self._has_ended = token_id in self._vocabulary.eos_token_ids
-        piece = self._vocabulary._piece(token_id) or b""
+        piece = self._piece(token_id) or b""
         self._written += piece
         is_whole = partial(ends_after, self._state)
         self._stops.cut(self._written, start=self._healed_bytes, new_bytes=len(piece), is_whole=is_whole)
@@ -125,7 +127,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         constraint = self._constraint = self._current()
         if isinstance(constraint, Healed):
             self._matcher = constraint.matcher()
-            self._state: State = preceded(constraint.pending, constraint._state)
+            self._state: State = preceded(constraint.pending, seam_of(constraint).state)
         else:
             self._matcher, self._state = Matcher(constraint, self._vocabulary), constraint.start()
         self._stops = Stops(caller.stop_conditions, self._vocabulary)
@@ -136,7 +138,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         self._token_to_restore = None
 
     def _follow_engine_healing(self, rolled_back: int, already_sampled: int | None) -> None:
-        piece = self._vocabulary._piece(rolled_back)
+        piece = self._piece(rolled_back)
         if piece is None or isinstance(self._constraint, Healed):
             self._token_to_restore = rolled_back  # A special token stays, and so does a healed prompt.
         else:
@@ -149,7 +151,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
             self._token_to_restore is not None or already_sampled not in self._matcher.allowed_tokens()
         ):
             raise GenerationError(
-                f"the dynamic generator's token_healing wrote {self._vocabulary._piece(already_sampled)!r} "
+                f"the dynamic generator's token_healing wrote {self._piece(already_sampled)!r} "
                 "without asking the filter; turn it off, and use wrap() or heal() instead",
                 setting="token_healing",
             )

@@ -11,9 +11,10 @@ from exllamav3 import Filter
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.constraints import allows_only_end_tokens, as_healed, check_spellable
 from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
-from lmfe_heal.healing import Healed
+from lmfe_heal.healing import Healed, seam_of
 from lmfe_heal.masking.store import word_count
 from lmfe_heal.parsers.engine.pending import preceded
+from lmfe_heal.vocabulary import table_of
 
 
 class ExLlamaV3TokenEnforcerFilter(Filter):  # type: ignore[misc]
@@ -38,7 +39,8 @@ class ExLlamaV3TokenEnforcerFilter(Filter):  # type: ignore[misc]
         self._healed = as_healed(schema, tokenizer)
         check_spellable(self._healed)
         super().__init__(tokenizer, trigger_token, None, eos_after_completed)
-        self._vocabulary, self._max_tokens = self._healed._vocabulary, max_tokens
+        self._vocabulary, self._max_tokens = seam_of(self._healed).vocabulary, max_tokens
+        self._piece = table_of(self._vocabulary).piece
         self._bitmask = np.empty(word_count(self._vocabulary), np.int32)
         self.reset()
 
@@ -78,7 +80,7 @@ class ExLlamaV3TokenEnforcerFilter(Filter):  # type: ignore[misc]
                 "none of those that the constraint allows, or the logits are NaN",
                 setting="banned tokens",
             ) from error
-        piece = self._vocabulary._piece(token_id) or b""
+        piece = self._piece(token_id) or b""
         self._sizes.append(len(self._written))
         self._written += piece
         self._is_completed = token_id in self._vocabulary.eos_token_ids
@@ -104,7 +106,8 @@ class ExLlamaV3TokenEnforcerFilter(Filter):  # type: ignore[misc]
         if budget is not None and self.job is not None and self.trigger_token is None:
             budget = min(budget, self.job.max_new_tokens) + bool(healed_bytes)
         self._matcher = healed.matcher(max_tokens=budget)
-        self._state = healed._state if healed_bytes else preceded(healed.pending, healed._state)
+        state = seam_of(healed).state
+        self._state = state if healed_bytes else preceded(healed.pending, state)
         self._written = bytearray()
         self._sizes: list[int] = []  # Of `_written`, before each token.
         self._healed_bytes = healed_bytes  # Those at its start that the engine counts as the prompt's.
@@ -124,14 +127,14 @@ class ExLlamaV3TokenEnforcerFilter(Filter):  # type: ignore[misc]
         sampled = int(self.job.sequences[0].sequence_ids.torch()[0, -1])
         if sampled == rolled_back:
             return
-        piece = self._vocabulary._piece(rolled_back)
+        piece = self._piece(rolled_back)
         if piece and not self._is_healed:
             self._start(replace(self._healed, pending=piece), len(piece))
             if sampled in self._matcher.allowed_tokens():
                 self.accept_token(sampled)
                 return
         raise GenerationError(
-            f"the engine's token_healing wrote {self._vocabulary._piece(sampled)!r} without asking the "
+            f"the engine's token_healing wrote {self._piece(sampled)!r} without asking the "
             "filter; turn it off, and use wrap() or heal() instead",
             setting="token_healing",
         )

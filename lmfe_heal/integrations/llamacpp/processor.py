@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.generation.constraints import as_healed, check_spellable, is_allowed
 from lmfe_heal.generation.row import Row, all_banned_error, has_candidate
-from lmfe_heal.healing import Healed
+from lmfe_heal.healing import Healed, seam_of
 from lmfe_heal.integrations.llamacpp import repairs
 from lmfe_heal.integrations.llamacpp.repairs import Draw
 from lmfe_heal.masking.logits import apply_bitmask
@@ -34,7 +34,7 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
             raise UsageError("expected a schema, a parser or the result of heal(), not None")
         self._healed = as_healed(schema, llm)
         self._prompt = schema.input_ids if isinstance(schema, Healed) else []
-        if len(self._healed._vocabulary) > len(Vocabulary.from_tokenizer(llm)):
+        if len(seam_of(self._healed).vocabulary) > len(Vocabulary.from_tokenizer(llm)):
             raise UsageError("the prompt was healed with another model's vocabulary")
         check_spellable(self._healed)
         self._healed.matcher(max_tokens=max_tokens)  # A budget that is too small raises now.

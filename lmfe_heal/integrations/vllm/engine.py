@@ -16,6 +16,7 @@ from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.serving import descriptions
 from lmfe_heal.serving.arguments import FAULT, PREFIX, spellings_of
 from lmfe_heal.serving.constraints import digest_of
+from lmfe_heal.vocabulary import table_of
 
 _NARROWING = ("top_k", "top_p", "min_p")
 _SETTINGS = (
@@ -75,7 +76,7 @@ class Order:
                 logits[list(known)] = list(known.values())
                 row.keep(logits) if isinstance(row, Probe) else row.observe(logits)
             is_last = reply.finish_reason == "stop" and index == len(reply.token_ids) - 1
-            if is_last and not row.vocabulary._piece(token_id) and row.matcher.can_end():
+            if is_last and not table_of(row.vocabulary).piece(token_id) and row.matcher.can_end():
                 token_id = row.vocabulary.eos_token_ids[0]  # A server may have more end tokens than we know.
             row.accept(token_id)
         if isinstance(row.error, TokenError):
@@ -105,7 +106,7 @@ class VllmEngine(Engine):
         named: dict[int, dict[str, str]] = {}
         for index, row in enumerate(rows):
             row.stop_at(stops)
-            parser = row.healed._parser
+            parser = row.seam.parser
             try:
                 if id(parser) not in named:
                     named[id(parser)] = {} if parser is None else self._name(parser)
@@ -149,14 +150,14 @@ class VllmEngine(Engine):
         return digest_of(self.vocabulary)
 
     def _healing(self, row: Row) -> dict[str, Any]:
-        healed = row.healed
-        spellings = healed._branch and list(spellings_of(healed._branch))
+        healed, seam = row.healed, row.seam
+        spellings = seam.branch and list(spellings_of(seam.branch))
         arguments = {
             "vocabulary": self._digest,
             "pending": healed.pending.hex(),
             "spellings": json.dumps(spellings, separators=(",", ":")) if healed.pending and spellings else "",
             "prefill": healed.prefill,
-            "split_character": healed._split_character.hex(),
+            "split_character": seam.split_character.hex(),
             "budget": row.steps_left - 1 if row.closes else "",
         }
         return {PREFIX + name: value for name, value in arguments.items() if value != ""}

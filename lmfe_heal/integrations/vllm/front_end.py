@@ -19,9 +19,10 @@ from vllm.v1.engine.output_processor import OutputProcessor
 
 from lmfe_heal.errors import Error, UsageError, VocabularyError
 from lmfe_heal.generation.engine import as_list
+from lmfe_heal.healing import seam_of
 from lmfe_heal.serving.arguments import FAULT, PREFIX, Arguments, ours
 from lmfe_heal.serving.constraints import Constraints
-from lmfe_heal.vocabulary import Vocabulary
+from lmfe_heal.vocabulary import Vocabulary, table_of
 
 _OVERRIDING = ("thinking_token_budget", "trace_decode_token_ids")
 """Settings with which vLLM writes tokens over the mask."""
@@ -122,9 +123,10 @@ def _check_settings(params: Any, constraints: Constraints, arguments: Arguments)
             raise UsageError(f"{name} can't be used with a constraint: it writes tokens over the mask")
     if len(params.all_stop_token_ids) >= _MOST_STOP_TOKENS:
         raise UsageError(f"a constraint leaves room for {_MOST_STOP_TOKENS - 1} stop tokens")
-    vocabulary, parser = constraints.vocabulary, constraints.healed(arguments)._parser
+    vocabulary, parser = constraints.vocabulary, seam_of(constraints.healed(arguments)).parser
     markers = parser.markers.values() if parser else ()
-    stops = [token for token in params.stop_token_ids if vocabulary._piece(token) or token in markers]
+    table = table_of(vocabulary)
+    stops = [token for token in params.stop_token_ids if table.piece(token) or token in markers]
     stops += [
         text for text in params.stop if vocabulary.special_tokens.get(text) not in vocabulary.eos_token_ids
     ]
