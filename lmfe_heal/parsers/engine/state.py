@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator
+from operator import is_
 from typing import Any, NamedTuple
 
 from lmfe_heal import kernel
@@ -154,6 +155,12 @@ class Choice(LexerState):
         return following
 
     def _feed(self, data: bytes) -> State | None:
+        tables = current_tables()
+        moved = [kernel.feed(tables, state, data) for state in self.readings]
+        if all(map(is_, moved, self.readings)):  # As inside a string.
+            return State(self, None)
+        if False not in moved:
+            return any_of(moved)
         # Merging those that have read as much keeps the ways to split a token from multiplying.
         by_bytes_left = {0: list[State](), len(data): self.readings}
         while left := max(by_bytes_left):
