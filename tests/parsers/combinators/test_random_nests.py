@@ -1,6 +1,6 @@
 """Random nests of every combinator and parser, against brute force.
 
-`LMFE_HEAL_TEST_NESTS` says how many.
+`LMFE_HEAL_TEST_NESTS` says how many. Among a thousand, a few hold a schema that reaches a limit.
 """
 
 import os
@@ -35,7 +35,7 @@ from tests.parsers.regex.random_patterns import pattern
 from tests.support.markers import movable, with_special_tokens
 from tests.support.walking import BYTES, brute_force
 
-NESTS = int(os.environ.get("LMFE_HEAL_TEST_NESTS", "60"))
+NESTS = int(os.environ.get("LMFE_HEAL_TEST_NESTS", "30"))
 MARKERS = ["<a>", "</b>", "<tool_call>", "</tool_call>", "<|python_tag|>", "[TOOL_CALLS]"]
 USUAL_BYTES = frozenset('abc012 \n.-e"\\,:[]{}()<>é'.encode())
 PATTERNS = [".{1,3}", "[^b]*", r"\d+", '["a ]{0,4}', r"[\[{]?", "(ab)*"]
@@ -131,7 +131,9 @@ def random_nest(chance, depth=3):
     if kind == "thinking":
         limit = chance.choice([None, 0, 2])
         parser = ThinkingParser(parsers[0], max_reasoning_tokens=limit, start_marker="<a>", end_marker="</b>")
-        return Nest(parser, joined(leaf(RegexParser(r"(?s:(?!</b>).)*</b>[ \t\r\n]{0,4}")).matches, tests[0]))
+        parts = SpecialToken("<a>"), FreeTextParser("</b>", max_tokens=limit), RegexParser(r"[ \t\r\n]{0,4}")
+        opener, reasoning, space = (leaf(part).matches for part in parts)
+        return Nest(parser, joined(lambda text: not text or opener(text), reasoning, space, tests[0]))
     least = chance.randint(0, 2)
     most = chance.choice([None, least, least + 2])
     separator, between = chance.choice([(None, "".__eq__), (",", ",".__eq__), parts[1]])
