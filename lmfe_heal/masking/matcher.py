@@ -20,7 +20,7 @@ from lmfe_heal.masking.steps import StateStep, Step, masks_for
 from lmfe_heal.masking.store import ids_in
 from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.engine.tokens import Tokens
-from lmfe_heal.parsers.metering import nesting_error
+from lmfe_heal.parsers.metering import lift_time_limit, nesting_error
 from lmfe_heal.parsers.public.base import AnyParser, recognizer_of
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -79,6 +79,8 @@ class Matcher:
         if not isinstance(at, BudgetStep) and not (
             free := free_steps(self._step(at), left, self._vocabulary)
         ):
+            if taken:
+                lift_time_limit()  # The budget has been accepted.
             at = BudgetStep.first(self._step(at), left, self._vocabulary)
         self._free_until = taken + free
         return at

@@ -114,6 +114,11 @@ def allow_for_text(size: int) -> None:
     job.seconds_spent -= job.limits.max_step_seconds * (size >> 14)
 
 
+def lift_time_limit() -> None:
+    """For the rest of a call that has to keep a promise, and whose work has a bound of its own."""
+    running.job.seconds_spent = -inf
+
+
 def check_alternatives(count: int) -> None:
     limit = running.job.limits.max_alternatives
     if count > limit:

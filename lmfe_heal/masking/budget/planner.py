@@ -1,67 +1,84 @@
-"""How many tokens finish the output, from a state and after each token that a step allows."""
+"""How many tokens finish the output from a step, and which of its tokens leave too few."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Hashable
+from array import array
+from collections.abc import Hashable, Iterable
 from heapq import heappop, heappush
 from itertools import count
+from typing import NamedTuple
 
-import numpy as np
-
-from lmfe_heal.errors import DeadEndError, LimitError
-from lmfe_heal.masking.budget.groups import Grouping
-from lmfe_heal.masking.budget.spelling import FINISHED, NOTHING, TOO_LONG, UNSPELLABLE, Ending, Witness
+from lmfe_heal.errors import DeadEndError
+from lmfe_heal.masking.budget.endings import STATE_SIZE, Endings, StackFold
+from lmfe_heal.masking.budget.groups import Group, Grouping, Row, bits_of, landmark_tokens, members_of
+from lmfe_heal.masking.budget.spelling import FINISHED, UNSPELLABLE, Witness
 from lmfe_heal.masking.masks import Masks
 from lmfe_heal.masking.steps import StateStep, Step
-from lmfe_heal.masking.store import Ids, ids_in
-from lmfe_heal.parsers.engine.pending import ANY_TEXT
-from lmfe_heal.parsers.engine.protocol import END, MAX_ENDING
-from lmfe_heal.parsers.engine.state import Continuation, State
+from lmfe_heal.parsers.engine.protocol import Frame
+from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.engine.tokens import Tokens
-from lmfe_heal.parsers.metering import charge, check_time
+from lmfe_heal.parsers.metering import charge
 from lmfe_heal.vocabulary import Vocabulary
 
 TEXT_MARGIN = 3
 """Tokens kept in hand where a text must differ from others, and so may need a character more."""
 
-_STATE_SIZE = 500
-_SAMPLES = 3
-_CHUNK = 32
+_LIKENESS_MARGIN = 4
+"""How far a price that was found at a like state may be out."""
+
+_SINGLES_TRIED = 8
+"""With no token to spare, more landmark tokens than this are not worth judging."""
+
 _SEARCH_STEPS = 200
 
-Outlook = list[tuple[float, Tokens]]
-"""A step's tokens by the budget that each needs, itself included, ascending. An end token needs none."""
+
+class _Likeness:
+    """One object for all stacks of like frames."""
+
+    __slots__ = ("doubt",)
+
+    def __init__(self, doubt: float | None) -> None:
+        self.doubt = doubt
+        """The most that entering a key or an item may add in one of them. None if there is only one."""
+
+
+class _Outlook(NamedTuple):
+    """The tokens of all states of one likeness."""
+
+    groups: list[Group]
+    others: Row
+    prices: dict[int, float]
+    """By a group's index: what its tokens add to the price of the ending, themselves included."""
 
 
 class Planner:
     """Belongs to the masks of one parser and vocabulary. It must not keep the vocabulary alive."""
 
-    def __init__(self) -> None:
-        self._endings: dict[Hashable, Ending] = {}
-        self._joined: dict[tuple[bytes, Ending], Ending] = {}
-        self._outlooks: dict[Hashable, Outlook] = {}
-        self._stacks: dict[Hashable, tuple[object, Continuation]] = {id(None): (None, None)}
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        self.endings = Endings(vocabulary)
+        self._outlooks: dict[Hashable, list[_Outlook]] = {}
+        self._needs: dict[Hashable, dict[int, float]] = {}
+        self._restricted: dict[Hashable, Witness] = {}
+        names: dict[Hashable, _Likeness] = {}
+
+        def push(frame: Frame, below: _Likeness) -> _Likeness:
+            likeness = frame.likeness()
+            key = frame if likeness is None else likeness, below
+            if key not in names:
+                names[key] = _Likeness(
+                    below.doubt if likeness is None else max(below.doubt or 0, frame.most_added())
+                )
+            return names[key]
+
+        self._likeness_of = StackFold(_Likeness(None), push)
 
     @classmethod
-    def of(cls, masks: Masks) -> Planner:
+    def of(cls, masks: Masks, vocabulary: Vocabulary) -> Planner:
         planner: Planner | None = masks.planner
         if planner is None:
-            planner = masks.planner = cls()
+            planner = masks.planner = cls(vocabulary)
         return planner
-
-    def _name(self, continuation: Continuation) -> object:
-        """One object for all stacks of the same frames. It takes no longer for a deep one."""
-        unnamed = []
-        while id(continuation) not in self._stacks and continuation is not None:
-            unnamed.append(continuation)
-            continuation = continuation[1]
-        name = self._stacks[id(continuation)][0]
-        for cell in reversed(unnamed):
-            charge(_STATE_SIZE)
-            name = self._stacks.setdefault((cell[0], name), (object(), None))[0]
-            self._stacks[id(cell)] = name, cell  # It is kept, so that no other gets its id.
-        return name
 
     def witness(self, step: Step, vocabulary: Vocabulary) -> Witness:
         """Few tokens that finish the output from a step."""
@@ -69,49 +86,59 @@ class Planner:
         if plain is None:
             return FINISHED
         if plain is step:
-            return self._from_state(plain.state, plain, vocabulary)
+            ending = self.endings.of(plain.state)
+            is_known = ending.cost < math.inf or ending.size == math.inf
+            return ending.witness() if is_known else self._search(plain, vocabulary)
         # Its rule is about tokens, which no text can show. So the best of its own tokens comes first.
-        cost, tokens = self.outlook(step, vocabulary)[0]
-        if cost == math.inf:
-            return UNSPELLABLE
-        token = int(ids_in(tokens, step.masks.store.words)[0])
-        return self._after(step, token, vocabulary).after(token)
+        key = step.restriction(), self.endings.key(plain.state)
+        if key not in self._restricted:
+            tokens = _one_of_each(step, vocabulary)
+            ways = [self.witness(_peek(step, token, vocabulary), vocabulary).after(token) for token in tokens]
+            self._restricted[key] = min(ways, key=lambda way: way.cost)
+        return self._restricted[key]
 
-    def outlook(self, step: Step, vocabulary: Vocabulary) -> Outlook:
-        plain = step.unrestricted()
+    def too_dear(self, step: Step, left: int, vocabulary: Vocabulary) -> Row:
+        """Those of the step's tokens after which the ending may not fit."""
+        plain, masks = step.unrestricted(), step.masks
         assert plain is not None
-        lexer, continuation = plain.state
-        key = step.restriction(), lexer.position(), lexer.room(), self._name(continuation)
-        outlook = self._outlooks.get(key)
+        state, words = plain.state, masks.store.words
+        base = self.witness(step, vocabulary).cost
+        is_plain = plain is step and base < math.inf
+        base = base if base < math.inf else 0
+        exact = step.restriction(), self.endings.key(state)
+        charge(STATE_SIZE)
+        judge = _Judge(self, step, vocabulary, self._needs.setdefault(exact, {}), left, left - base)
+
+        allowed = bits_of(step.tokens(vocabulary), words) & ~bits_of(masks.tree.special(None), words)
+        inside, leaving = landmark_tokens(state, masks)
+        grouped, singles = allowed, list[int]()
+        if inside or leaving:
+            grouped = allowed & ~bits_of(inside + leaving, words)
+            is_ample = is_plain and state.continuation and judge.spare > state.continuation[0].most_added()
+            singles = members_of(leaving if is_ample else inside + leaving, allowed)
+            if judge.spare > 0 or len(singles) <= _SINGLES_TRIED:
+                singles = [token for token in singles if judge.need(token) > left]
+        dear = bits_of((array("i", singles).tobytes(),), words)
+        if not grouped.any():
+            return dear
+
+        key, doubt = self._likeness(state, bool(inside)) if is_plain else (exact, None)
+        outlooks = self._outlooks.setdefault(key, [])
+        outlook = next((each for each in outlooks if not (grouped & each.others).any()), None)
         if outlook is None:
-            grouping, levels = _grouping(step, vocabulary), dict[float, list[Ids]]()
-            for group in grouping.groups:
-                if not grouping.keeps_text or group.size == 1:
-                    levels.setdefault(self._need(step, int(group[0]), vocabulary), []).append(group)
-                elif group.size <= _SAMPLES:
-                    for one in group.reshape(-1, 1):
-                        levels.setdefault(self._need(step, int(one[0]), vocabulary), []).append(one)
-                else:
-                    samples = group[[0, group.size // 2, -1]].tolist()
-                    need = max([self._need(step, token, vocabulary) for token in samples]) + TEXT_MARGIN
-                    levels.setdefault(need, []).append(group)
-            as_tokens = step.masks.store.tokens
-            outlook = [(need, as_tokens(np.concatenate(levels[need]).tobytes())) for need in sorted(levels)]
-            charge(sum([len(part) for _, tokens in outlook for part in tokens]))
-            self._outlooks[key] = outlook
-        return outlook
+            outlooks.append(outlook := _Outlook(Grouping(state, masks).groups_of(grouped), ~grouped, {}))
+            charge(4 * words + 100 * len(outlook.groups))
+        is_unsteady = bool(inside) and state.lexer.has_begun()
+        if doubt is not None and not inside:  # What differs between such states is within the margin.
+            judge = judge._replace(known=self._needs.setdefault((key, exact[1][1]), {}))
+        return dear | (grouped & bits_of(judge.too_dear(outlook, grouped, doubt, is_unsteady), words))
 
-    def _need(self, step: Step, token: int, vocabulary: Vocabulary) -> float:
-        return 0 if token in vocabulary.eos_token_ids else 1 + self._after(step, token, vocabulary).cost
-
-    def _after(self, step: Step, token: int, vocabulary: Vocabulary) -> Witness:
-        return self.witness(_peek(step, token, vocabulary), vocabulary)
-
-    def _from_state(self, state: State, step: StateStep, vocabulary: Vocabulary) -> Witness:
-        ending = self.ending(state, vocabulary)
-        if ending.witnesses[0].cost < math.inf or ending.size == math.inf:
-            return ending.witnesses[0]
-        return self._search(step, vocabulary)
+    def _likeness(self, state: State, has_landmarks: bool) -> tuple[Hashable, float | None]:
+        lexer, stack = state.lexer.likeness(), self._likeness_of(state.continuation)
+        if lexer is None:
+            return (state.lexer.completion_key(), stack), stack.doubt
+        own = state.continuation[0].most_added() if has_landmarks else 0
+        return (lexer, has_landmarks, stack), max(own, stack.doubt or 0)
 
     def _search(self, start: StateStep, vocabulary: Vocabulary) -> Witness:
         """For a vocabulary that can't spell the ending: tries first the tokens that leave least text."""
@@ -120,80 +147,67 @@ class Planner:
         while queue and len(queue[0][3]) < _SEARCH_STEPS and next(order) < 10 * _SEARCH_STEPS:
             _, _, step, path = heappop(queue)
             try:
-                groups = _grouping(step, vocabulary).groups
+                tokens = _one_of_each(step, vocabulary)
             except DeadEndError:
                 continue
-            for token in [int(group[0]) for group in groups]:
+            for token in tokens:
                 following = _peek(step, token, vocabulary)
                 assert isinstance(following, StateStep)
-                ending = self.ending(following.state, vocabulary)
-                if (witness := ending.witnesses[0]).cost < math.inf:
-                    for taken in reversed((*path, token)):
-                        witness = witness.after(taken)
-                    return witness
+                ending = self.endings.of(following.state)
+                if ending.cost < math.inf:
+                    return ending.witness().after(*path, token)
                 heappush(queue, (2 * ending.size + len(path), next(order), following, (*path, token)))
         return UNSPELLABLE
 
-    def ending(self, start: State, vocabulary: Vocabulary) -> Ending:
-        """The cheapest of the state's ways to end. It keeps its own stack, as a document may be long."""
-        endings, first = self._endings, self._key(start)
-        stack: list[tuple[Hashable, State, int, list[tuple[bytes | str, Hashable]] | None]]
-        stack = [(first, start, 0, None)]
-        while stack:
-            check_time()
-            key, state, written, ways = stack.pop()
-            if ways is not None:
-                found = [self._join(text, endings[after], vocabulary) for text, after in ways]
-                endings[key] = min(found, key=_price, default=TOO_LONG)
-            elif key not in endings:
-                if state.lexer is END or state.lexer is ANY_TEXT.lexer:
-                    endings[key] = NOTHING
+
+class _Judge(NamedTuple):
+    """Works out the budget that the tokens of one step need, themselves included."""
+
+    planner: Planner
+    step: Step
+    vocabulary: Vocabulary
+    known: dict[int, float]
+    left: int
+    spare: float
+    """The tokens left beyond the price of the step's own ending."""
+
+    def need(self, token: int) -> float:
+        if token not in self.known:
+            following = _peek(self.step, token, self.vocabulary)
+            self.known[token] = 1 + self.planner.witness(following, self.vocabulary).cost
+        return self.known[token]
+
+    def too_dear(self, outlook: _Outlook, allowed: Row, doubt: float | None, is_unsteady: bool) -> Tokens:
+        """A price from a like state settles the clear cases, and the others are worked out here."""
+        dear, prices, spare = list[bytes](), outlook.prices, self.spare
+        for index, group in enumerate(outlook.groups):
+            margin = TEXT_MARGIN if group.is_mixed else 0
+            if group.is_mixed and spare < margin:
+                dear += group.tokens
+                continue
+            if index not in prices:
+                if not (samples := group.samples(allowed)):
                     continue
-                charge(_STATE_SIZE)
-                onward = [
-                    (text, self._key(to), to) for text, to in _completions(state) if written <= MAX_ENDING
-                ]
-                stack.append((key, state, written, [(text, after) for text, after, _ in onward]))
-                stack += [(after, to, written + len(text), None) for text, after, to in onward]
-        return endings[first]
-
-    def _key(self, state: State) -> Hashable:
-        return state.lexer.completion_key(), self._name(state.continuation)
-
-    def _join(self, text: bytes | str, ending: Ending, vocabulary: Vocabulary) -> Ending:
-        if ending.size + len(text) > MAX_ENDING:
-            return TOO_LONG
-        if isinstance(text, str):
-            return ending.after_special(vocabulary.special_tokens[text])
-        # Cut from its end, so that texts that differ only at their start share the rest.
-        for stop in range(len(text), 0, -_CHUNK):
-            key = (text[max(0, stop - _CHUNK) : stop], ending)
-            ending = self._joined.get(key) or self._joined.setdefault(
-                key, ending.after_text(key[0], vocabulary)
-            )
-        return ending
+                prices[index] = max(map(self.need, samples)) - (self.left - spare)
+            least = most = prices[index] + margin
+            if doubt is not None:
+                least, most = least - group.is_mixed, max(prices[index], 1) + _LIKENESS_MARGIN
+                if is_unsteady or group.enters_text:
+                    least, most = -math.inf, most + doubt
+            if most > spare and (
+                least > spare or any(self.need(t) + margin > self.left for t in group.samples(allowed))
+            ):
+                dear += group.tokens
+        return tuple(dear)
 
 
-def _price(ending: Ending) -> tuple[float, float]:
-    return ending.witnesses[0].cost, ending.size
-
-
-def _completions(state: State) -> list[tuple[bytes | str, State]]:
-    if state.continuation is None:
-        return [(b"", reading) for reading in state.readings()]
-    frame, below = state.continuation
-    try:
-        return [(text, State.after(move, below)) for text, move in state.lexer.completions(frame)]
-    except LimitError as error:
-        if error.limit != "MAX_ENDING":
-            raise
-        return []
-
-
-def _grouping(step: Step, vocabulary: Vocabulary) -> Grouping:
-    plain = step.unrestricted()
+def _one_of_each(step: Step, vocabulary: Vocabulary) -> Iterable[int]:
+    plain, masks = step.unrestricted(), step.masks
     assert plain is not None
-    return Grouping(plain.state, step.masks, ids_in(step.tokens(vocabulary), step.masks.store.words))
+    allowed = bits_of(step.tokens(vocabulary), masks.store.words)
+    inside, leaving = landmark_tokens(plain.state, masks)
+    samples = [group.samples(allowed)[0] for group in Grouping(plain.state, masks).groups_of(allowed)]
+    return sorted({*samples, *members_of(inside + leaving, allowed)})
 
 
 def _peek(step: Step, token: int, vocabulary: Vocabulary) -> Step:

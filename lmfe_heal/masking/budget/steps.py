@@ -5,15 +5,15 @@ from __future__ import annotations
 import math
 import sys
 
-import numpy as np
-
-from lmfe_heal.errors import BudgetError, DeadEndError
+from lmfe_heal.errors import BudgetError, DeadEndError, LimitError
 from lmfe_heal.kernel import Bitmask
+from lmfe_heal.masking.budget.groups import bits_of, holds
 from lmfe_heal.masking.budget.planner import Planner
-from lmfe_heal.masking.budget.spelling import TOO_LONG, Witness, traits_of
+from lmfe_heal.masking.budget.spelling import UNSPELLABLE, Witness, traits_of
 from lmfe_heal.masking.steps import FinishedStep, StateStep, Step
 from lmfe_heal.parsers.engine.protocol import ending_too_long
 from lmfe_heal.parsers.engine.tokens import Tokens
+from lmfe_heal.parsers.metering import lift_time_limit
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -48,10 +48,10 @@ class BudgetStep(Step):
     def first(cls, inner: Step, left: int, vocabulary: Vocabulary) -> BudgetStep:
         plain = inner.unrestricted()
         assert plain is not None
-        planner = Planner.of(inner.masks)
+        planner = Planner.of(inner.masks, vocabulary)
         witness = planner.witness(inner, vocabulary)
         if witness.cost == math.inf:
-            if planner.ending(plain.state, vocabulary) is TOO_LONG:
+            if planner.endings.of(plain.state).size == math.inf:
                 raise ending_too_long()
             raise DeadEndError(expected="the rest of a whole output")
         if witness.cost > left:
@@ -59,16 +59,25 @@ class BudgetStep(Step):
         return cls(inner, left, witness)
 
     def is_narrowed(self, vocabulary: Vocabulary) -> bool:
-        return Planner.of(self.masks).outlook(self.inner, vocabulary)[-1][0] > self.left
+        mine, inner = (
+            bits_of(step.tokens(vocabulary), self.masks.store.words) for step in (self, self.inner)
+        )
+        return bool((mine != inner).any())
 
     def find_tokens(self, vocabulary: Vocabulary) -> Tokens:
-        outlook = Planner.of(self.masks).outlook(self.inner, vocabulary)
-        tokens = tuple([part for need, parts in outlook if need <= self.left for part in parts])
+        tokens, words = self.inner.tokens(vocabulary), self.masks.store.words
+        try:
+            dear = Planner.of(self.masks, vocabulary).too_dear(self.inner, self.left, vocabulary)
+        except LimitError:  # The budget was accepted, so the output goes on by the way that is known to fit.
+            dear = ~bits_of(self.masks.tree.special(None), words)
+        if not dear.any():
+            return tokens
+        row = bits_of(tokens, words) & ~dear
         if self.witness.cost:
-            tokens += (np.int32(self.witness.token).tobytes(),)
-        if not tokens:
+            row[self.witness.run[0] >> 5] |= 1 << (self.witness.run[0] & 31)
+        elif not row.any():
             raise DeadEndError(expected=self.expected())
-        return tokens
+        return (Bitmask(row),)
 
     def after(self, token_id: int, vocabulary: Vocabulary) -> Step | None:
         following = self.inner.after(token_id, vocabulary)
@@ -76,14 +85,24 @@ class BudgetStep(Step):
             return None
         if token_id in vocabulary.eos_token_ids:
             return FinishedStep(self.masks)
-        if not self.left or not any(_holds(part, token_id) for part in self.tokens(vocabulary)):
+        is_planned = self.witness.run[:1] == (token_id,)
+        if not (is_planned or (self.left and self._allows(token_id, vocabulary))):
             return None
-        witness = Planner.of(self.masks).witness(following, vocabulary)
-        if token_id == self.witness.token and self.witness.cost <= witness.cost:
-            witness = self.witness.rest
+        witness = self.witness.without_first() if is_planned else UNSPELLABLE
+        if not is_planned:
+            lift_time_limit()  # The mask has promised an ending.
+        try:
+            found = Planner.of(self.masks, vocabulary).witness(following, vocabulary)
+            witness = found if found.cost < witness.cost else witness
+        except LimitError:
+            if not is_planned:
+                raise
         if witness.cost >= self.left:
             raise BudgetError(max_tokens=self.left, needed=int(min(witness.cost + 1, sys.maxsize)))
         return BudgetStep(following, self.left - 1, witness)
+
+    def _allows(self, token: int, vocabulary: Vocabulary) -> bool:
+        return holds(bits_of(self.tokens(vocabulary), self.masks.store.words), token)
 
     def can_end(self) -> bool:
         return self.inner.can_end()
@@ -101,12 +120,6 @@ def shortest_tokens(step: Step, vocabulary: Vocabulary) -> list[int]:
     """The tokens that a budget would count on to finish the output."""
     witness, tokens = step.masks.tables.run(BudgetStep.first, step, sys.maxsize, vocabulary).witness, []
     while witness.cost:
-        tokens.append(witness.token)
-        witness = witness.rest
+        tokens.append(witness.run[0])
+        witness = witness.without_first()
     return tokens
-
-
-def _holds(part: bytes, token: int) -> bool:
-    if isinstance(part, Bitmask):
-        return bool(memoryview(part).cast("I")[token >> 5] >> (token & 31) & 1)
-    return token in np.frombuffer(part, np.int32)

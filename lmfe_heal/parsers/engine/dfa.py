@@ -215,6 +215,9 @@ class Counted(LexerState):
                 state = state.step(byte) or state
             yield text, ending(self._label_at(state), frame)
 
+    def likeness(self) -> Hashable:
+        return None if self.most is None else (self.dfa, self.least, self.outcome)
+
     def position(self) -> Hashable:
         return self.dfa, self.outcome
 

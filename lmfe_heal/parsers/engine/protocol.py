@@ -7,6 +7,7 @@ wherever it stands, and any parser can run on top of any other.
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
+from math import inf
 from typing import Any
 
 from lmfe_heal.errors import LimitError
@@ -78,8 +79,19 @@ class LexerState:
         return self.position(), self.room()
 
     def landmarks(self) -> tuple[bytes, ...]:
-        """Sorted texts whose starts may be easier or harder to finish than others that it treats alike."""
+        """Sorted ways to finish it that may be cheaper or dearer than others that it treats alike."""
         return ()
+
+    def has_begun(self) -> bool:
+        """For a state with landmarks: whether it has read a part of them."""
+        return True
+
+    def likeness(self) -> Hashable:
+        """Equal for states in which a token that both allow adds the same to the ending, landmarks apart.
+
+        So it leaves out a greatest length. None means that only an equal `completion_key` will do.
+        """
+        return None
 
     def position(self) -> Hashable:
         """With `room`, equal only for states that allow the same."""
@@ -122,6 +134,14 @@ class Frame:
         """A bound on the bytes that finish it and the `depth` frames above it, after any further text with
         so many `[` and `{`. Zero leaves that to a frame below."""
         return 0
+
+    def likeness(self) -> Hashable:
+        """As for a lexer state. It leaves out the texts that were used, and counts that are far off."""
+        return None
+
+    def most_added(self) -> float:
+        """A bound on the bytes that the text of a key or an item can add to the ending."""
+        return inf
 
     def describe(self, inner: str | None) -> str | None:
         """Where in the output it stands, such as `$.people[*]`, given what the frames above it say."""

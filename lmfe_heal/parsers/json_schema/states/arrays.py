@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Hashable, Iterator
 from typing import Any, TypeGuard
 
 from lmfe_heal.parsers.engine.protocol import Move, ending
@@ -108,6 +108,12 @@ class _PlainArray(_Array):
 
     def alternatives(self) -> Iterator[tuple[Formula, Written]]:
         yield self._shape, Written(self._size, frozenset(), ())
+
+    def likeness(self) -> Hashable:
+        shape, size = self._shape, self._size
+        if self._stays or size < len(shape.prefix) or not self.style.is_simple:
+            return None
+        return shape, self._outcome, self.gap, max(0, min(shape.least - size, 2))
 
 
 class _AnyArray(_Array):

@@ -172,7 +172,20 @@ class KeptText(Text):
         raw, found = self.raw, set[bytes]()
         for run in self.specials:
             found.update(run[bisect_left(run, raw) : bisect_left(run, raw + b"\xff")])
-        return tuple(sorted([special[len(raw) :] for special in found]))
+        return tuple(sorted([special[len(raw) :] + b'"' for special in found]))
+
+    def has_begun(self) -> bool:
+        return bool(self.raw)
+
+    def likeness(self) -> Hashable:
+        # Landmarks go by bytes, so they miss a special text that has been begun with an escape.
+        plain, escape, _ = self.raw.partition(b"\\")
+        if escape and runs.begins_any(self.specials, _unescaped(self.raw) or plain):
+            return None
+        if any(isinstance(p, Listed) or (p.most is not None and len(self.parts) > 1) for p in self.parts):
+            return None
+        parts: list[Any] = self.parts
+        return self.horizon, bool(self.raw), *[(p.dfa, p.least, p.outcome is NO_STAND_IN) for p in parts]
 
     def ordinary_position(self) -> Hashable:
         text = _unescaped(self.raw)

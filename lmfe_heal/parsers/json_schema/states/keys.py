@@ -29,6 +29,13 @@ _KEYS_WEIGHED = 48
 _WITHOUT_QUOTE = itemgetter(slice(-1))
 
 
+class _ListedKey(Listed):
+    __slots__ = ()
+
+    def landmarks(self) -> tuple[bytes, ...]:
+        return tuple(map(itemgetter(slice(self.start, None)), self.words)) if self.start else self.words
+
+
 class Keys(NamedTuple):
     words: tuple[bytes, ...]
     """Those that need no escapes, each with its closing quote."""
@@ -45,7 +52,7 @@ class Keys(NamedTuple):
         if self.other_words:
             parts.append(Counted(string_dfa(one_of(self.other_words)), 0, None, NO_STAND_IN))
         if self.words:
-            parts.append(Listed(self.words, 0, _WITHOUT_QUOTE, frame.is_shared))
+            parts.append(_ListedKey(self.words, 0, _WITHOUT_QUOTE, frame.is_shared))
         if not self.open and not self.other_words:
             return parts[0], (frame,)
         return KeptText(parts, specials, KEY, frame.label_of, frame.is_shared), (frame,)

@@ -9,13 +9,12 @@ from typing import NamedTuple
 
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.engine.dfa import Counted
-from lmfe_heal.parsers.engine.trial import tried
 from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN
 from lmfe_heal.parsers.json_schema.states import runs
+from lmfe_heal.parsers.json_schema.states.filling import Filling
 from lmfe_heal.parsers.json_schema.states.keys import ANY_KEY, Keys, open_keys, outside
-from lmfe_heal.parsers.json_schema.states.shortest import shortest
 from lmfe_heal.parsers.json_schema.states.slots import LoneSlot, lone_slot
 from lmfe_heal.parsers.json_schema.states.spelling import (
     can_always_go_on,
@@ -24,7 +23,6 @@ from lmfe_heal.parsers.json_schema.states.spelling import (
     split_words,
 )
 from lmfe_heal.parsers.json_schema.states.style import Style
-from lmfe_heal.parsers.json_schema.string_lexeme import quoted
 from lmfe_heal.parsers.metering import charge
 from lmfe_heal.parsers.regex.language import ANY, Language
 
@@ -114,15 +112,8 @@ class Menu:
         return frozenset([key for key in self.shape.names if not self.shape.admits(key)])
 
     @cached_property
-    def required_members(self) -> dict[str, bytes]:
-        """A short text for each. Empty unless those finish the object, and each is allowed as it stands."""
-        texts = {}
-        for key in sorted(self.shape.required) if self.shape.least <= len(self.shape.required) else ():
-            value = self.shape.value(key)
-            if not tried(lone_slot(value, self.style).start(), b":" + shortest(value)):
-                return {}
-            texts[key] = b"%b:%b" % (quoted(key), shortest(value))
-        return texts
+    def filling(self) -> Filling:
+        return Filling(self.shape, self.style, [region for region, _ in self.regions])
 
 
 def decoded(keys: runs.Runs) -> frozenset[str]:

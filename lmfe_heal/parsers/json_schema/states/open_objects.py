@@ -141,5 +141,11 @@ class _OpenKey(Text):
     def landmarks(self) -> tuple[bytes, ...]:
         return self._in_general().landmarks()
 
+    def has_begun(self) -> bool:
+        return bool(self._raw)
+
+    def likeness(self) -> Hashable:
+        return self._in_general().likeness()
+
     def ordinary_position(self) -> Hashable:
         return self._in_general().ordinary_position()
