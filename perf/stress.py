@@ -79,12 +79,29 @@ def growing(size: int) -> dict[str, Callable[[], Growth]]:
         return of_types(dict.fromkeys(_distinct(name, size), 1), dict[_ITEMS[name][0], int], dict[str, int])
 
     words = "word " * (size * 13) + "end"
-    counted = partial(RegexParser, r"(\w+ ){0,%d}\w+" % (size * 67))  # noqa: UP031
+    lines = ("word " * 12 + "end\n") * size
+
+    def of_patterns(text: str, counted: str, plain: str) -> Growth:
+        return Growth(text, partial(RegexParser, counted), partial(RegexParser, plain))
+
+    def in_schema(counted: str, plain: str) -> Growth:
+        string = {"type": "string", "minLength": 10, "maxLength": size * 100}
+        return of_types(words, {**string, "pattern": counted}, {**string, "pattern": plain})
+
     return {
         **{f"set of {name}": partial(in_set, name) for name in _ITEMS},
         **{f"keys of {name}": partial(as_keys, name) for name in _ITEMS if name not in (*_NOT_KEYS, "str")},
         "one long string in a set": partial(of_types, [words], set[str | int], list[str | int]),
-        "a counted pattern": lambda: Growth(words, counted, partial(RegexParser, r"(\w+ )*\w+")),
+        "a counted pattern": partial(of_patterns, words, rf"(\w+ ){{0,{size * 67}}}\w+", r"(\w+ )*\w+"),
+        "a counted pattern, to both ends": partial(
+            of_patterns, words, rf"(\w+ ){{{size * 6},{size * 13}}}\w+", r"(\w+ )+\w+"
+        ),
+        "nested counted patterns": partial(
+            of_patterns, lines, rf"((\w+ ){{1,50}}\w+\n){{0,{size * 7}}}", r"((\w+ )+\w+\n)*"
+        ),
+        "a counted pattern in a schema": partial(
+            in_schema, rf"^(\w+ ){{{size * 6},{size * 67}}}\w+$", r"^(\w+ )+\w+$"
+        ),
     }
 
 

@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 
 from lmfe_heal import kernel
 from lmfe_heal.caching import Cache
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.engine.tokens import Tokens
 from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.vocabulary import Vocabulary
@@ -57,6 +58,11 @@ class Store:
         self.special_ids, self.end_ids = vocabulary.special_tokens, vocabulary.eos_token_ids
         self.residuals: dict[bytes, Any] = {}
         self._batches = [_Batch()]
+
+    @cached_property
+    def longest(self) -> int:
+        """The bytes of the longest token."""
+        return int(np.diff(np.frombuffer(self.offsets, np.int32)).max(initial=0))
 
     def keep(self, table: dict[Any, Any], key: Hashable, value: V, size: int = 0) -> V:
         batch = self._batches[-1]

@@ -14,7 +14,7 @@ from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking.lengths import Exit, Lengths
 from lmfe_heal.masking.store import Store
 from lmfe_heal.parsers.engine import tokens as protocol
-from lmfe_heal.parsers.engine.dfa import DfaState, Row, byte_table
+from lmfe_heal.parsers.engine.dfa import DfaState, RegisterState, Row, TrippedError, byte_table
 from lmfe_heal.parsers.engine.tokens import NO_EXITS, Exits, Split, Tokens
 from lmfe_heal.parsers.regex.limits import metered
 
@@ -87,7 +87,25 @@ class TokenTree:
             closers, exits = b"", [(*end, b"", b"".join(parts)) for end, parts in groups.items()]
         return ids, closers, exits, states, ends
 
+    @property
+    def longest(self) -> int:
+        return self.store.longest
+
+    def trips(self, probe: DfaState) -> bool:
+        key = TrippedError, probe
+        found: bool | None = self.splits.get(key)
+        if found is None:
+            try:
+                self.walk(probe, False)
+                found = False
+            except TrippedError:
+                found = True
+            self.store.keep(self.splits, key, found)
+        return found
+
     def split(self, start: DfaState, least: int = 0, most: int | None = None) -> DfaSplit:
+        if isinstance(start, RegisterState):
+            start, most = start.stand_in(self, least, most)
         key: Hashable = start
         if least or most is not None:
             lengths = self._lengths.get(start)

@@ -3,7 +3,7 @@
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import count
 
-from lmfe_heal.parsers.engine.dfa import Counted, DfaState, Row, Targets
+from lmfe_heal.parsers.engine.dfa import Counted, DfaState, RegisterState, Row, Targets
 from lmfe_heal.parsers.engine.frontier import Room
 from lmfe_heal.parsers.engine.protocol import Completion, End, Frame, LexerState
 from lmfe_heal.parsers.engine.tokens import Split, TokenTree
@@ -18,7 +18,7 @@ def followed(dfa: DfaState, followers: bytes | None, *, is_fresh: bool = False) 
     A fresh one must read a byte first. So nothing loops without reading, even a repeat of what may be empty.
     """
     is_fresh = is_fresh and dfa.label is not None
-    if followers is None and not is_fresh and isinstance(dfa, BetweenChars):
+    if followers is None and not is_fresh and isinstance(dfa, BetweenChars | RegisterState):
         return dfa
     return interned(_Followed, dfa, followers, is_fresh)
 

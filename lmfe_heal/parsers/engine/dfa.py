@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator
 from functools import lru_cache
 from math import inf
 from string import ascii_letters, digits, punctuation
-from typing import Protocol
+from typing import Any, Protocol
 
 from lmfe_heal.parsers.engine.frontier import Room
 from lmfe_heal.parsers.engine.protocol import Completion, End, Frame, LexerState, ending
@@ -54,6 +54,9 @@ class DfaState(LexerState):
 
     may_end_anywhere = False
     """Whether the followers may be bytes that it reads too. Then a walk keeps less of each exit."""
+
+    registers: Any = None
+    """Set in a `RegisterState`, which is quicker to tell by this than by its class."""
 
     def __init__(self) -> None:
         self.known_row: Row | None = None
@@ -130,6 +133,35 @@ class DfaState(LexerState):
                         layer.setdefault(target, text + bytes((byte,)))
 
 
+class TrippedError(Exception):
+    """A walk has come to the state that a probe watches for."""
+
+
+class Reach(Protocol):
+    """How far the tokens of a tree go."""
+
+    @property
+    def longest(self) -> int:
+        """No token has more bytes."""
+
+    def trips(self, probe: DfaState) -> bool:
+        """Whether a walk from this state raises `TrippedError`."""
+
+
+class RegisterState(DfaState):
+    """One of very many states that differ only in some numbers. Its own row is dear, and is seldom needed."""
+
+    __slots__ = ()
+
+    def run(self, data: bytes) -> tuple[DfaState | None, int, bytes]:
+        """Reads up to a final state. Gives the state, the length added, and the bytes that are left."""
+        raise NotImplementedError
+
+    def stand_in(self, tree: Reach, least: int, most: int | None) -> tuple[DfaState, int | None]:
+        """A state that many share, and a `most` for it, which split the tree just as these do."""
+        raise NotImplementedError
+
+
 @lru_cache(maxsize=1024)
 def _one_of_each(classes: bytes) -> bytes:
     first: dict[int, int] = {}
@@ -153,7 +185,8 @@ class Counted(LexerState):
         self.least = least
         self.most = most
         self.outcome = outcome
-        self.signature = dfa, least, most if most is None or most < _FAR else _FAR, outcome
+        near = most if most is None or most < _FAR else _FAR
+        self.signature = (dfa, least, near, outcome) if dfa.registers is None else None
 
     @property
     def label(self) -> Hashable:  # type: ignore[override]
@@ -163,7 +196,12 @@ class Counted(LexerState):
         return state.label if self.outcome is None else self.outcome
 
     def read(self, data: bytes) -> LexerState | End | list[LexerState | End] | None:
-        state, least, most, length = self.dfa, self.least, self.most, 0
+        state: Any = self.dfa
+        least, most, length = self.least, self.most, 0
+        if state.registers is not None:
+            state, length, rest = state.run(data)
+            last = state and self._at(state, max(least - length, 0), most and most - length, length)
+            return (last[0], rest) if isinstance(last, tuple) else last
         readings: list[LexerState | End] = []
         for offset, byte in enumerate(data):
             followers = state.followers
@@ -219,7 +257,7 @@ class Counted(LexerState):
         return None if self.most is None else (self.dfa, self.least, self.outcome)
 
     def position(self) -> Hashable:
-        return self.dfa, self.outcome
+        return self.dfa.position(), self.outcome
 
     def room(self) -> Room:
         return ((self.least, inf if self.most is None else self.most),)

@@ -2,8 +2,9 @@
 
 from json.encoder import encode_basestring
 
-from lmfe_heal.parsers.engine.dfa import ANY_BYTE
+from lmfe_heal.parsers.engine.dfa import ANY_BYTE, DfaState
 from lmfe_heal.parsers.regex.charset import CODE_POINTS
+from lmfe_heal.parsers.regex.counting import with_registers
 from lmfe_heal.parsers.regex.language import Language
 from lmfe_heal.parsers.regex.lexemes import BetweenChars, ListedRow, TextState
 from lmfe_heal.parsers.regex.sharing import interned
@@ -79,6 +80,6 @@ class _StringBody(BetweenChars):
         return classes[:_QUOTE] + bytes([len(targets)]) + classes[_QUOTE + 1 :], (*targets, CLOSED)
 
 
-def string_dfa(language: Language) -> TextState:
+def string_dfa(language: Language) -> DfaState:
     """The state after the opening quote. `language` must not be empty."""
-    return interned(_StringBody, language)
+    return with_registers(interned(_StringBody, language))

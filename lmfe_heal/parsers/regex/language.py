@@ -34,6 +34,9 @@ class Language:
 
     __slots__ = ("__weakref__", "behinds", "known_front", "lengths", "plain", "size", "survey", "witness")
 
+    rounds = 1
+    """As for a `Piece`. Only a plain language is sure to tell."""
+
     def __init__(
         self, lengths: Lengths, *, plain: bool, size: int = 1, behinds: frozenset[Behind] = NO_BEHINDS
     ) -> None:
@@ -224,11 +227,12 @@ class _Compound(Language):
 
 
 class _Union(_Compound):
-    __slots__ = ()
+    __slots__ = ("rounds",)
 
     def __init__(self, members: frozenset[Language]) -> None:
         lengths = in_choice([member.lengths for member in members])
         super().__init__(members, lengths, plain=all(member.plain for member in members))
+        self.rounds = max([member.rounds for member in members])
         if not self.plain:
             self.witness = next((member.witness for member in members if member.plain), None)
 

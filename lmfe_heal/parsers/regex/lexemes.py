@@ -1,6 +1,6 @@
 """A language as a byte automaton."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.engine.dfa import DfaState, Row
@@ -19,6 +19,14 @@ class TextState(DfaState):
 
     __slots__ = ()
 
+    def languages(self) -> list[Language]:
+        """What may follow, once a character that has been begun is complete."""
+        return []
+
+    def rewritten(self, rewrite: Callable[[Language], Language]) -> "TextState":
+        """The same point in a character, with other `languages`."""
+        return self
+
 
 class BetweenChars(TextState):
     __slots__ = ("language",)
@@ -35,6 +43,12 @@ class BetweenChars(TextState):
         moves = self.language.live_moves()
         template = template_for(self.spelling, tuple([chars for chars, _ in moves]))
         return _row(self, template, [interned(type(self), target) for _, target in moves])
+
+    def languages(self) -> list[Language]:
+        return [self.language]
+
+    def rewritten(self, rewrite: Callable[[Language], Language]) -> "BetweenChars":
+        return interned(type(self), rewrite(self.language))
 
     def spell(self, word: str) -> bytes:
         """The bytes that finish the lexeme with a word of its language."""
@@ -60,6 +74,12 @@ class _InsideChar(TextState):
 
     def expand(self) -> Row:
         return _row(self, self.template, self.targets)
+
+    def languages(self) -> list[Language]:
+        return [target.language for target in self.targets]
+
+    def rewritten(self, rewrite: Callable[[Language], Language]) -> TextState:
+        return interned(_InsideChar, self.template, *[target.rewritten(rewrite) for target in self.targets])
 
     def last_words(self, least: int, most: int | None) -> list[Iterator[bytes]]:
         least, most = max(0, least - 1), None if most is None else most - 1
@@ -105,6 +125,6 @@ class _Utf8(BetweenChars):
         self.label = True if language.accepts_empty else None
 
 
-def utf8_dfa(language: Language) -> DfaState:
+def utf8_dfa(language: Language) -> TextState:
     """The words of a language that has some, in UTF-8. Its label is True where one is complete."""
     return interned(_Utf8, language)

@@ -19,7 +19,7 @@ from lmfe_heal.parsers.regex.sharing import interned
 @metered
 def whole_match(piece: Piece) -> Language:
     """The texts that `piece` matches from start to end."""
-    return _from_start(_link(pieces.placed(piece, True), END))
+    return _from_start(link(pieces.placed(piece, True), END))
 
 
 @metered
@@ -27,44 +27,45 @@ def search_for(piece: Piece) -> Language:
     """The texts in which `piece` matches somewhere."""
     first, later = pieces.placed(piece, True), pieces.placed(piece, False)
     skipped = pieces.loop(pieces.ANY_ONE, int(first is not later), ENDLESS)
-    found = _link(skipped, _link(later, ANY))
-    return _from_start(found if first is later else found | _link(first, ANY))
+    found = link(skipped, link(later, ANY))
+    return _from_start(found if first is later else found | link(first, ANY))
 
 
-def _link(piece: Piece, then: Language) -> Language:
+def link(piece: Piece, then: Language) -> Language:
+    """A match of `piece`, and then a word of `then`."""
     if then is EMPTY or piece is pieces.FAIL:
         return EMPTY
     if isinstance(piece, Chars):
-        return interned(_Then, piece, then)
+        return interned(Then, piece, then)
     spend(0.3)
     if isinstance(piece, Chain):
         spend(len(piece.items) / 10)
         for item in reversed(piece.items):
-            then = _link(item, then)
+            then = link(item, then)
         return then
     if isinstance(piece, Loop):
         if then is ANY and piece.least < piece.most:
-            return _link(pieces.loop(piece.body, piece.least, piece.least), ANY)
+            return link(pieces.loop(piece.body, piece.least, piece.least, piece.register), ANY)
         if then is END and piece.body is pieces.ANY_ONE and piece.most == ENDLESS:
-            return _link(piece, ANY)
+            return link(piece, ANY)
     elif isinstance(piece, Fork):
         if not piece.pure:
             # Linked at once, since most assertions then vanish, and spare the language a search.
-            return any_of([_link(option, then) for option in piece.options])
+            return any_of([link(option, then) for option in piece.options])
         if then is ANY and piece.lengths.least == 0:
             return ANY
     elif isinstance(piece, Ahead):
-        seen = _link(piece.body, ANY)
+        seen = link(piece.body, ANY)
         return (~seen if piece.negated else seen) & then
     elif piece is pieces.AT_END:
         return END & then
-    return interned(_Then, piece, then)
+    return interned(Then, piece, then)
 
 
-class _Then(Language):
+class Then(Language):
     """One character, a fork, a loop or a lookbehind, and the language after it."""
 
-    __slots__ = ("piece", "then")
+    __slots__ = ("piece", "rounds", "then")
 
     def __init__(self, piece: Piece, then: Language) -> None:
         super().__init__(
@@ -74,6 +75,7 @@ class _Then(Language):
         )
         self.piece = piece
         self.then = then
+        self.rounds = piece.rounds if piece.rounds > then.rounds else then.rounds
 
     def parts(self, context: Context) -> Iterable[Language | Front]:
         piece, then = self.piece, self.then
@@ -83,7 +85,7 @@ class _Then(Language):
                 return ()
             return (Front(False, ((piece.chars, then),)),)
         if isinstance(piece, Fork):
-            return [_link(option, then) for option in piece.options]
+            return [link(option, then) for option in piece.options]
         if isinstance(piece, Behind):
             return (language.intersect([context[piece], then.front_in(context)]),)
         assert isinstance(piece, Loop)
@@ -91,19 +93,19 @@ class _Then(Language):
 
     def _rounds(self, piece: Loop) -> Iterator[Language]:
         if piece.body.lengths.least == 0:
-            yield _link(pieces.never_empty(piece), self.then)
-            yield _link(pieces.only_empty(piece), self.then)
+            yield link(pieces.never_empty(piece), self.then)
+            yield link(pieces.only_empty(piece), self.then)
             return
-        yield _link(piece.body, _link(pieces.fewer(piece), self.then))
+        yield link(piece.body, link(pieces.fewer(piece), self.then))
         if piece.least == 0:
             yield self.then
 
     def family(self, *, outer: bool) -> Hashable:
         found = self._to_loop(outer)
-        return found and (found.before, found.loop.body, found.then)
+        return found and (found.before, found.loop.body, found.loop.register, found.then)
 
     def merged(self, family: Sequence[Language], *, outer: bool) -> Iterable[Language]:
-        found = [place for term in family if isinstance(term, _Then) and (place := term._to_loop(outer))]
+        found = [place for term in family if isinstance(term, Then) and (place := term._to_loop(outer))]
         before, loop, then = found[0]
         counts: list[tuple[int, int]] = []
         for least, most in sorted((place.loop.least, place.loop.most) for place in found):
@@ -114,14 +116,15 @@ class _Then(Language):
                 counts.append((least, most))
         if len(counts) == len(family):
             return family
-        return [_link(pieces.chain(*before, pieces.loop(loop.body, *count)), then) for count in counts]
+        loops = [pieces.loop(loop.body, *count, loop.register) for count in counts]
+        return [link(pieces.chain(*before, each), then) for each in loops]
 
     def _to_loop(self, outer: bool) -> _LoopPlace | None:
         """The loop that this starts with or, if `outer`, the next counted one if it is near."""
         if not outer:
             return _LoopPlace((), self.piece, self.then) if isinstance(self.piece, Loop) else None
         before, term = [self.piece], self.then
-        while isinstance(term, _Then) and len(before) <= 4:
+        while isinstance(term, Then) and len(before) <= 4:
             piece = term.piece
             if isinstance(piece, Loop) and (piece.least > 1 or 1 < piece.most < ENDLESS):
                 return _LoopPlace(tuple(before), piece, term.then)
@@ -189,4 +192,4 @@ def _tracked(term: Language, histories: Iterable[tuple[Behind, Language]]) -> La
 
 def _from_start(term: Language) -> Language:
     inner_first = sorted(term.behinds, key=lambda behind: (len(behind.behinds), id(behind)))
-    return _tracked(term, [(behind, _link(behind.history, _HISTORY_END)) for behind in inner_first])
+    return _tracked(term, [(behind, link(behind.history, _HISTORY_END)) for behind in inner_first])

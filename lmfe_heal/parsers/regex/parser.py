@@ -14,6 +14,7 @@ from lmfe_heal.parsers.named_characters import named_in_pattern
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex import pieces
 from lmfe_heal.parsers.regex.automata import Automaton
+from lmfe_heal.parsers.regex.counting import with_registers
 from lmfe_heal.parsers.regex.dialects import Dialect
 from lmfe_heal.parsers.regex.language import Language
 from lmfe_heal.parsers.regex.lexemes import utf8_dfa
@@ -101,6 +102,6 @@ class _Match(Bottom):
 
 def state_of(language: Language, least: int = 0, most: int | None = None) -> State:
     """The start of a word of a language, with a length in this range, as the whole output."""
-    dfa = utf8_dfa(language)
+    dfa = with_registers(utf8_dfa(language))
     lexer = Counted(dfa, least, most) if least or most is not None else dfa
     return State(lexer, (_Match(language, least), None))

@@ -19,15 +19,19 @@ _ZERO, _ONE = exactly(0), exactly(1)
 class Piece:
     """Equal pieces are one object. Build them with the functions below."""
 
-    __slots__ = ("__weakref__", "behinds", "lengths", "pure")
+    __slots__ = ("__weakref__", "behinds", "lengths", "pure", "rounds")
 
     def __init__(self, lengths: Lengths, parts: Iterable[Piece] = (), *, pure: bool = True) -> None:
-        behinds = NO_BEHINDS
+        behinds, rounds = NO_BEHINDS, 1
         for part in parts:
+            if part.rounds > rounds:
+                rounds = part.rounds
             if not part.pure:
                 pure = False
                 behinds |= part.behinds
         self.lengths = lengths
+        self.rounds: int = rounds
+        """Its largest count. Nested counts multiply."""
         self.pure: bool = pure
         """It holds no assertion, so what it matches does not depend on the text around it."""
         self.behinds: frozenset[Behind] = behinds
@@ -60,13 +64,16 @@ class Fork(Piece):
 
 
 class Loop(Piece):
-    __slots__ = ("body", "least", "most")
+    __slots__ = ("body", "least", "most", "register")
 
-    def __init__(self, body: Piece, least: int, most: int) -> None:
+    def __init__(self, body: Piece, least: int, most: int, register: int) -> None:
         super().__init__(repeated(body.lengths, least, most), (body,))
         self.body = body
         self.least = least
         self.most = most
+        self.register = register
+        """If not 0, its true counts are kept outside the term: see `counting`."""
+        self.rounds *= most if most < ENDLESS else least or 1
 
 
 class Ahead(Piece):
@@ -122,23 +129,23 @@ def fork(*parts: Piece) -> Piece:
     return options.pop() if options else FAIL
 
 
-def loop(body: Piece, least: int, most: int) -> Piece:
+def loop(body: Piece, least: int, most: int, register: int = 0) -> Piece:
     if body.lengths.least == 0 and (least == 0 or only_empty(body) is SKIP):
         body, least = never_empty(body), 0
     if most == 0 or body is FAIL:
         return FAIL if least else SKIP
     if most == 1 and (least == 1 or not body.pure):
         return body if least else fork(body, SKIP)
-    if isinstance(body, Loop):
+    if isinstance(body, Loop) and not register:
         counts = repeated(repeated(_ONE, body.least, body.most), least, most)
         if counts.gap <= 1:
             return loop(body.body, counts.least, counts.most)
-    return interned(Loop, body, least, most)
+    return interned(Loop, body, least, most, register)
 
 
 def fewer(piece: Loop) -> Piece:
     """What is left of a loop after one round."""
-    return loop(piece.body, max(piece.least - 1, 0), piece.most - (piece.most < ENDLESS))
+    return loop(piece.body, max(piece.least - 1, 0), piece.most - (piece.most < ENDLESS), piece.register)
 
 
 def ahead(body: Piece, *, negated: bool = False) -> Piece:

@@ -8,6 +8,7 @@ from lmfe_heal.parsers.engine.protocol import MAX_ENDING, ending_too_long
 from lmfe_heal.parsers.regex import charset
 from lmfe_heal.parsers.regex.language import ANY, Language
 from lmfe_heal.parsers.regex.lengths import ENDLESS
+from lmfe_heal.parsers.regex.loops import ample_length
 
 UNFINISHED_CHAR = 11
 """The most bytes left of a character that has been begun: in JSON, of a pair of escapes."""
@@ -43,6 +44,8 @@ def longest_ending(language: Language, least: int = 0) -> float:
     """A bound on the bytes of the first of `short_words`, as JSON or UTF-8, after any start of a word."""
     if language is ANY:
         return least
+    if language.plain and language.rounds > _STATES_SURVEYED:
+        return _WIDEST_CHAR * min(least + ample_length(language), language.lengths.most)
     chars, width = 0, 1
     pending = list(language.branches())
     seen = set(pending)
