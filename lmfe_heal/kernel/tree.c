@@ -93,6 +93,19 @@ static int append_new(PyObject *list, PyObject *item) {
     return status;
 }
 
+/* The last of the sorted words from `index` on that start with the same `size` bytes as that one. */
+static Py_ssize_t last_alike(PyObject *words, Py_ssize_t index, Py_ssize_t total, const char *word, Py_ssize_t size) {
+    for (Py_ssize_t stride = 1; stride > 0;) {
+        char *other = NULL;
+        Py_ssize_t length = -1;
+        if (index + stride < total && PyBytes_AsStringAndSize(PyTuple_GetItem(words, index + stride), &other, &length) < 0)
+            return -1;
+        if (length >= size && memcmp(word, other, (size_t)size) == 0) index += stride, stride *= 2;
+        else stride /= 2;
+    }
+    return index;
+}
+
 /* `siblings[d]` is where the search at depth d stopped for the words before. As they are sorted, it never goes back. */
 static int follow_words(const Tree *tree, PyObject *words, Py_ssize_t start, Ints *passed, Ints *siblings,
                         PyObject *overrun) {
@@ -102,7 +115,8 @@ static int follow_words(const Tree *tree, PyObject *words, Py_ssize_t start, Int
         Py_ssize_t size;
         if (PyBytes_AsStringAndSize(PyTuple_GetItem(words, index), &word, &size) < 0) return -1;
         int32_t node = 0;
-        for (size_t depth = 0; start + (Py_ssize_t)depth < size && node >= 0; depth++) {
+        size_t depth = 0;
+        for (; start + (Py_ssize_t)depth < size && node >= 0; depth++) {
             if (depth == siblings->size) {
                 if (!ints_extend(siblings, 1)) return PyErr_NoMemory(), -1;
                 siblings->items[depth] = 0;
@@ -115,6 +129,7 @@ static int follow_words(const Tree *tree, PyObject *words, Py_ssize_t start, Int
             }
         }
         if (node == DAMAGED) return damaged_tree(), -1;
+        if (node < 0 && (index = last_alike(words, index, total, word, start + (Py_ssize_t)depth)) < 0) return -1;
         if (node >= 0 && tree->nodes[node].past > node + 1 && append_new(overrun, Py_BuildValue("ni", index, node)) < 0)
             return -1;
     }

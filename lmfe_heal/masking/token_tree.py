@@ -13,6 +13,7 @@ from lmfe_heal import kernel
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking.lengths import Exit, Lengths
 from lmfe_heal.masking.store import Store
+from lmfe_heal.masking.texts import Texts
 from lmfe_heal.parsers.engine import tokens as protocol
 from lmfe_heal.parsers.engine.dfa import DfaState, RegisterState, Row, TrippedError, byte_table
 from lmfe_heal.parsers.engine.tokens import NO_EXITS, Exits, Split, Tokens
@@ -144,6 +145,15 @@ class TokenTree:
         return self.store.keep(
             self._below, node, _residual(self.store, self._read(kernel.suffixes_below, node))
         )
+
+    def texts(self, tokens: Tokens, least: int = 1) -> Texts | None:
+        key = Texts, tokens, least if self._is_whole else 1
+        texts: Texts | None = self.splits.get(key)
+        if texts is None:
+            suffixes = None if self._is_whole else self._read(kernel.suffixes_below, 0)
+            texts = Texts(self.store, tokens, least, suffixes)
+            self.store.keep(self.splits, key, texts, sum(map(len, tokens)) + 150 * len(texts.ids))
+        return texts if texts.ids else None
 
     def search(self, loop: Callable[..., tuple[bytes, bytes]], *arguments: Any) -> Split:
         ids, suffixes = self._read(loop, self._initials, *arguments)

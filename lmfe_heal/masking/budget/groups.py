@@ -191,6 +191,9 @@ class FineTree:
         tokens, overrun = self.tree.along(words, start)
         return _singly(tokens), [(word, self.grouping.fine(rest)) for word, rest in overrun]
 
+    def texts(self, tokens: Tokens, least: int = 1) -> None:
+        return None
+
     def search(self, loop: Callable[..., tuple[bytes, bytes]], *arguments: Any) -> Split:
         raise NotImplementedError("a parser that needs this refuses a budget")
 

@@ -1,6 +1,6 @@
 """The little that a parser knows of a vocabulary: enough to say which tokens a state allows.
 
-`masking` supplies these, so a state never sees a token's id or bytes, only sets that it may add up.
+`masking` supplies these, so a state never sees a token's id, only sets that it may add up.
 """
 
 from __future__ import annotations
@@ -45,8 +45,19 @@ class TokenTree(Protocol):
         """For sorted words, read from byte `start`: the tokens that are a prefix of one, and what is left of
         the longer tokens after each word that has any."""
 
+    def texts(self, tokens: Tokens, least: int = 1) -> Texts | None:
+        """The bytes of some of its tokens, or None if there are none. It may leave out shorter ones."""
+
     def search(self, loop: Callable[..., tuple[bytes, bytes]], *arguments: Any) -> Split:
         """For a lexer with no DFA: `loop(nodes, tokens, *arguments)` gives ids and suffixes."""
+
+
+class Texts(Protocol):
+    def study(self, examine: Callable[..., T], *arguments: Hashable) -> T:
+        """Calls `examine` once, with all the texts and the arguments, and keeps its answer."""
+
+    def without(self, tokens: Tokens, texts: Iterable[bytes], stays: Callable[[bytes], bool]) -> Tokens:
+        """Takes out those with these texts. One that has other texts too is kept if any of them `stays`."""
 
 
 class Heads(Protocol):

@@ -12,8 +12,8 @@ from lmfe_heal.parsers.json_schema.logic.constraints import NEVER
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, closes, shapes_in
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, Value, Written, strings_in
 from lmfe_heal.parsers.json_schema.states.gaps import gap
+from lmfe_heal.parsers.json_schema.states.scalar_sets import scalar_set
 from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
-from lmfe_heal.parsers.json_schema.states.string_sets import string_set
 from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
 
 _BLANK = ArrayShape()
@@ -28,7 +28,7 @@ def first_of_array(slot: Slot) -> Move:
         if len(slot.wanted) == len(alternatives) == 1 and slot.watch is None:
             if _is_plain(alternatives[0]):
                 return _PlainArray(alternatives[0], 1, 0, slot).start()
-            if slot.style.current().max_array_length is None and (move := string_set(alternatives[0], slot)):
+            if move := scalar_set(alternatives[0], slot):
                 return move
         threads += [Thread(1 << index, formula) for formula in alternatives]
     threads = merged(threads)

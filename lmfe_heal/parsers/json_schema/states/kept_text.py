@@ -10,17 +10,25 @@ import json
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Hashable, Iterable, Iterator
-from itertools import islice
+from itertools import filterfalse, islice
 from typing import Any, NamedTuple
 
-from lmfe_heal.parsers.engine.protocol import End
+from lmfe_heal.parsers.engine.dfa import Counted
+from lmfe_heal.parsers.engine.protocol import End, LexerState
 from lmfe_heal.parsers.engine.tokens import Split, Tokens, TokenTree
 from lmfe_heal.parsers.json_schema.states import runs
+from lmfe_heal.parsers.json_schema.states.blocked import Blocked
 from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
 from lmfe_heal.parsers.json_schema.states.text import Listed, Part, accepted
 
 NO_STAND_IN = object()
 """The outcome of a part in which every text is special."""
+
+ANY_NEW = object()
+"""Stands in for an item of a set that has values to spare."""
+
+WORDY = re.compile(rb"[0-9A-Za-z\x80-\xff]").match
+"""Tokenizers keep these bytes apart from punctuation."""
 
 _NO_HEADS: frozenset[bytes] = frozenset()
 
@@ -71,6 +79,8 @@ class Horizon:
 
 KEY = Horizon(rb':.*,.*".')
 ITEM = Horizon(rb',.*".')
+PAST_WORD = Horizon(rb',.*".*[0-9A-Za-z\x80-\xff]|(?:".*){6}')
+"""For an item that starts with a `WORDY` byte."""
 MEMBER = Horizon(rb'}.*,.*".')
 ALONE = Horizon(rb"(?!)")
 """For a text that is only compared with what came before."""
@@ -79,7 +89,7 @@ ALONE = Horizon(rb"(?!)")
 class KeptText(Text):
     """`raw` is the text so far, `specials` are UTF-8, and the outcome of a part is its stand-in's label."""
 
-    __slots__ = ("horizon", "is_shared", "label_of", "parts", "raw", "specials")
+    __slots__ = ("blocked", "horizon", "is_shared", "label_of", "parts", "raw", "specials")
 
     def __init__(
         self,
@@ -89,7 +99,9 @@ class KeptText(Text):
         label_of: Callable[[bytes], Hashable],
         is_shared: bool,
         raw: bytes = b"",
+        blocked: Blocked | None = None,
     ) -> None:
+        self.blocked = blocked
         self.parts = parts
         self.specials = specials
         self.horizon = horizon
@@ -98,19 +110,21 @@ class KeptText(Text):
         self.is_shared = is_shared and (not raw or runs.begins_any(specials[:1], raw))
         self.raw = raw
 
-    def read(self, data: bytes) -> KeptText | End | None:
+    def read(self, data: bytes) -> LexerState | End | None:
         parts: list[Any] = []
+        raw, blocked = self.raw + data, self.blocked
         for part in self.parts:
             result = part.read(data)
             if isinstance(result, tuple):
                 text = _unescaped(self.raw + data[: -1 - len(result[1])])
                 label = None if text is None else self.label_of(text)
                 return None if label is None else (label, result[1])
-            if result is not None:
+            if result and not (blocked and type(result) is Counted and not blocked.leaves_open(result, raw)):
                 parts.append(result)
-        if not parts:
-            return None
-        return KeptText(parts, self.specials, self.horizon, self.label_of, self.is_shared, self.raw + data)
+        return self.after_text(parts, raw) if parts else None
+
+    def after_text(self, parts: list[Part], raw: bytes) -> LexerState:
+        return KeptText(parts, self.specials, self.horizon, self.label_of, self.is_shared, raw, self.blocked)
 
     def split(self, tree: TokenTree) -> Split:
         tokens: Tokens = ()
@@ -130,8 +144,16 @@ class KeptText(Text):
                 inside, others = heads.without(special)
                 for _, rest in others:
                     exits.append((part.outcome, rest))
+                if self.blocked:
+                    for texts, dead, doubtful in self.blocked.reached(self.raw, tree, inside):
+                        dead += filterfalse(self._stays, doubtful)
+                        inside = texts.without(inside, dead, self._stays)
             tokens += inside
         return tokens, frozenset(exits)
+
+    def _stays(self, data: bytes) -> bool:
+        result = self.read(data)
+        return result is not None and not (isinstance(result, tuple) and result[1])
 
     def _special_heads(self, index: HeadIndex) -> frozenset[bytes]:
         by_text, texts, heads, every, _ = index
@@ -192,3 +214,39 @@ class KeptText(Text):
         if not text or runs.begins_any(self.specials, text):
             return None
         return tuple([(part.position(), part.room()) for part in self.parts])
+
+
+class ItemText(KeptText):
+    """An item of a set. Once it starts like no earlier one, it is like all others of its shape."""
+
+    __slots__ = ()
+
+    def after_text(self, parts: list[Part], raw: bytes) -> LexerState:
+        if not WORDY(raw):
+            return ItemText(parts, self.specials, ITEM, self.label_of, False, raw, self.blocked)
+        text, part = _unescaped(raw), parts[0]
+        is_new = text is not None and not runs.begins_any(self.specials, text)
+        if is_new and len(parts) == 1 and isinstance(part, Counted) and part.outcome is ANY_NEW:
+            return _NewItem(part, raw, self.label_of)
+        return ItemText(parts, self.specials, PAST_WORD, self.label_of, False, raw, self.blocked)
+
+
+class _NewItem(KeptText):
+    __slots__ = ("signature",)
+
+    blocked, horizon, is_lasting, is_shared, specials = None, PAST_WORD, True, False, ()
+
+    def __init__(self, part: Counted, raw: bytes, label_of: Callable[[bytes], Hashable]) -> None:
+        self.parts, self.raw, self.label_of, self.signature = [part], raw, label_of, part.signature
+
+    def read(self, data: bytes) -> LexerState | End | None:
+        part = self.parts[0].read(data)
+        return _NewItem(part, self.raw + data, self.label_of) if type(part) is Counted else super().read(data)
+
+    def tells_apart(self, tree: TokenTree) -> bool:
+        part: Any = self.parts[0]
+        heads = tree.heads(part.dfa, part.least, part.most)
+        return part.tells_apart(tree) or bool(heads.study(PAST_WORD).far_reaching)
+
+    def _special_heads(self, index: HeadIndex) -> frozenset[bytes]:
+        return index.far_reaching

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from bisect import bisect_left
+from collections import Counter
 from collections.abc import Hashable
 from functools import lru_cache
 from typing import NamedTuple
@@ -20,6 +21,8 @@ _START, _MINUS, _WHOLE, _POINT, _FRACTION, _E = range(6)
 _CHARS = "\x000123456789-+.e"
 _DIGITS = frozenset("0123456789")
 _STATES_KEPT = 2000
+SAFE_DIGITS = 14
+"""Texts that differ within so many significant digits are different numbers, even as floats."""
 
 
 @lru_cache(maxsize=1024)
@@ -170,6 +173,23 @@ class _Number(InNumber):
         self.known_row = (machine.classes(read), _Targets(machine, read, shapes))
         self.label = machine.label(read, shapes)
         self.followers = DELIMITERS if self.label else None
+
+
+@shared_cache(4096)
+def plenty(state: DfaState | None) -> int:
+    """A lower bound on the different values that it can still reach."""
+    if not isinstance(state, _Number):
+        return int(state is not None)
+    phase, mantissa = state.so_far
+    if phase == _E:
+        ends = [state.read(b"%d" % exponent) for exponent in range(-9, 10)] if mantissa.value else []
+        return max(1, sum([isinstance(end, DfaState) and end.label is not None for end in ends]))
+    if len(str(mantissa.value)) >= SAFE_DIGITS:
+        return 1
+    for target, count in Counter(filter(None, map(state.step, b"123456789"))).most_common(1):
+        return count * plenty(target)
+    onward = next(filter(None, map(state.step, b"e0-" if mantissa.value else b".-")), None)
+    return max(1, plenty(onward))
 
 
 _machine = shared_cache(128)(_Machine)

@@ -33,7 +33,7 @@ from lmfe_heal.parsers.json_schema.states.shortest import (
 from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8
 from lmfe_heal.parsers.json_schema.states.style import Style
 
-_ATOM_KINDS = {gaps.OPENERS[kind]: kind for kind in ATOMS}
+ATOM_KINDS = {gaps.OPENERS[kind]: kind for kind in ATOMS}
 
 
 class Watch:
@@ -87,7 +87,7 @@ class Slot(JsonFrame):
         opener = OPENERS.get(label)
         if opener is not None:
             return opener(self)
-        kind = _ATOM_KINDS[label]
+        kind = ATOM_KINDS[label]
         outcome = sum([1 << index for index, wanted in enumerate(self.wanted) if wanted.form(kind)])
         return self.finish(outcome, self.watch and ATOMS[kind])
 
@@ -117,7 +117,7 @@ class Slot(JsonFrame):
         return self._start_of_value(min(refused, key=len), exits)
 
     def _whole_value(self, text: bytes, exits: dict[Hashable, bytes]) -> Completion | None:
-        label, rest = _opened(text)
+        label, rest = opened(text)
         move = tried(ending(label, self), rest) if label in exits else None
         if move is not None and label == gaps.NUMBER:
             ((more, move),) = move[0].completions(self)
@@ -129,14 +129,14 @@ class Slot(JsonFrame):
         """As much of a value as the options allow. They may ask for more keys, or for another order."""
         if text is TOO_LONG:
             raise ending_too_long()
-        label, rest = _opened(text)
+        label, rest = opened(text)
         move, read = ending(label, self), 0
         while read < len(rest) and (following := tried(move, rest[read : read + 1])):
             move, read = following, read + 1
         return exits[label] + rest[:read], move
 
 
-def _opened(text: bytes) -> tuple[str, bytes]:
+def opened(text: bytes) -> tuple[str, bytes]:
     """The label of a value's opener, and the rest of the value."""
     if text is TOO_LONG:
         return "", b""

@@ -1,0 +1,259 @@
+"""An open array of different strings, numbers, booleans or null, whose steps cost the same at any size.
+
+Its frames are quick to make and are not kept. Tokens seldom reach into an item past the punctuation around it,
+so the frames share their masks for as long as the items are ordinary: see `_Set.version`.
+"""
+
+from __future__ import annotations
+
+import json
+from bisect import bisect_left
+from collections.abc import Hashable, Iterator
+from heapq import merge
+from itertools import islice
+from operator import itemgetter
+from typing import Any
+
+from lmfe_heal.parsers.engine.dfa import Counted
+from lmfe_heal.parsers.engine.protocol import (
+    MAX_ENDING,
+    Completion,
+    LexerState,
+    Move,
+    ending,
+    ending_too_long,
+)
+from lmfe_heal.parsers.engine.tokens import TokenTree
+from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
+from lmfe_heal.parsers.json_schema.logic.formulas import Formula
+from lmfe_heal.parsers.json_schema.logic.values import ATOMS, CONTAINERS, NUMBER, STRING
+from lmfe_heal.parsers.json_schema.states import gaps, runs
+from lmfe_heal.parsers.json_schema.states.blocked import NOTHING_BLOCKED
+from lmfe_heal.parsers.json_schema.states.frames import JsonFrame
+from lmfe_heal.parsers.json_schema.states.kept_text import (
+    ANY_NEW,
+    ITEM,
+    NO_STAND_IN,
+    PAST_WORD,
+    WORDY,
+    ItemText,
+)
+from lmfe_heal.parsers.json_schema.states.number_lexeme import plenty
+from lmfe_heal.parsers.json_schema.states.slots import ATOM_KINDS, Slot, opened
+from lmfe_heal.parsers.json_schema.states.string_kinds import StringKind
+from lmfe_heal.parsers.json_schema.states.style import Style
+from lmfe_heal.parsers.json_schema.states.taken_numbers import (
+    NumberKind,
+    TakenNumbers,
+    UnusedNumber,
+    scarcest_first,
+)
+from lmfe_heal.parsers.json_schema.states.text import Listed, Part
+from lmfe_heal.parsers.json_schema.string_lexeme import quoted
+
+_SPARE = 8
+"""More items than a usual token holds."""
+_SHORT = 4
+"""Blocked starts of up to this length are within the reach of many tokens."""
+_WITHOUT_QUOTE = itemgetter(slice(-1))
+
+
+def scalar_set(shape: Formula, outer: Slot) -> Move | None:
+    """What follows the opening bracket, if the array is of this kind."""
+    if not isinstance(shape, ArrayShape) or not shape.unique:
+        return None
+    if shape.prefix or shape.counters or shape.repeats or shape.excluded:
+        return None
+    kinds = shape.rest.allowed_kinds()
+    if kinds & CONTAINERS or (kinds & STRING and any(s.excluded for s in shape.rest.scalars(STRING).shapes)):
+        return None
+    return _Set(shape, outer.style.current()).settled().start()
+
+
+class _Set(JsonFrame):
+    """Its labels are openers, a string as bytes, a number in a tuple, and `ANY_NEW`."""
+
+    is_shared = True
+
+    def __init__(self, shape: ArrayShape, style: Style) -> None:
+        self.shape, self.style, self.size = shape, style, 0
+        self.kinds = shape.rest.allowed_kinds()
+        """Those of which a value is left."""
+        self.strings = StringKind(
+            shape.rest.scalars(STRING) if self.kinds & STRING else None, style.is_lenient
+        )
+        self.words, self.blocked = self.strings.words, NOTHING_BLOCKED
+        self.texts: runs.Runs = ()
+        self.numbers = (
+            TakenNumbers(NumberKind(shape.rest.scalars(NUMBER), style.digit_run))
+            if self.kinds & NUMBER
+            else None
+        )
+        self.version = object()
+        """It changes with an item that a usual token can tell from others."""
+        self.shortest_blocked = 0
+        """Of the blocked starts that are not short."""
+
+    def settled(self) -> _Set:
+        """Works out what follows from its members."""
+        shape, style, size, kinds = self.shape, self.style, self.size, self.kinds
+        most = shape.most
+        if most is None and style.max_array_length is not None:
+            most = max(shape.least, style.max_array_length)
+        room, short = (
+            _SPARE if most is None else min(_SPARE, most - size),
+            min(_SPARE, max(0, shape.least - size)),
+        )
+        self.gap = gaps.gap(
+            "," if size else "", kinds if room > 0 else 0, "" if short else "]", style.max_whitespace
+        )
+        self.is_roomy = (not kinds & STRING or self.strings.has_more_than(size + _SPARE)) and (
+            self.numbers is None or plenty(self.numbers.kind.dfa) > size + _SPARE
+        )
+        counts = self.gap, kinds, room, short, size.bit_length(), self.shortest_blocked
+        self.signature = (self.version, *counts) if self.is_roomy and not style.is_lenient else None
+        return self
+
+    def _copy(self) -> _Set:
+        following = object.__new__(_Set)
+        following.__dict__, following.style = self.__dict__.copy(), self.style
+        return following
+
+    def _plus(self, label: Any) -> _Set:
+        following = self._copy()
+        following.size += 1
+        if type(label) is bytes:
+            following._take_text(label)
+        elif type(label) is tuple:
+            following._take_number(*label)
+        elif label is not ANY_NEW:
+            following.kinds &= ~ATOM_KINDS[label]
+        return following
+
+    def _take_text(self, text: bytes) -> None:
+        words, before = self.words, self.blocked
+        self.texts = runs.plus(self.texts, text)
+        index = bisect_left(words, text + b'"')
+        if words[index : index + 1] == (text + b'"',):
+            self.words = words[:index] + words[index + 1 :]
+            self.is_shared = self.is_shared and self.size < _SPARE
+        else:
+            self.is_shared = False
+            if not self.strings.is_endless:
+                self.blocked = before.after(text.decode(), self.strings.shapes, self.texts)
+        self._note(not WORDY(text), before.by_length, self.blocked.by_length)
+        if not self.words and (not self.strings.shapes or self.blocked.holds("")):
+            self.kinds &= ~STRING
+
+    def _take_number(self, value: int | float) -> None:
+        before = self.numbers
+        assert before is not None
+        self.numbers = numbers = before.plus(value)
+        self.is_shared = False
+        self._note(not value, before.blocked.by_length, numbers.blocked.by_length)
+        if plenty(numbers.kind.dfa) <= numbers.size and not numbers.leaves_open(numbers.kind.dfa, b""):
+            self.kinds &= ~NUMBER
+
+    def _note(self, is_unusual: bool, before: dict[int, runs.Runs], blocked: dict[int, runs.Runs]) -> None:
+        if blocked is not before:
+            shortest = min([length for length, known in blocked.items() if known is not before.get(length)])
+            is_unusual |= shortest <= _SHORT
+            self.shortest_blocked = min([length for length in blocked if length > _SHORT], default=0)
+        if is_unusual:
+            self.version = object()
+
+    def after(self, label: Any) -> Move:
+        if label == '"':
+            return self._open_string(), (self,)
+        if label == gaps.NUMBER:
+            assert self.numbers is not None
+            return UnusedNumber(self.numbers.kind.dfa, b"", self.numbers, self.is_roomy), (self,)
+        if label == "]":
+            return ending(1)
+        following = self._plus(label)
+        return following.restyled() if self.style.successor else following.settled().start()
+
+    def _open_string(self) -> LexerState:
+        outcome = ANY_NEW if self.is_roomy else NO_STAND_IN
+        bodies = () if self.blocked.holds("") else self.strings.bodies
+        parts: list[Part] = [Counted(dfa, least, most, outcome) for dfa, least, most in bodies]
+        if self.words:
+            parts.append(Listed(self.words, 0, _WITHOUT_QUOTE, self.is_shared))
+            if not bodies:
+                return parts[0]
+        blocked = self.blocked if self.blocked.by_length else None
+        return ItemText(parts, self.texts, ITEM, self.label_of, self.is_shared, b"", blocked)
+
+    def tells_apart(self, label: Any, tree: TokenTree) -> bool:
+        if label == '"':
+            return self._tells_strings_apart(tree)
+        if label == gaps.NUMBER:
+            return self._tells_numbers_apart(tree)
+        return type(label) is tuple or (type(label) is bytes and bool(WORDY(label)))
+
+    def _tells_strings_apart(self, tree: TokenTree) -> bool:
+        for body in self.strings.bodies:
+            heads, reach = tree.heads(*body).study(PAST_WORD), self.shortest_blocked
+            if heads.far_reaching or any(map(WORDY, heads.texts)):
+                return True
+            if (
+                reach
+                and (texts := tree.texts(tree.split(*body)[0], reach))
+                and texts.study(_longest) >= reach
+            ):
+                return True
+        return bool(self.strings.words) and any(tree.along(self.strings.words, 0))
+
+    def _tells_numbers_apart(self, tree: TokenTree) -> bool:
+        assert self.numbers is not None
+        kind = self.numbers.kind
+        texts = tree.texts(tree.split(kind.dfa)[0])
+        if tree.split(kind.dfa)[1] or texts is None:
+            return bool(tree.split(kind.dfa)[1])
+        if kind.is_countable and texts.study(_longest) > _SHORT:
+            return True
+        scarce = texts.study(scarcest_first, kind.dfa, kind.is_countable)
+        count = next((count for count, text in scarce if not kind.is_whole or text.strip(b"-0.")), None)
+        return count is not None and count < 1 << self.size.bit_length()
+
+    def label_of(self, text: bytes) -> Hashable:
+        # A lexer has checked the text, unless it is a prefill's.
+        is_unfit = self.style.is_lenient and not self.strings.holds(text.decode())
+        return None if is_unfit or runs.holds(self.texts, text) else text
+
+    def restyled(self) -> Move:
+        frame = _Set(self.shape, self.style.current())
+        for run in self.texts:
+            for text in run:
+                frame._take_text(text)
+        for value in self.numbers.values() if self.numbers else ():
+            frame._take_number(value)
+        frame.size, frame.kinds, frame.is_shared = self.size, self.kinds & frame.kinds, False
+        return frame.settled().start()
+
+    def complete_gap(self, exits: dict[Hashable, bytes]) -> Completion:
+        count = max(1, self.shape.least - self.size)
+        if count > MAX_ENDING // 2 or (self.kinds == STRING and self.strings.least > MAX_ENDING):
+            raise ending_too_long()
+        first, *others = islice(self._unused(), count)
+        label, rest = opened(first)
+        return exits[label] + b",".join([rest, *others]) + b"]", ending(1)
+
+    def _unused(self) -> Iterator[bytes]:
+        """Short items first."""
+        series = [iter([gaps.OPENERS[kind].encode() for kind in ATOMS if kind & self.kinds])]
+        if self.kinds & STRING:
+            series.append(
+                quoted(w) for w in self.strings.examples() if not runs.holds(self.texts, w.encode())
+            )
+        if (taken := self.numbers) and self.kinds & NUMBER:
+            texts = (json.dumps(number).encode() for number in taken.kind.numbers.examples())
+            series.append(text for text in texts if not taken.holds(text))
+        return merge(*series, key=len)
+
+    def describe(self, inner: str | None) -> str:
+        return "[*]"
+
+
+def _longest(texts: Iterator[bytes]) -> int:
+    return max(map(len, texts))
