@@ -15,7 +15,7 @@ T = TypeVar("T")
 
 
 class Texts:
-    """See `parsers.engine.tokens.Texts`. `suffixes` are all of a residual tree's, and None for a whole one."""
+    """See `parsers.engine.tokens.Texts`. `suffixes` are a residual tree's, and None for a whole one."""
 
     def __init__(self, store: Store, tokens: Tokens, least: int, suffixes: bytes | None) -> None:
         ids = ids_in(tokens, store.words)

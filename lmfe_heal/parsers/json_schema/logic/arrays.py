@@ -16,6 +16,8 @@ from lmfe_heal.parsers.json_schema.logic.strings import tighter
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, Value, Written
 from lmfe_heal.parsers.metering import charge, check_search, check_time, search_limit
 
+_INDICES_TRIED = 3
+
 
 class Counter(NamedTuple):
     """How many more of the items from `start` on must, and may, satisfy a constraint."""
@@ -115,11 +117,24 @@ class ArrayShape(Shape):
         if self.repeats:
             return self._plan_repeating(written)
         if self.excluded:
-            free, items = replace(self, excluded=frozenset()), _items(written)
-            unlike = [_unlike(rival, written) for rival in self.excluded if rival[: written.size] == items]
-            solution = solve(both([free, *unlike]), written)
-            return solution and solution[1]
+            return self._plan_avoiding(written)
         return self._plan_counted(written) if self.counters else self._plan_items([], None, written)
+
+    def without_passed_rivals(self, written: Written) -> ArrayShape:
+        """Forgets the excluded arrays that this one already differs from."""
+        items = _items(written)
+        rivals = frozenset([value for value in self.excluded if value[: written.size] == items])
+        return self if len(rivals) == len(self.excluded) else replace(self, excluded=rivals)
+
+    def _plan_avoiding(self, written: Written) -> Plan | None:
+        free, rivals = replace(self, excluded=frozenset()), self.without_passed_rivals(written).excluded
+        # An item that no excluded array has at its index settles them all.
+        for index in range(written.size, min(self.least, written.size + _INDICES_TRIED)) if rivals else ():
+            untaken = all_but([rival[index] for rival in rivals if index < len(rival)])
+            if plan := free.merge(ArrayShape((*[ALWAYS] * index, untaken))).plan(written):
+                return plan
+        solution = solve(both([free, *[_unlike(rival, written) for rival in rivals]]), written)
+        return solution and solution[1]
 
     def _plan_repeating(self, written: Written) -> Plan | None:
         """Repeats the first item after the prefix. Arrays that must repeat in another way are not found."""

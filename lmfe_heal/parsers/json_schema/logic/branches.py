@@ -166,7 +166,7 @@ def _rivals(formula: Formula, plan: Plan, position: Position, after: Written) ->
         else set()
     )
     whole = {**dict(after.members), **later}
-    for excluded in {value for shape in shapes for value in shape.excluded}:
+    for excluded in {value for shape in shapes for value in shape.excluded if len(value) == len(whole)}:
         members = dict(enumerate(excluded) if isinstance(excluded, tuple) else excluded)
         if position in members and {**members, position: FRESH} == whole:
             rivals.add(members[position])

@@ -144,7 +144,7 @@ class _AnyArray(_Array):
     def finish(self, outcome: int, value: Value) -> Move:
         watch = self.watch and self.watch.plus(frozenset(strings_in(value)))
         written = self._written.plus(self._written.size, value)
-        return _array(self._cases.survivors(outcome), written, watch, self.outer)
+        return _array(self._cases.survivors(outcome, written), written, watch, self.outer)
 
     def restyled(self) -> Move:
         return _AnyArray(self._threads, self._written, self.watch, self.outer).start()

@@ -18,6 +18,13 @@ from lmfe_heal.parsers.engine.dfa import Counted, DfaState
 from lmfe_heal.parsers.engine.tokens import Texts, Tokens, TokenTree
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.states import runs
+from lmfe_heal.parsers.regex.language import Language
+
+WORDY = re.compile(rb"[0-9A-Za-z\x80-\xff]").match
+"""Tokenizers keep these bytes apart from punctuation."""
+
+SHORT = 4
+"""Blocked starts of up to this length are within the reach of many tokens."""
 
 _WHOLE_ESCAPES = re.compile(rb"(?:[^\\]+|\\[^u]|\\u(?![dD][89abAB])....|\\u....\\u....)*").match
 
@@ -34,29 +41,46 @@ class Blocked(NamedTuple):
 
     by_length: dict[int, runs.Runs]
     """In UTF-8, by their number of characters."""
+    version: object = None
+    """Another object after each change that a usual token may notice from outside the text: a short start was
+    blocked, or a text was taken that does not start `WORDY`."""
+    reach: int = 0
+    """The length of the shortest one that is not short."""
 
     def holds(self, text: str) -> bool:
         return runs.holds(self.by_length.get(len(text), ()), text.encode())
 
     def plus(self, text: str) -> Blocked:
-        known = self.by_length.get(len(text), ())
-        return Blocked({**self.by_length, len(text): runs.plus(known, text.encode())})
+        length = len(text)
+        by_length = {**self.by_length, length: runs.plus(self.by_length.get(length, ()), text.encode())}
+        if length <= SHORT:
+            return Blocked(by_length, object(), self.reach)
+        return Blocked(by_length, self.version, min(length, self.reach or length))
 
-    def after(self, text: str, shapes: Iterable[TextShape], taken: runs.Runs) -> Blocked:
-        """`taken` has just got this text."""
-        blocked = self
-        for length in range(len(text), -1, -1):
+    def renewed(self) -> Blocked:
+        return Blocked(self.by_length, object(), self.reach)
+
+    def after(self, text: str, shapes: list[TextShape], taken: runs.Runs) -> Blocked:
+        """`taken` has just got this text. Shapes that can't be used up may be left out, if all are such."""
+        blocked = self if WORDY(text[:1].encode()) else self.renewed()
+        parents = [shape.language.after(text[:-1]) for shape in shapes]
+        for length in range(len(text), -1, -1) if shapes else ():
             start = text[:length]
-            if any(blocked._has_word(shape, start, taken) for shape in shapes):
-                break
+            for shape, parent in zip(shapes, parents, strict=True):
+                rest = (
+                    parent.after(start[len(text) - 1 :])
+                    if length >= len(text) - 1
+                    else shape.language.after(start)
+                )
+                if blocked._has_word(shape, rest, start, taken):
+                    return blocked
             blocked = blocked if blocked.holds(start) else blocked.plus(start)
         return blocked
 
-    def _has_word(self, shape: TextShape, start: str, taken: runs.Runs) -> bool:
+    def _has_word(self, shape: TextShape, rest: Language, start: str, taken: runs.Runs) -> bool:
         least, room = shape.least - len(start), None if shape.most is None else shape.most - len(start)
         if room is not None and room < 0:
             return False
-        rest = shape.language.after(start)
         for chars, target in rest.front().moves if room != 0 else ():
             if target.fits(max(0, least - 1), room and room - 1):
                 # Items often count up, and so leave the last characters free.
@@ -81,7 +105,7 @@ class Blocked(NamedTuple):
     def reached(
         self, raw: bytes, tree: TokenTree, tokens: Tokens
     ) -> Iterator[tuple[Texts, list[bytes], list[bytes]]]:
-        """Of some tokens: those that end on a blocked start, and those that stop in the last character of one."""
+        """The tokens that end on a blocked start, and those that stop in the last character of one."""
         text, unfinished = decoded(raw)
         start = text.encode()
         for length, known in self.by_length.items():
@@ -125,7 +149,7 @@ def _on_any(spellings: _Spellings, known: runs.Runs, start: bytes) -> list[bytes
 @shared_cache(1024)
 def _next_bytes(state: DfaState) -> list[bytes]:
     """The ways on inside a character, each as far as there is little choice."""
-    found = []
+    found: list[bytes] = []
     for byte in sorted(state.initials(), reverse=True):
         target = state.step(byte)
         onward = [b""] if target is None or target.counts else _next_bytes(target)

@@ -17,7 +17,7 @@ from lmfe_heal.parsers.engine.dfa import Counted
 from lmfe_heal.parsers.engine.protocol import End, LexerState
 from lmfe_heal.parsers.engine.tokens import Split, Tokens, TokenTree
 from lmfe_heal.parsers.json_schema.states import runs
-from lmfe_heal.parsers.json_schema.states.blocked import Blocked
+from lmfe_heal.parsers.json_schema.states.blocked import WORDY, Blocked
 from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
 from lmfe_heal.parsers.json_schema.states.text import Listed, Part, accepted
 
@@ -26,9 +26,6 @@ NO_STAND_IN = object()
 
 ANY_NEW = object()
 """Stands in for an item of a set that has values to spare."""
-
-WORDY = re.compile(rb"[0-9A-Za-z\x80-\xff]").match
-"""Tokenizers keep these bytes apart from punctuation."""
 
 _NO_HEADS: frozenset[bytes] = frozenset()
 
@@ -60,7 +57,8 @@ class Horizon:
     """How far a token must go on after a kept text before any text can matter to it: into a later key or
     string that must differ from this one."""
 
-    def __init__(self, far: bytes) -> None:
+    def __init__(self, far: bytes, after_word: Horizon | None = None) -> None:
+        self.after_word = after_word or self
         self._far = re.compile(far, re.DOTALL).search
 
     def __call__(self, heads: Iterable[tuple[bytes, Iterable[bytes]]]) -> HeadIndex:
@@ -79,8 +77,8 @@ class Horizon:
 
 KEY = Horizon(rb':.*,.*".')
 ITEM = Horizon(rb',.*".')
-PAST_WORD = Horizon(rb',.*".*[0-9A-Za-z\x80-\xff]|(?:".*){6}')
-"""For an item that starts with a `WORDY` byte."""
+SET_ITEM = Horizon(rb',.*".', Horizon(rb',.*".*[0-9A-Za-z\x80-\xff]|(?:".*){6}'))
+"""Among many values to spare, an item that starts `WORDY` matters only to another that does."""
 MEMBER = Horizon(rb'}.*,.*".')
 ALONE = Horizon(rb"(?!)")
 """For a text that is only compared with what came before."""
@@ -101,7 +99,7 @@ class KeptText(Text):
         raw: bytes = b"",
         blocked: Blocked | None = None,
     ) -> None:
-        self.blocked = blocked
+        self.blocked = blocked if blocked and blocked.by_length else None
         self.parts = parts
         self.specials = specials
         self.horizon = horizon
@@ -121,10 +119,14 @@ class KeptText(Text):
                 return None if label is None else (label, result[1])
             if result and not (blocked and type(result) is Counted and not blocked.leaves_open(result, raw)):
                 parts.append(result)
-        return self.after_text(parts, raw) if parts else None
-
-    def after_text(self, parts: list[Part], raw: bytes) -> LexerState:
-        return KeptText(parts, self.specials, self.horizon, self.label_of, self.is_shared, raw, self.blocked)
+        if not parts:
+            return None
+        horizon, part = self.horizon.after_word if WORDY(raw) else self.horizon, parts[0]
+        if len(parts) == 1 and type(part) is Counted and part.outcome is not NO_STAND_IN:
+            text = _unescaped(raw)
+            if text is not None and not runs.begins_any(self.specials, text):
+                return _NewText(part, raw, horizon, self.label_of)
+        return KeptText(parts, self.specials, horizon, self.label_of, self.is_shared, raw, blocked)
 
     def split(self, tree: TokenTree) -> Split:
         tokens: Tokens = ()
@@ -216,37 +218,29 @@ class KeptText(Text):
         return tuple([(part.position(), part.room()) for part in self.parts])
 
 
-class ItemText(KeptText):
-    """An item of a set. Once it starts like no earlier one, it is like all others of its shape."""
+class _NewText(KeptText):
+    """One that starts like no special text, and so has the masks of all others in its place."""
 
-    __slots__ = ()
-
-    def after_text(self, parts: list[Part], raw: bytes) -> LexerState:
-        if not WORDY(raw):
-            return ItemText(parts, self.specials, ITEM, self.label_of, False, raw, self.blocked)
-        text, part = _unescaped(raw), parts[0]
-        is_new = text is not None and not runs.begins_any(self.specials, text)
-        if is_new and len(parts) == 1 and isinstance(part, Counted) and part.outcome is ANY_NEW:
-            return _NewItem(part, raw, self.label_of)
-        return ItemText(parts, self.specials, PAST_WORD, self.label_of, False, raw, self.blocked)
-
-
-class _NewItem(KeptText):
     __slots__ = ("signature",)
 
-    blocked, horizon, is_lasting, is_shared, specials = None, PAST_WORD, True, False, ()
+    blocked, is_shared, specials = None, False, ()
 
-    def __init__(self, part: Counted, raw: bytes, label_of: Callable[[bytes], Hashable]) -> None:
-        self.parts, self.raw, self.label_of, self.signature = [part], raw, label_of, part.signature
+    def __init__(
+        self, part: Counted, raw: bytes, horizon: Horizon, label_of: Callable[[bytes], Hashable]
+    ) -> None:
+        self.parts, self.raw, self.horizon, self.label_of = [part], raw, horizon, label_of
+        self.signature = part.signature and (horizon, part.signature)
 
     def read(self, data: bytes) -> LexerState | End | None:
         part = self.parts[0].read(data)
-        return _NewItem(part, self.raw + data, self.label_of) if type(part) is Counted else super().read(data)
+        if type(part) is Counted:
+            return _NewText(part, self.raw + data, self.horizon, self.label_of)
+        return super().read(data)
 
     def tells_apart(self, tree: TokenTree) -> bool:
         part: Any = self.parts[0]
         heads = tree.heads(part.dfa, part.least, part.most)
-        return part.tells_apart(tree) or bool(heads.study(PAST_WORD).far_reaching)
+        return part.tells_apart(tree) or bool(heads.study(self.horizon).far_reaching)
 
     def _special_heads(self, index: HeadIndex) -> frozenset[bytes]:
         return index.far_reaching

@@ -12,6 +12,7 @@ from lmfe_heal.parsers.engine.dfa import Counted, DfaState
 from lmfe_heal.parsers.engine.protocol import Completion, Move, ending
 from lmfe_heal.parsers.engine.trial import tried
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
+from lmfe_heal.parsers.json_schema.states.blocked import NOTHING_BLOCKED, Blocked
 from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, JsonFrame, Text
 from lmfe_heal.parsers.json_schema.states.kept_text import KEY, NO_STAND_IN, KeptText
 from lmfe_heal.parsers.json_schema.states.runs import Runs
@@ -42,6 +43,7 @@ class Keys(NamedTuple):
     other_words: list[str]
     open: list[Counted]
     """For each allowed region of keys, its lexer state."""
+    blocked: Blocked = NOTHING_BLOCKED
 
     def any(self) -> bool:
         return bool(self.words or self.other_words or self.open)
@@ -55,7 +57,7 @@ class Keys(NamedTuple):
             parts.append(_ListedKey(self.words, 0, _WITHOUT_QUOTE, frame.is_shared))
         if not self.open and not self.other_words:
             return parts[0], (frame,)
-        return KeptText(parts, specials, KEY, frame.label_of, frame.is_shared), (frame,)
+        return KeptText(parts, specials, KEY, frame.label_of, frame.is_shared, b"", self.blocked), (frame,)
 
 
 def open_keys(

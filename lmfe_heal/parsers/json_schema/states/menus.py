@@ -4,25 +4,25 @@ from __future__ import annotations
 
 from bisect import bisect_left
 from collections.abc import Hashable
-from itertools import chain
+from itertools import filterfalse
 from typing import NamedTuple
 
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.engine.dfa import Counted
 from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
+from lmfe_heal.parsers.json_schema.logic.strings import Strings, TextShape
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN
 from lmfe_heal.parsers.json_schema.states import runs
+from lmfe_heal.parsers.json_schema.states.blocked import NOTHING_BLOCKED, Blocked
 from lmfe_heal.parsers.json_schema.states.filling import Filling
-from lmfe_heal.parsers.json_schema.states.keys import ANY_KEY, Keys, open_keys, outside
+from lmfe_heal.parsers.json_schema.states.kept_text import NO_STAND_IN
+from lmfe_heal.parsers.json_schema.states.keys import ANY_KEY, Keys, outside
 from lmfe_heal.parsers.json_schema.states.slots import LoneSlot, lone_slot
-from lmfe_heal.parsers.json_schema.states.spelling import (
-    can_always_go_on,
-    sorted_utf8,
-    spare_words,
-    split_words,
-)
+from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, split_words
+from lmfe_heal.parsers.json_schema.states.string_kinds import SPARE, StringKind
 from lmfe_heal.parsers.json_schema.states.style import Style
+from lmfe_heal.parsers.json_schema.string_lexeme import string_dfa
 from lmfe_heal.parsers.metering import charge
 from lmfe_heal.parsers.regex.language import ANY, Language
 
@@ -50,8 +50,10 @@ class Menu:
             if key is not None and shape.admits(key):
                 self.regions.append((region, key))
         self.takes_any_key = self.regions == [(ANY, "")]
-        self.others = Member(lone_slot(shape.value(""), style), False) if self.takes_any_key else None
+        members = [Member(lone_slot(shape.value(key), style), False) for _, key in self.regions[:2]]
+        self.lone = members[0] if len(members) == 1 else None
         """What each key that the shape does not name stands for, where they are all alike."""
+        self.others = self.lone if self.takes_any_key else None
         self.others_name = self.others and (self.others.slot.signature or object())
         listed = outside([region for region, _ in self.regions], shape.names)
         self.words, self.other_words = (
@@ -64,12 +66,12 @@ class Menu:
         return sorted_utf8(self.shape.names) if self.regions else ()
 
     def member(self, text: bytes) -> Member | None:
-        """None for a key that may not come."""
+        """For a key that a lexer has read. None if it may not come."""
         member = self._members.get(text)
         if member is None:
             shape, key = self.shape, text.decode()
-            if self.others and key not in shape.names:
-                return self.others
+            if self.lone and key not in shape.names:
+                return self.lone
             if shape.admits(key):
                 member = Member(lone_slot(shape.value(key), self.style), key in shape.required)
             if key in shape.names:
@@ -82,34 +84,48 @@ class Menu:
     def first_keys(self) -> Keys:
         if self.takes_any_key:
             return ANY_KEYS
-        return Keys(self.words, self.other_words, open_keys(self.regions, lambda: self._refused))
+        blocked = NOTHING_BLOCKED
+        for key in self._refused[0] if self.regions and self.invented.blockable else ():
+            blocked = blocked.after(key.decode(), self.invented.blockable, self._refused)
+        return Keys(self.words, self.other_words, self._open(0, blocked), blocked)
 
     def keys_after(self, before: Keys, key: bytes, used: runs.Runs) -> Keys:
         """`used` holds that key too."""
-        words, others, _ = before
+        words, others, parts, blocked = before
         index = bisect_left(words, word := key + b'"')
         if index < len(words) and words[index] == word:
             charge(8 * len(words))
             words = words[:index] + words[index + 1 :]
         others = others and [word for word in others if word.encode() != key]
-        if self._is_endless and all([part.outcome != key for part in before.open]):
-            return Keys(words, others, before.open)
-        unused = [(region, self._unused_key(region, used)) for region, _ in self.regions]
-        return Keys(words, others, open_keys(unused, lambda: self._refused | decoded(used)))
+        if parts and not self.takes_any_key:
+            blocked = blocked.after(key.decode(), self.invented.blockable, self._refused + used)
+            parts = self._open(sum(map(len, used)), blocked)
+        return Keys(words, others, parts, blocked)
+
+    def is_roomy(self, size: int) -> bool:
+        """Whether, after so many keys, those that the shape does not name are far from used up."""
+        return bool(self.regions) and self.invented.has_more_than(size + len(self.shape.names) + SPARE)
+
+    def _open(self, size: int, blocked: Blocked) -> list[Counted]:
+        if self.is_roomy(size):
+            return self._roomy_parts
+        if blocked.holds(""):
+            return []
+        return [Counted(string_dfa(region), 0, None, NO_STAND_IN) for region, _ in self.regions]
 
     @cached_property
-    def _is_endless(self) -> bool:
-        """Whether no choice of keys can use up those that start in some way."""
-        return all([can_always_go_on(region) for region, _ in self.regions])
-
-    def _unused_key(self, region: Language, used: runs.Runs) -> str | None:
-        names = self.shape.names
-        keys = chain(spare_words(region, 0, None), unused_keys(region, names, NOTHING_WRITTEN))
-        return next((key for key in keys if key not in names and not runs.holds(used, key.encode())), None)
+    def _roomy_parts(self) -> list[Counted]:
+        return [
+            Counted(string_dfa(region), 0, None, self.member(key.encode())) for region, key in self.regions
+        ]
 
     @cached_property
-    def _refused(self) -> frozenset[str]:
-        return frozenset([key for key in self.shape.names if not self.shape.admits(key)])
+    def invented(self) -> StringKind:
+        return StringKind(Strings(shapes=[TextShape(region) for region, _ in self.regions]), False)
+
+    @cached_property
+    def _refused(self) -> runs.Runs:
+        return (sorted_utf8(filterfalse(self.shape.admits, self.shape.names)),)
 
     @cached_property
     def filling(self) -> Filling:

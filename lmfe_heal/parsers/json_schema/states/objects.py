@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterator
 from itertools import chain, filterfalse, islice
-from typing import Any, cast
+from typing import Any
 
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.engine.protocol import Move, ending
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
-from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes, rewritten
+from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes
 from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, OBJECT, STRING, Value, Written
@@ -22,7 +22,7 @@ from lmfe_heal.parsers.json_schema.states.offers import Offer, Shaped, object_sh
 from lmfe_heal.parsers.json_schema.states.open_objects import OpenObject
 from lmfe_heal.parsers.json_schema.states.plain_objects import PlainObject
 from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch, path_to
-from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, split_words
+from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, spare_words, split_words
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
 from lmfe_heal.parsers.metering import charge, check_time
@@ -175,7 +175,8 @@ class _AnyObject(ObjectFrame):
 
     def _surely_goes_on(self) -> bool:
         unused = filterfalse(self.written.keys.__contains__, self._shapes[0].names)
-        return any(map(self._is_allowed, islice(unused, 1)))
+        spare = (key for region in regions(self._shapes[0].patterns) for key in spare_words(region, 0, None))
+        return any(map(self._is_allowed, chain(islice(unused, 1), spare)))
 
     def restyled(self) -> Move:
         return _AnyObject(self.threads, self.written, self.watch, self.outer).start()
@@ -237,16 +238,9 @@ class _Member(Slot):
 
     def finish(self, outcome: int, value: Value) -> Move:
         owner = self._object
-        threads, written = self._cases.survivors(outcome), owner.written.plus(self._key, value)
-        if value is not None:
-            threads = [
-                thread._replace(formula=_without_passed_rivals(thread.formula, written)) for thread in threads
-            ]
+        written = owner.written.plus(self._key, value)
+        threads = self._cases.survivors(outcome, written)
         return (
             _object(threads, written, owner.outer)
             or _AnyObject(threads, written, owner.watch, owner.outer).start()
         )
-
-
-def _without_passed_rivals(formula: Formula, written: Written) -> Formula:
-    return rewritten(formula, lambda shape: cast(ObjectShape, shape).without_passed_rivals(written))

@@ -17,8 +17,9 @@ from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.kept_text import KEY
 from lmfe_heal.parsers.json_schema.states.keys import ANY_KEY, Keys, ObjectFrame
-from lmfe_heal.parsers.json_schema.states.menus import Menu, decoded
+from lmfe_heal.parsers.json_schema.states.menus import Member, Menu, decoded
 from lmfe_heal.parsers.json_schema.states.slots import path_to
+from lmfe_heal.parsers.json_schema.states.string_kinds import SPARE
 from lmfe_heal.parsers.json_schema.states.text import accepted
 
 _LETTERS = byte_table(ascii_letters.encode())
@@ -29,7 +30,6 @@ class PlainObject(ObjectFrame):
 
     __slots__ = ("is_shared", "key", "keys", "menu", "missing", "outcome", "signature", "size", "used")
 
-    is_lasting = True
     is_shared: bool
     size: int
     missing: int
@@ -37,8 +37,11 @@ class PlainObject(ObjectFrame):
     used: runs.Runs
     keys: Keys
 
-    def __init__(self, menu: Menu, outcome: int, before: PlainObject | None = None, key: bytes = b"") -> None:
-        self.menu, self.outcome, self.style, self.key = menu, outcome, menu.style, key
+    def __init__(
+        self, menu: Menu, outcome: int, before: PlainObject | None = None, key: bytes | None = None
+    ) -> None:
+        """With no key, one that the shape does not name is only counted."""
+        self.menu, self.outcome, self.style, self.key = menu, outcome, menu.style, key or b""
         shape = menu.shape
         if before is None:
             self.size, self.missing, self.used, self.is_shared = 0, len(shape.required), (), True
@@ -46,6 +49,10 @@ class PlainObject(ObjectFrame):
             is_closed = (
                 not menu.regions and not menu.other_words and all(_LETTERS[word[0]] for word in menu.words)
             )
+        elif key is None:
+            self.size, self.missing = before.size + 1, before.missing
+            self.used, self.keys = before.used, before.keys
+            self.is_shared = is_closed = False
         else:
             name = key.decode()
             self.size, self.missing = before.size + 1, before.missing - (name in shape.required)
@@ -58,13 +65,22 @@ class PlainObject(ObjectFrame):
             "," if before else "", STRING if self.keys.any() else 0, closer, menu.style.max_whitespace
         )
         # If each key is listed and starts with a letter, few tokens reach one, and the gap says all.
-        self.signature = (self.gap, outcome) if is_closed else None
+        self.signature: Hashable = (self.gap, outcome) if is_closed else None
+        if not menu.takes_any_key and not menu.other_words and menu.is_roomy(self.size):
+            short = min(SPARE, max(0, shape.least - self.size))
+            self.signature = menu, self.gap, outcome, self.missing, short, self.keys.blocked[1:]
+
+    @property
+    def is_lasting(self) -> bool:  # type: ignore[override]
+        return not self.menu.regions
 
     def after(self, label: Any) -> Move:
         if type(label) is bytes:
             member = self.menu.member(label)
             assert member is not None
             return member.slot.gap, (PlainObject(self.menu, self.outcome, self, label), member.slot)
+        if type(label) is Member:
+            return label.slot.gap, (PlainObject(self.menu, self.outcome, self), label.slot)
         if label == '"':
             return self.keys.start((self.menu.specials, *self.used), self)
         return ending(self.outcome) if label == "}" else (self.gap, (self,))
@@ -74,6 +90,8 @@ class PlainObject(ObjectFrame):
             return type(label) is bytes
         if self.menu.takes_any_key:
             return not tree.heads(ANY_KEY).study(KEY).is_usual
+        if (menu := self.menu).regions:
+            return menu.invented.tells_apart(tree, KEY, self.keys.blocked) or any(tree.along(menu.words, 0))
         return tree.starting_with(_LETTERS) is not None
 
     def label_of(self, text: bytes) -> Hashable:

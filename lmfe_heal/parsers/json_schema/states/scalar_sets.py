@@ -1,7 +1,7 @@
 """An open array of different strings, numbers, booleans or null, whose steps cost the same at any size.
 
-Its frames are quick to make and are not kept. Tokens seldom reach into an item past the punctuation around it,
-so the frames share their masks for as long as the items are ordinary: see `_Set.version`.
+Its frames are quick to make and are not kept. Tokens seldom reach into an item past the punctuation around
+it, so the frames share their masks while the items are ordinary: see `Blocked.version`.
 """
 
 from __future__ import annotations
@@ -28,19 +28,12 @@ from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula
 from lmfe_heal.parsers.json_schema.logic.values import ATOMS, CONTAINERS, NUMBER, STRING
 from lmfe_heal.parsers.json_schema.states import gaps, runs
-from lmfe_heal.parsers.json_schema.states.blocked import NOTHING_BLOCKED
+from lmfe_heal.parsers.json_schema.states.blocked import NOTHING_BLOCKED, SHORT, WORDY
 from lmfe_heal.parsers.json_schema.states.frames import JsonFrame
-from lmfe_heal.parsers.json_schema.states.kept_text import (
-    ANY_NEW,
-    ITEM,
-    NO_STAND_IN,
-    PAST_WORD,
-    WORDY,
-    ItemText,
-)
+from lmfe_heal.parsers.json_schema.states.kept_text import ANY_NEW, NO_STAND_IN, SET_ITEM, KeptText
 from lmfe_heal.parsers.json_schema.states.number_lexeme import plenty
 from lmfe_heal.parsers.json_schema.states.slots import ATOM_KINDS, Slot, opened
-from lmfe_heal.parsers.json_schema.states.string_kinds import StringKind
+from lmfe_heal.parsers.json_schema.states.string_kinds import SPARE, StringKind, longest
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.json_schema.states.taken_numbers import (
     NumberKind,
@@ -51,10 +44,6 @@ from lmfe_heal.parsers.json_schema.states.taken_numbers import (
 from lmfe_heal.parsers.json_schema.states.text import Listed, Part
 from lmfe_heal.parsers.json_schema.string_lexeme import quoted
 
-_SPARE = 8
-"""More items than a usual token holds."""
-_SHORT = 4
-"""Blocked starts of up to this length are within the reach of many tokens."""
 _WITHOUT_QUOTE = itemgetter(slice(-1))
 
 
@@ -89,10 +78,7 @@ class _Set(JsonFrame):
             if self.kinds & NUMBER
             else None
         )
-        self.version = object()
-        """It changes with an item that a usual token can tell from others."""
-        self.shortest_blocked = 0
-        """Of the blocked starts that are not short."""
+        self.name = object()
 
     def settled(self) -> _Set:
         """Works out what follows from its members."""
@@ -101,17 +87,25 @@ class _Set(JsonFrame):
         if most is None and style.max_array_length is not None:
             most = max(shape.least, style.max_array_length)
         room, short = (
-            _SPARE if most is None else min(_SPARE, most - size),
-            min(_SPARE, max(0, shape.least - size)),
+            SPARE if most is None else min(SPARE, most - size),
+            min(SPARE, max(0, shape.least - size)),
         )
         self.gap = gaps.gap(
             "," if size else "", kinds if room > 0 else 0, "" if short else "]", style.max_whitespace
         )
-        self.is_roomy = (not kinds & STRING or self.strings.has_more_than(size + _SPARE)) and (
-            self.numbers is None or plenty(self.numbers.kind.dfa) > size + _SPARE
+        self.is_roomy = (not kinds & STRING or self.strings.has_more_than(size + SPARE)) and (
+            self.numbers is None or plenty(self.numbers.kind.dfa) > size + SPARE
         )
-        counts = self.gap, kinds, room, short, size.bit_length(), self.shortest_blocked
-        self.signature = (self.version, *counts) if self.is_roomy and not style.is_lenient else None
+        counts = (
+            self.gap,
+            kinds,
+            room,
+            short,
+            size.bit_length(),
+            self.blocked[1:],
+            self.numbers and self.numbers.blocked.version,
+        )
+        self.signature = (self.name, *counts) if self.is_roomy and not style.is_lenient else None
         return self
 
     def _copy(self) -> _Set:
@@ -131,36 +125,24 @@ class _Set(JsonFrame):
         return following
 
     def _take_text(self, text: bytes) -> None:
-        words, before = self.words, self.blocked
+        words = self.words
         self.texts = runs.plus(self.texts, text)
         index = bisect_left(words, text + b'"')
         if words[index : index + 1] == (text + b'"',):
             self.words = words[:index] + words[index + 1 :]
-            self.is_shared = self.is_shared and self.size < _SPARE
+            self.is_shared = self.is_shared and self.size < SPARE
         else:
             self.is_shared = False
-            if not self.strings.is_endless:
-                self.blocked = before.after(text.decode(), self.strings.shapes, self.texts)
-        self._note(not WORDY(text), before.by_length, self.blocked.by_length)
+        self.blocked = self.blocked.after(text.decode(), self.strings.blockable, self.texts)
         if not self.words and (not self.strings.shapes or self.blocked.holds("")):
             self.kinds &= ~STRING
 
     def _take_number(self, value: int | float) -> None:
-        before = self.numbers
-        assert before is not None
-        self.numbers = numbers = before.plus(value)
+        assert self.numbers is not None
+        self.numbers = numbers = self.numbers.plus(value)
         self.is_shared = False
-        self._note(not value, before.blocked.by_length, numbers.blocked.by_length)
         if plenty(numbers.kind.dfa) <= numbers.size and not numbers.leaves_open(numbers.kind.dfa, b""):
             self.kinds &= ~NUMBER
-
-    def _note(self, is_unusual: bool, before: dict[int, runs.Runs], blocked: dict[int, runs.Runs]) -> None:
-        if blocked is not before:
-            shortest = min([length for length, known in blocked.items() if known is not before.get(length)])
-            is_unusual |= shortest <= _SHORT
-            self.shortest_blocked = min([length for length in blocked if length > _SHORT], default=0)
-        if is_unusual:
-            self.version = object()
 
     def after(self, label: Any) -> Move:
         if label == '"':
@@ -174,35 +156,21 @@ class _Set(JsonFrame):
         return following.restyled() if self.style.successor else following.settled().start()
 
     def _open_string(self) -> LexerState:
-        outcome = ANY_NEW if self.is_roomy else NO_STAND_IN
+        outcome = ANY_NEW if self.is_roomy and not self.strings.is_listed else NO_STAND_IN
         bodies = () if self.blocked.holds("") else self.strings.bodies
         parts: list[Part] = [Counted(dfa, least, most, outcome) for dfa, least, most in bodies]
         if self.words:
             parts.append(Listed(self.words, 0, _WITHOUT_QUOTE, self.is_shared))
             if not bodies:
                 return parts[0]
-        blocked = self.blocked if self.blocked.by_length else None
-        return ItemText(parts, self.texts, ITEM, self.label_of, self.is_shared, b"", blocked)
+        return KeptText(parts, self.texts, SET_ITEM, self.label_of, self.is_shared, b"", self.blocked)
 
     def tells_apart(self, label: Any, tree: TokenTree) -> bool:
         if label == '"':
-            return self._tells_strings_apart(tree)
+            return self.strings.tells_apart(tree, SET_ITEM.after_word, self.blocked)
         if label == gaps.NUMBER:
             return self._tells_numbers_apart(tree)
         return type(label) is tuple or (type(label) is bytes and bool(WORDY(label)))
-
-    def _tells_strings_apart(self, tree: TokenTree) -> bool:
-        for body in self.strings.bodies:
-            heads, reach = tree.heads(*body).study(PAST_WORD), self.shortest_blocked
-            if heads.far_reaching or any(map(WORDY, heads.texts)):
-                return True
-            if (
-                reach
-                and (texts := tree.texts(tree.split(*body)[0], reach))
-                and texts.study(_longest) >= reach
-            ):
-                return True
-        return bool(self.strings.words) and any(tree.along(self.strings.words, 0))
 
     def _tells_numbers_apart(self, tree: TokenTree) -> bool:
         assert self.numbers is not None
@@ -210,7 +178,7 @@ class _Set(JsonFrame):
         texts = tree.texts(tree.split(kind.dfa)[0])
         if tree.split(kind.dfa)[1] or texts is None:
             return bool(tree.split(kind.dfa)[1])
-        if kind.is_countable and texts.study(_longest) > _SHORT:
+        if kind.is_countable and texts.study(longest) > SHORT:
             return True
         scarce = texts.study(scarcest_first, kind.dfa, kind.is_countable)
         count = next((count for count, text in scarce if not kind.is_whole or text.strip(b"-0.")), None)
@@ -253,7 +221,3 @@ class _Set(JsonFrame):
 
     def describe(self, inner: str | None) -> str:
         return "[*]"
-
-
-def _longest(texts: Iterator[bytes]) -> int:
-    return max(map(len, texts))

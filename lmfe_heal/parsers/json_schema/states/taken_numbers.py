@@ -64,6 +64,8 @@ class TakenNumbers(NamedTuple):
         taken = TakenNumbers(
             self.kind, runs.plus(self.keys, b"%b %r" % (start, value)), self.size + 1, self.blocked
         )
+        if not value:
+            taken = taken._replace(blocked=self.blocked.renewed())
         if self.kind.is_countable:
             for text in [b"%d" % value] if value else [b"0", b"-0"]:
                 taken = taken._blocking(text)

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 from lmfe_heal.parsers.json_schema.logic.branches import branches
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
-from lmfe_heal.parsers.json_schema.logic.formulas import Formula, shapes_in
+from lmfe_heal.parsers.json_schema.logic.formulas import Formula, rewritten, shapes_in
 from lmfe_heal.parsers.json_schema.logic.values import Position, Written, strings_in
 from lmfe_heal.parsers.json_schema.states.slots import Watch
 from lmfe_heal.parsers.metering import charge, check_alternatives, check_time
@@ -52,6 +52,15 @@ class Cases:
                 self._onward.setdefault(constraint, []).append(Thread(outcome, rest, offer))
         self.wanted = tuple(self._onward)
 
-    def survivors(self, outcome: int) -> list[Thread]:
+    def survivors(self, outcome: int, written: Written) -> list[Thread]:
+        """`written` holds the member too."""
         groups = enumerate(self._onward.values())
-        return merged([thread for index, threads in groups if outcome >> index & 1 for thread in threads])
+        found = merged([thread for index, threads in groups if outcome >> index & 1 for thread in threads])
+        if not written.members:
+            return found
+
+        def narrowed(shape: Any) -> Formula:
+            without_passed: Formula = shape.without_passed_rivals(written) if shape.excluded else shape
+            return without_passed
+
+        return [thread._replace(formula=rewritten(thread.formula, narrowed)) for thread in found]
