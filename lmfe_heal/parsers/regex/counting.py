@@ -7,7 +7,7 @@ off the register. A mask comes from a *stand-in*, which lacks the counts that no
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
 from itertools import combinations
 from operator import mul
 from typing import Any, NamedTuple
@@ -83,8 +83,8 @@ class _Arrival(NamedTuple):
     """Each count's true value is a register, or none for -1, plus a number."""
     rivals: list[tuple[int, int]]
     """The counts of loops that may merge."""
-    shapes: dict[Hashable, tuple[_Shape, list[int]]]
-    """By how the counts compare: the next shape, and the counts that fill its registers."""
+    shapes: dict[Hashable, tuple[_Shape, list[int] | None]]
+    """By how the counts compare: the next shape, and the counts that fill its registers if not all do."""
 
 
 class _Shape:
@@ -105,9 +105,9 @@ class _Shape:
     def forget(self) -> None:
         self.known = {}
 
-    def keep(self, key: Hashable, work_out: Callable[[], Any]) -> Any:
+    def keep(self, key: Hashable, value: object) -> Any:
         remember(self)
-        return self.known.setdefault(key, work_out())
+        return self.known.setdefault(key, value)
 
     def filled(self, registers: Sequence[int]) -> TextState:
         return _with_counts(self.state, self.counts, registers)
@@ -163,8 +163,17 @@ class _Counting(RegisterState):
         return bool(tree.longest > LARGE)
 
     def read(self, data: bytes) -> LexerState | End | None:
-        state, _, rest = self.run(data)
-        return (state.label, rest) if state and state.is_final else state
+        state: Any = self._shape.state
+        if len(data) <= self._run_length:  # As `run` would, in less time.
+            for byte in data:
+                if state is None or (row := state.known_row) is None:
+                    break
+                state = row[1][row[0][byte]]
+            else:
+                if state and not state.is_final:
+                    return self._settled(state)
+        last, _, rest = self.run(data)
+        return (last.label, rest) if last and last.is_final else last
 
     def run(self, data: bytes) -> tuple[DfaState | None, int, bytes]:
         state: Any = self
@@ -189,27 +198,32 @@ class _Counting(RegisterState):
     def _settled(self, state: TextState) -> DfaState:
         """The true state, given the one that the same text has led the shape to."""
         shape, registers = self._shape, self.registers
-        counts, sums, rivals, shapes = shape.known.get(state) or shape.keep(
-            state, lambda: shape.arrival(state)
-        )
-        values = [registers[index] + more if index >= 0 else more for index, more in sums]
+        if state is shape.state:
+            return self
+        counts, sums, rivals, shapes = shape.known.get(state) or shape.keep(state, shape.arrival(state))
+        values: list[int] = []
         key: Hashable = None
-        if values and min(values) <= NEAR + 1:
-            key = tuple([value if value <= NEAR + 1 else None for value in values])
+        for index, value in sums:
+            if index >= 0:
+                value += registers[index]
+            if value <= NEAR + 1:
+                key = key, len(values), value
+            values.append(value)
         for a, b in rivals:
             gap = values[a] - values[b]
             key = key, 2 if gap > 1 else -2 if gap < -1 else gap
         found = shapes.get(key)
         if found is None:
             exact = _with_counts(state, counts, values)
-            following, sources = _abstracted(exact)
-            if following is None:
+            next_shape, sources = _abstracted(exact)
+            if next_shape is None:
                 return exact
             held = [(loop.body, side, value) for (loop, side), value in zip(counts, values, strict=True)]
             picks = [held.index((loop.body, side, _count(loop, side))) for loop, side in sources]
             remember(shape)
-            found = shapes[key] = following, picks
-        return _Counting(found[0], [values[index] for index in found[1]])
+            found = shapes[key] = next_shape, None if picks == list(range(len(values))) else picks
+        following, order = found
+        return _Counting(following, values if order is None else list(map(values.__getitem__, order)))
 
     def stand_in(self, tree: Reach, least: int, most: int | None) -> tuple[DfaState, int | None]:
         shape, longest = self._shape, tree.longest
@@ -219,7 +233,7 @@ class _Counting(RegisterState):
         for (loop, is_upper), count in zip(shape.counts, self.registers, strict=False):
             reach = longest
             if count <= reach:
-                probe = shape.known.get(loop) or shape.keep(loop, lambda: shape.probe(loop))  # noqa: B023
+                probe = shape.known.get(loop) or shape.keep(loop, shape.probe(loop))
                 reach = reach if tree.trips(probe) else NEAR
             # Under a length limit, a count that no token reaches may still decide whether the rest fits.
             if count > reach and not is_upper:
@@ -230,7 +244,7 @@ class _Counting(RegisterState):
                 count = ENDLESS
             clipped.append(count)
         key = tuple(clipped)
-        return shape.known.get(key) or shape.keep(key, lambda: shape.filled(key)), most
+        return shape.known.get(key) or shape.keep(key, shape.filled(key)), most
 
     def _ample(self) -> int:
         fixed, weights = self._shape.ample
