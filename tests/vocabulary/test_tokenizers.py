@@ -10,6 +10,7 @@ from lmfe_heal import Vocabulary
 from lmfe_heal.errors import LimitError, VocabularyError
 from lmfe_heal.vocabulary.readers import spelling
 from lmfe_heal.vocabulary.readers.tokenizers import read
+from lmfe_heal.vocabulary.readers.tokenizers_encoder import TokenizersEncoder
 from lmfe_heal.vocabulary.settings import Settings
 from tests.support import sources
 from tests.vocabulary import samples
@@ -126,6 +127,16 @@ def test_merging_in_the_given_order_is_what_the_tokenizer_does(vocabulary, word)
         _, at, merged = min(merges)
         ids[at : at + 2] = [merged]
     assert ids == encoder.encode("a" + word)[1:]
+
+
+def test_merges_are_found_whatever_their_names_hold():
+    pairs = [("]", ","), ("],", "["), ('"', "],["), ('"],[', '"'), ("\\", '"'), ("\n", "é"), ("}", "\x01")]
+    names = list(dict.fromkeys(name for left, right in pairs for name in (left, right, left + right)))
+    tokenizer = Tokenizer(models.BPE({name: token for token, name in enumerate(names)}, pairs))
+    merge = TokenizersEncoder(tokenizer, {}, None).merge
+    found = {(a, b): merge(names.index(a), names.index(b)) for a in names for b in names}
+    expected = {pair: (rank, names.index("".join(pair))) for rank, pair in enumerate(pairs)}
+    assert {pair: merged for pair, merged in found.items() if merged} == expected
 
 
 def _without_spaces(model, decoder=None):

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-import json
+import re
 from collections.abc import Mapping
+from itertools import count
+from json.encoder import encode_basestring as quoted
 from typing import Any
 
 from lmfe_heal.lazy import cached_property
@@ -12,6 +14,7 @@ from lmfe_heal.vocabulary.readers.faults import reported_as
 
 _STEPS = ("normalizer", "pre_tokenizer", "post_processor", "decoder")
 _MATCHING = ("single_word", "lstrip", "rstrip", "normalized")
+_PAIR = re.compile(rb'\[("[^"\\]*(?:\\.[^"\\]*)*","[^"\\]*(?:\\.[^"\\]*)*")\]')
 
 
 def unknown_id(model: Any) -> int | None:
@@ -85,12 +88,16 @@ class TokenizersEncoder(Encoder):
     def merge(self) -> Merge | None:
         if type(self._model).__name__ != "BPE":
             return None
-        state = json.loads(self._model.__getstate__())
-        ids, merges = state["vocab"], {}
-        for rank, pair in enumerate(state["merges"]):
-            left, right = pair.split(" ") if isinstance(pair, str) else pair
-            merges[ids[left], ids[right]] = rank, ids[left + right]
-        return lambda left, right: merges.get((left, right))
+        # The pairs stay JSON. A list for each would be slower, and bring on a full garbage collection.
+        state, name_of, id_of = self._model.__getstate__(), self._model.id_to_token, self._model.token_to_id
+        ranks = dict(zip(_PAIR.findall(state, state.rindex(b'},"merges":[')), count()))
+
+        def merge(left: int, right: int) -> tuple[float, int] | None:
+            first, second = name_of(left) or "", name_of(right) or ""
+            rank = ranks.get(f"{quoted(first)},{quoted(second)}".encode())
+            return None if rank is None else (rank, id_of(first + second))
+
+        return merge
 
     @cached_property
     def _special_backend(self) -> Any:
