@@ -1,6 +1,5 @@
 """One output in progress. An engine masks its logits with it and hands it each token."""
 
-import math
 from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -14,7 +13,7 @@ from lmfe_heal.generation.result import FinishReason, Result
 from lmfe_heal.generation.stops import Stops, stopped_early
 from lmfe_heal.generation.trace import Tracer, as_array, flags_of
 from lmfe_heal.healing import Healed, heal, seam_of
-from lmfe_heal.masking.logits import apply_bitmask
+from lmfe_heal.masking.logits import apply_bitmask, as_numpy_if_free, rows_without_candidate
 from lmfe_heal.masking.matcher import is_narrowed, without_budget
 from lmfe_heal.masking.store import word_count
 from lmfe_heal.vocabulary import Vocabulary
@@ -237,23 +236,20 @@ class Probe(Row):
 
 def mask_rows(rows: Sequence[Row], logits: Any) -> None:
     """Masks a (rows, vocabulary) array of logits in place, and fails the rows that have no token left."""
-    for row, row_logits in zip(rows, logits, strict=True):
-        row.observe(row_logits)
-    apply_bitmask(logits, np.stack([row.bitmask for row in rows]))
-    for row, row_logits in zip(rows, logits, strict=True):
-        if not row.is_finished and not has_candidate(row_logits):
+    logits = as_numpy_if_free(logits)
+    for index, row in enumerate(rows):
+        row.observe(logits[index])
+    apply_bitmask(logits, np.array([row.bitmask for row in rows]))
+    stuck = rows_without_candidate(logits)
+    for index, row in enumerate(rows):
+        if not row.is_finished and index in stuck:
             row.fail(all_banned_error())
         if isinstance(row, Probe) and not row.is_finished:
-            row.keep(row_logits)
+            row.keep(logits[index])
         if row.is_finished:
             # The engine may sample once more. An end token frees it even if nobody is there to cancel it.
-            row_logits[:] = 0
-            row_logits[list(row.vocabulary.eos_token_ids)] = 100
-
-
-def has_candidate(logits: Any) -> bool:
-    """Without one, samplers pick a forbidden token or crash."""
-    return bool(logits.max() > -math.inf)
+            logits[index] = 0
+            logits[index, list(row.vocabulary.eos_token_ids)] = 100
 
 
 def all_banned_error() -> GenerationError:

@@ -65,6 +65,21 @@ def apply_bitmask(logits: Any, bitmask: Any, *, rows: Any = None) -> None:
         raise _misfit(logits, bitmask, str(error)) from None
 
 
+def as_numpy_if_free(logits: Any) -> Any:
+    """A view. A forward pass leaves the CPU's caches cold, which slows torch's calls more than NumPy's."""
+    is_plain = _is_tensor(logits) and logits.is_cpu and not logits.requires_grad
+    return logits.numpy() if is_plain and logits.dtype is _torch().float32 else logits
+
+
+def rows_without_candidate(logits: Any) -> list[int]:
+    """Those with a NaN, or nothing above minus infinity. Samplers would pick a forbidden token or crash."""
+    if isinstance(logits, np.ndarray):
+        best = [logits.item(row, logits[row].argmax()) for row in range(len(logits))]
+    else:
+        best = logits.amax(dim=1).tolist()
+    return [row for row, score in enumerate(best) if not score > -np.inf]
+
+
 def _apply_with_torch(logits: Any, bitmask: Any, rows: Any) -> None:
     """No operation here reads a result back, so the host never waits for the device."""
     torch, device = _torch(), logits.device

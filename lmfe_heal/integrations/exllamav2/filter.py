@@ -13,11 +13,11 @@ from exllamav2.generator.filters import ExLlamaV2Filter
 from lmfe_heal.drop_in.enforcer import TokenEnforcer
 from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
-from lmfe_heal.generation.row import all_banned_error, has_candidate
+from lmfe_heal.generation.row import all_banned_error
 from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
 from lmfe_heal.healing import Healed, seam_of
 from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller
-from lmfe_heal.masking.logits import apply_bitmask
+from lmfe_heal.masking.logits import apply_bitmask, rows_without_candidate
 from lmfe_heal.masking.matcher import Matcher, matcher_at, step_of
 from lmfe_heal.masking.steps import StateStep
 from lmfe_heal.masking.store import word_count
@@ -110,7 +110,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
 
     def mask_logits(self, logits: torch.Tensor) -> torch.Tensor:
         apply_bitmask(logits, self._bitmask)
-        if not has_candidate(logits):
+        if rows_without_candidate(logits.reshape(1, -1)):
             raise all_banned_error()
         return logits
 

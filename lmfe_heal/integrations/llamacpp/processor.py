@@ -13,11 +13,11 @@ from numpy.typing import NDArray
 
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.generation.constraints import as_healed, check_spellable, is_allowed
-from lmfe_heal.generation.row import Row, all_banned_error, has_candidate
+from lmfe_heal.generation.row import Row, all_banned_error
 from lmfe_heal.healing import Healed, seam_of
 from lmfe_heal.integrations.llamacpp import repairs
 from lmfe_heal.integrations.llamacpp.repairs import Draw
-from lmfe_heal.masking.logits import apply_bitmask
+from lmfe_heal.masking.logits import apply_bitmask, rows_without_candidate
 from lmfe_heal.vocabulary import Vocabulary
 
 Logits = NDArray[np.float32]
@@ -111,7 +111,7 @@ class Generation:
         else:
             masked = scores.copy()  # The engine's array has gaps, which make masking in place slower.
             apply_bitmask(masked, self._row.bitmask)
-        if not has_candidate(masked):
+        if rows_without_candidate(masked[None]):
             raise all_banned_error()
         scores[:] = masked
 

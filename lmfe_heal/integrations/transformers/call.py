@@ -7,15 +7,23 @@ one's output, nor a dead beam from a fault. So this reads the variables of `gene
 from __future__ import annotations
 
 import inspect
+from collections.abc import Callable
 from dataclasses import dataclass
 from types import FrameType
-from typing import Any
+from typing import Any, TypeVar
 
 from transformers import GenerationMixin
 
 from lmfe_heal.generation.engine import as_list
 
 _GENERATE = inspect.unwrap(GenerationMixin.generate).__code__
+Method = TypeVar("Method", bound=Callable[..., Any])
+
+
+def with_signature(method: Method) -> Method:
+    """transformers asks for a processor's signature at each step, which takes as long as the mask does."""
+    vars(method)["__signature__"] = inspect.signature(method)
+    return method
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,7 +41,7 @@ class CallSettings:
     has_encoder: bool = False
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Call:
     """Never keep one: it holds the frames, and so the model's cache."""
 

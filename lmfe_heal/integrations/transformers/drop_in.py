@@ -11,7 +11,7 @@ from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
 from lmfe_heal.errors import GenerationError, TokenError
 from lmfe_heal.generation.constraints import as_healed
 from lmfe_heal.integrations.transformers.call import Call
-from lmfe_heal.integrations.transformers.generations import Generations, on_host
+from lmfe_heal.integrations.transformers.generations import Generations, outputs_in
 from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
 from lmfe_heal.parsers.recognizer import Recognizer
 
@@ -53,8 +53,8 @@ class TransformersPrefixAllowedTokensFn:
         generation = self._generations().of_call(call)
         if len(sent) < generation.start and generation.settings.forced_start_id is not None:
             return [generation.settings.forced_start_id]
-        prefix = generation.prefix(0, on_host(sent[generation.start :]))  # All rows have the one parser.
-        allowed = TokenList(False, max(len(generation.vocabulary), max(generation.end_ids, default=0) + 1))
+        prefix = generation.prefix(0, outputs_in(sent[None], generation.start)[0])  # One parser for all.
+        allowed = TokenList(False, generation.width)
         generation.fill(prefix, allowed._row)
         if prefix.fault is None:
             return allowed._ids()

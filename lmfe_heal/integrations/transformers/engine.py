@@ -16,6 +16,7 @@ from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import Engine, Options, as_list, refuse_options
 from lmfe_heal.generation.row import Probe, Row, mask_rows
 from lmfe_heal.generation.wrapper import Wrapper
+from lmfe_heal.integrations.transformers.call import with_signature
 from lmfe_heal.vocabulary import Vocabulary
 
 _ONE_AT_A_TIME = "wrap follows one sequence for each prompt, a token at a time"
@@ -134,7 +135,7 @@ class _TransformersEngine(TokenizerChat, Engine):
                 "stop_strings": None,
                 "return_dict_in_generate": True,
                 # The mask comes last, so that no processor of the user's can lift it.
-                "logits_processor": LogitsProcessorList([*processors, hooks.mask]),
+                "logits_processor": LogitsProcessorList([*processors, hooks]),
                 "stopping_criteria": StoppingCriteriaList([hooks.accept, *criteria]),
             }
             output = self._model.generate(ids, **(options | own | cache))
@@ -159,7 +160,8 @@ class _Hooks:
         self._rows = rows
         self.skippable = 0
 
-    def mask(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+    @with_signature
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         if not self.skippable:
             mask_rows(self._rows, scores)
         return scores

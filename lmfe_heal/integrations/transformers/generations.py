@@ -14,7 +14,9 @@ from lmfe_heal.generation.constraints import allows_only_end_tokens, check_spell
 from lmfe_heal.healing import Healed
 from lmfe_heal.healing.rollback import spell
 from lmfe_heal.integrations.transformers.call import Call, CallSettings
-from lmfe_heal.integrations.transformers.prefixes import Prefix, PrefixCache, Tokens
+from lmfe_heal.integrations.transformers.prefixes import Prefix, PrefixCache
+
+Tokens = NDArray[np.int64]
 
 
 class Generation:
@@ -38,6 +40,7 @@ class Generation:
         self.stop_ids = settings.end_ids or vocabulary.eos_token_ids
         """The tokens on which the engine stops."""
         self.end_ids = {*self.stop_ids, *vocabulary.eos_token_ids}
+        self.width = max(len(vocabulary), max(self.end_ids, default=0) + 1)
         self._other_stop_ids = self.end_ids - set(vocabulary.eos_token_ids)
 
         if max_tokens is not None and settings.max_length is not None:
@@ -52,8 +55,8 @@ class Generation:
             matcher = healed.matcher(max_tokens=max_tokens)
             self._caches.append(PrefixCache(matcher, end_ids=self.end_ids, pad_id=settings.pad_id))
 
-    def prefix(self, row: int, output: Tokens) -> Prefix:
-        """`output` is the row's ids from `start` on."""
+    def prefix(self, row: int, output: bytes) -> Prefix:
+        """`output` is the row's ids from `start` on, as int64."""
         return self._caches[row // self.rows_each].get(output)
 
     def fill(self, prefix: Prefix, bitmask: NDArray[np.int32]) -> None:
@@ -124,6 +127,14 @@ class Generations:
 def on_host(ids: Any) -> Tokens:
     """A copy of our own, as a search may write into its tensor again."""
     return np.array(ids.cpu().numpy(), np.int64)
+
+
+def outputs_in(ids: Any, start: int) -> list[bytes]:
+    """Each row from `start` on, as int64."""
+    if not ids.is_cpu:
+        ids, start = ids[:, start:].cpu(), 0
+    host = np.asarray(ids.numpy(), np.int64)
+    return [host[row, start:].tobytes() for row in range(len(host))]
 
 
 def _continues(generation: Generation, last: Tokens, ids: Tokens) -> bool:

@@ -7,13 +7,12 @@ from collections.abc import Collection
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
 from lmfe_heal.errors import Error, TokenError
 from lmfe_heal.generation.stops import stopped_early
 from lmfe_heal.masking.matcher import Matcher
 
-Tokens = NDArray[np.int64]
+_ID_SIZE = 8
 
 
 @dataclass(slots=True, eq=False, repr=False)
@@ -35,26 +34,26 @@ class PrefixCache:
 
     def __init__(self, matcher: Matcher, *, end_ids: Collection[int], pad_id: int | None) -> None:
         self._end_ids, self._pad_id = end_ids, pad_id
-        self._last = np.empty(0, np.int64), Prefix(matcher)
+        self._last = b"", Prefix(matcher)
         self._current: dict[bytes, Prefix] = {}
         self._previous: dict[bytes, Prefix] = {}
 
-    def get(self, tokens: Tokens) -> Prefix:
-        """`tokens` are all that follow the prompt. The array must not change afterwards."""
-        if len(tokens) != len(self._last[0]):
+    def get(self, key: bytes) -> Prefix:
+        """`key` is all the tokens that follow the prompt, as int64."""
+        if len(key) != len(self._last[0]):
             self._previous, self._current = self._current, {}
-        key = tokens.tobytes()
         prefix = self._current.get(key)
         if prefix is None:
-            before = self._previous.get(key[: -tokens.itemsize]) if key else None
-            prefix = self._retrace(tokens) if before is None else self._after(before, int(tokens[-1]))
+            before = self._previous.get(key[:-_ID_SIZE]) if key else None
+            prefix = self._after(before, memoryview(key).cast("q")[-1]) if before else self._retrace(key)
             self._current[key] = prefix
-        self._last = tokens, prefix
+        self._last = key, prefix
         return prefix
 
-    def _retrace(self, tokens: Tokens) -> Prefix:
+    def _retrace(self, key: bytes) -> Prefix:
         """Goes back along the last sequence to where this one leaves it."""
-        known, prefix = self._last
+        last_key, prefix = self._last
+        known, tokens = np.frombuffer(last_key, np.int64), np.frombuffer(key, np.int64)
         shared = min(len(known), len(tokens))
         shared = int(min(np.flatnonzero(known[:shared] != tokens[:shared])[:1], default=shared))
         for _ in range(len(known) - shared):

@@ -13,10 +13,10 @@ from transformers import LogitsProcessor
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.constraints import as_healed
 from lmfe_heal.generation.row import all_banned_error
-from lmfe_heal.integrations.transformers.call import Call
-from lmfe_heal.integrations.transformers.generations import Generation, Generations, on_host
+from lmfe_heal.integrations.transformers.call import Call, with_signature
+from lmfe_heal.integrations.transformers.generations import Generation, Generations, on_host, outputs_in
 from lmfe_heal.integrations.transformers.prefixes import Prefix
-from lmfe_heal.masking.logits import apply_bitmask
+from lmfe_heal.masking.logits import apply_bitmask, as_numpy_if_free, rows_without_candidate
 
 # Below any score of a live or a finished beam. A row of minus infinity would make a sampler's softmax NaN.
 _HOPELESS = -1e20
@@ -41,6 +41,7 @@ class TokenEnforcerLogitsProcessor(LogitsProcessor):
         constraints = [healed[id(one)] for one in given]
         self._generations = Generations(constraints if is_list else constraints[0], max_tokens)
 
+    @with_signature
     def __call__(self, input_ids: Any, scores: Any) -> Any:
         call = Call.find()
         if call is None:
@@ -53,17 +54,17 @@ class TokenEnforcerLogitsProcessor(LogitsProcessor):
         if length < generation.start:
             return scores
 
-        outputs = on_host(input_ids[:, generation.start :])
+        outputs = outputs_in(input_ids, generation.start)
         prefixes = [generation.prefix(row, output) for row, output in enumerate(outputs)]
-        width = max(scores.shape[1], len(generation.vocabulary), max(generation.end_ids) + 1)
-        bitmask = np.empty((len(prefixes), math.ceil(width / 32)), np.int32)
-        for prefix, row_mask in zip(prefixes, bitmask, strict=True):
-            generation.fill(prefix, row_mask)
-        masked = scores.clone()  # transformers uses the original again, for prompt lookup and output_logits.
-        apply_bitmask(masked, bitmask)
-
-        best = masked.amax(dim=1).tolist()
-        stuck = [row for row, score in enumerate(best) if not score > -math.inf]
+        bitmask = np.empty((len(prefixes), (max(scores.shape[1], generation.width) + 31) // 32), np.int32)
+        for row, prefix in enumerate(prefixes):
+            generation.fill(prefix, bitmask[row])
+        # transformers uses the original again, for prompt lookup and output_logits.
+        view = as_numpy_if_free(scores)
+        own = scores.clone() if view is scores else view.copy()
+        apply_bitmask(own, bitmask)
+        stuck = rows_without_candidate(own)
+        masked = own if view is scores else torch.from_numpy(own)
         for row in stuck:
             _free(masked[row], prefixes[row], generation, length)
         if stuck:
