@@ -21,12 +21,11 @@ typedef struct {
 #define SIZE(token) (bpe->offsets[(token) + 1] - bpe->offsets[token])
 
 static uint32_t *slot_of(const Bpe *bpe, const uint8_t *data, int32_t size) {
-    uint32_t hash = (uint32_t)size;
-    for (int32_t at = 0; at < size; at++) {
-        if (at == 8 && size > 16) at = size - 8; /* The ends tell long pieces apart well enough. */
-        hash = hash * 31 + data[at];
-    }
-    for (hash = hash * 0x9E3779B1u >> 8;; hash++) {
+    /* The start, the middle and the end tell pieces apart well enough, and need no loop. */
+    uint32_t start = data[0], middle = data[size / 2], end = data[size - 1];
+    if (size >= 4) memcpy(&start, data, 4), memcpy(&middle, data + size / 2 - 2, 4), memcpy(&end, data + size - 4, 4);
+    const uint64_t odd = 0x9E3779B97F4A7C15u;
+    for (uint32_t hash = (((start * odd + middle) * odd + end) * odd + size) * odd >> 32;; hash++) {
         uint32_t *slot = bpe->slots + (hash & bpe->mask);
         if (!*slot || (SIZE(*slot - 1) == size && !memcmp(PIECE(*slot - 1), data, size))) return slot;
     }

@@ -1,1 +1,1 @@
-"""Benchmarks of the healing modes. docs/healing.md has the method and the results."""
+"""Benchmarks of the healing modes. docs/performance.md#healing has the method and the results."""

@@ -41,7 +41,7 @@ def by_shape(tree: PrefixTree, rest: bytes, lead: bytes) -> list[bytes]:
     others = np.flatnonzero(shapes == 0)
     bounds = zip(starts[others].tolist(), ends[others].tolist(), strict=True)
     # Duplicates of one piece are few, and the encoder knows which of them it uses.
-    keys = [shape_of(lead, tree.text[start:end]) if start < end else start for start, end in bounds]
+    keys = (shape_of(lead, tree.text[start:end]) if start < end else start for start, end in bounds)
     numbers = dict(_BYTE_FOR)
     shapes[others] = [numbers.setdefault(key, 256 + len(numbers)) for key in keys]
     return [tokens[shapes == shape].tobytes() for shape in np.flatnonzero(np.bincount(shapes))]
@@ -58,9 +58,9 @@ def shape_of(lead: bytes, overhang: bytes) -> Hashable:
         if contraction := _CONTRACTION.match(text):
             return contraction[0], len(text) > contraction.end()
         text = text[len(lead) :]
-    if digits := _DIGITS.match(text):
+    if text[:1].isdecimal() and (digits := _DIGITS.match(text)):
         return _kind(text[0]), digits.end(), len(text) > digits.end()
-    cut = unfinished(data)
+    cut = b"" if text.encode() == data else unfinished(data)
     ending = tuple(map(_kind, completions(cut))) if cut else text[-1:].isspace() and text[-1]
     return text and _kind(text[0]), ending
 

@@ -5,7 +5,9 @@ import zlib
 from binascii import a2b_base64
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import reduce
 from itertools import pairwise
+from operator import iadd
 from pathlib import Path
 from typing import Any
 
@@ -95,7 +97,7 @@ class TiktokenEncoder(Encoder):
 
     @reported_as("the tokenizer can't encode the text")
     def encode(self, text: str) -> list[int]:
-        return [token for part in _parts(text) for token in self._backend.encode_ordinary(part)]
+        return reduce(iadd, map(self._backend.encode_ordinary, _parts(text)))
 
     @reported_as("the tokenizer can't encode the text")
     def encode_special(self, text: str) -> list[int]:
