@@ -37,8 +37,9 @@ def _measure(subject: Subject, engines: Sequence[str], repeats: int) -> Iterator
     fastest = [record["engine"] for record in sorted(peers, key=lambda record: record["total"])[:1]]
     for _ in range(repeats - 1):
         yield from map(once, [OURS, *fastest])
-    for label, times in zip((COLD, WARM), subject.cold_and_warm(), strict=True):
-        yield {"engine": label, **asdict(times)}
+    for _ in range(repeats):
+        for label, times in zip((COLD, WARM), subject.cold_and_warm(), strict=True):
+            yield {"engine": label, **asdict(times)}
 
 
 class Times:

@@ -6,6 +6,7 @@ from pathlib import Path
 from time import perf_counter
 from typing import Any
 
+from integrations.timing import Stopwatch
 from lmfe_heal.cli.timing.worker import in_new_process
 from perf import results
 from perf.tables import figure, markdown
@@ -45,7 +46,7 @@ def _measure(name: str, pairs: int, tokens: int) -> list[dict[str, float]]:
             raise RuntimeError("the constrained run stopped early")
 
     free("The first call sets torch up.", None)
-    records = []
+    in_model, records = Stopwatch(model, "forward"), []
     for index in range(pairs):
         topic = TOPICS[index % len(TOPICS)]
         # Each pair has a new schema, whose documents are longer than the run.
@@ -57,12 +58,19 @@ def _measure(name: str, pairs: int, tokens: int) -> list[dict[str, float]]:
             began = perf_counter()
             generate(f"A JSON list with the name and the rank of each well-known {topic}:\n", schema)
             record[generate.__name__] = perf_counter() - began
+            record[f"{generate.__name__} outside"] = record[generate.__name__] - in_model.take()
         records.append(record)
     return records
 
 
 def ratio(run: results.Run) -> float:
     return sum(pair["free"] for pair in run.records) / sum(pair["constrained"] for pair in run.records)
+
+
+def steady_ratio(run: results.Run) -> float:
+    """As if the forward passes had taken the same time in both runs: their noise is larger than our cost."""
+    free = sum(pair["free"] for pair in run.records)
+    return free / (free + sum(pair["constrained outside"] - pair["free outside"] for pair in run.records))
 
 
 def report(run: results.Run) -> str:
@@ -77,7 +85,7 @@ def report(run: results.Run) -> str:
         *rates,
         figure(ratio(run)),
         f"{figure(each[0])} to {figure(each[-1])}",
+        figure(steady_ratio(run)),
     ]
-    return markdown(
-        ["model", "pairs of runs", "free, tokens/s", "with a schema", "ratio", "range of pairs"], [row]
-    )
+    header = ["model", "pairs of runs", "free, tokens/s", "with a schema", "ratio", "range of pairs"]
+    return markdown([*header, "ratio with equal forward passes"], [row])
