@@ -49,17 +49,20 @@ def prompts(count: int, stretch: int, size: int = PROMPT_CHARACTERS) -> list[str
 
 def _row(source: str, count: int, stretch: int) -> list[str]:
     """The first call is the first use of the vocabulary after it is loaded, so it builds the encoder."""
-    cuts = prompts(count, stretch)
+    cuts, texts = prompts(count, stretch), prompts(count // 20 + 1, 1, ENCODED_CHARACTERS)
     started = time.perf_counter_ns()
     vocabulary = Vocabulary.load(source, cache=False)
     loading = time.perf_counter_ns() - started
     row, times = np.empty((len(vocabulary) + 31) // 32, np.int32), []
-    for prompt in cuts:
+    encodings = []
+    for index, prompt in enumerate(cuts):
         started = time.perf_counter_ns()
         heal(prompt, vocabulary).matcher().fill_bitmask(row)
         times.append(time.perf_counter_ns() - started)
+        if index % 20 == 0:  # In turns, so that a busy spell slows both alike.
+            encodings.append(_encoding_time(vocabulary, texts[index // 20]))
     figures = np.mean(times), np.percentile(times, 99), times[0], _building_time(source), max(times[1:])
-    ratios = np.mean(times) / _encoding_time(vocabulary), max(times) / loading
+    ratios = np.mean(times) / np.median(encodings), max(times) / loading
     return [*map(duration, figures), *(f"{ratio:.2f}" for ratio in ratios)]
 
 
@@ -71,15 +74,13 @@ def _building_time(source: str) -> int:
     return time.perf_counter_ns() - started
 
 
-def _encoding_time(vocabulary: Vocabulary) -> float:
-    """The median time of the tokenizer's own library, on code as it is written."""
-    encoder, times = vocabulary._encoder, []
+def _encoding_time(vocabulary: Vocabulary, text: str) -> int:
+    """The time of the tokenizer's own library, on code as it is written."""
+    encoder = vocabulary._encoder
     while isinstance(encoder, DeferredEncoder):
         encoder = encoder._real
     backend = encoder._backend
     encode = getattr(backend, "encode_ordinary", backend.encode)
-    for text in prompts(50, 1, ENCODED_CHARACTERS):
-        started = time.perf_counter_ns()
-        encode(text)
-        times.append(time.perf_counter_ns() - started)
-    return float(np.median(times))
+    started = time.perf_counter_ns()
+    encode(text)
+    return time.perf_counter_ns() - started
