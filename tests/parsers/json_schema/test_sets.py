@@ -24,6 +24,7 @@ STRINGS = [
     {"enum": ["a", "ab", "b", "é", ",", "", "0", "1", "12", "c", "cc", "ba"]},
     {"type": "string", "anyOf": [{"enum": ["abc", "c"]}, {"pattern": "^[ab]$"}, {"pattern": "^[012]{2}$"}]},
 ]
+BIT, LETTER = {"enum": [0, 1]}, {"type": "string", "pattern": "^[ab]$"}
 ITEMS = [
     *STRINGS,
     {"type": "integer"},
@@ -35,6 +36,12 @@ ITEMS = [
     {"type": "number", "minimum": 0, "maximum": 2, "multipleOf": 0.1},
     {"enum": [0, 1, 1.5, 12, "a", None, True]},
     {"type": ["string", "integer", "boolean", "null"], "maxLength": 2},
+    {"type": "array", "items": BIT, "maxItems": 2},
+    {"type": "array", "prefixItems": [LETTER, BIT], "items": False, "minItems": 2},
+    {"type": "array", "items": LETTER, "uniqueItems": True},
+    {"type": "object", "properties": {"a": LETTER, "b": BIT}, "required": ["a", "b"]},
+    {"type": "object", "properties": {"a": LETTER, "b": BIT}, "additionalProperties": False},
+    {"anyOf": [BIT, {"const": [0, 1]}, {"type": "array", "items": LETTER, "minItems": 1, "maxItems": 2}]},
 ]
 
 
@@ -69,6 +76,10 @@ def usual_vocabulary():
 VOCABULARIES = {"usual": usual_vocabulary(), "tangled": tangled_vocabulary(random.Random(0), 400)}
 
 
+def is_in_item(text):
+    return sum(map(text.count, b"[{")) > 1 + sum(map(text.count, b"]}"))
+
+
 def compare(schema, general, vocabulary, seed, *, walks=2, steps=70):
     """The walks keep to few characters and put off the end, so that they run into what is taken."""
     chance, pieces = random.Random(seed), vocabulary.pieces
@@ -86,6 +97,7 @@ def compare(schema, general, vocabulary, seed, *, walks=2, steps=70):
                 break
             liked = [token for token in allowed if not pieces[token].translate(None, 'ab012,":é[{-'.encode())]
             moving = [token for token in liked if pieces[token] in (b'"', b",")]
+            moving += [token for token in allowed if pieces[token] in (b"]", b"}") and is_in_item(text)]
             token = chance.choice(
                 (chance.random() < 0.45 and moving) or (chance.random() < 0.95 and liked) or allowed
             )

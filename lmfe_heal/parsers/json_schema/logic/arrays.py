@@ -127,6 +127,8 @@ class ArrayShape(Shape):
         return self if len(rivals) == len(self.excluded) else replace(self, excluded=rivals)
 
     def _plan_avoiding(self, written: Written) -> Plan | None:
+        if self.item(written.size) is NEVER:
+            return list if self.closes(written) else None
         free, rivals = replace(self, excluded=frozenset()), self.without_passed_rivals(written).excluded
         # An item that no excluded array has at its index settles them all.
         for index in range(written.size, min(self.least, written.size + _INDICES_TRIED)) if rivals else ():

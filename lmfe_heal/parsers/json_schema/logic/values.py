@@ -67,6 +67,7 @@ class Written:
         self.keys = keys
         self.members = members
         self.as_constraint: Any = None
+        """For a set: what the next item must satisfy so as to differ."""
 
     def plus(self, position: Position, value: Value = None) -> Written:
         charge(60 * len(self.keys) + 8 * len(self.members))

@@ -12,8 +12,9 @@ from lmfe_heal.parsers.json_schema.logic.constraints import NEVER
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula, closes, shapes_in
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, Value, Written, strings_in
 from lmfe_heal.parsers.json_schema.states.gaps import gap
-from lmfe_heal.parsers.json_schema.states.scalar_sets import scalar_set
+from lmfe_heal.parsers.json_schema.states.scalar_sets import is_set, scalar_set
 from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
+from lmfe_heal.parsers.json_schema.states.taken_items import TakenItems
 from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
 
 _BLANK = ArrayShape()
@@ -34,7 +35,10 @@ def first_of_array(slot: Slot) -> Move:
     threads = merged(threads)
     watch = watch_for(threads, slot.watch)
     if watch is not None and not all(_treats_items_alike(thread.formula) for thread in threads):
-        watch = Watch(None)
+        watch = Watch(is_any=True)
+    shape, style = threads[0].formula, slot.style.current()
+    if len(threads) == 1 and is_set(shape) and style.has_free_keys:
+        return _AnyArray(threads, NOTHING_WRITTEN, watch, slot, TakenItems(shape.rest)).start()
     return _array(threads, NOTHING_WRITTEN, watch, slot)
 
 
@@ -117,9 +121,17 @@ class _PlainArray(_Array):
 
 
 class _AnyArray(_Array):
-    __slots__ = ("_cases", "_outcome", "_threads", "_written")
+    __slots__ = ("_cases", "_outcome", "_threads", "_written", "taken")
 
-    def __init__(self, threads: list[Thread], written: Written, watch: Watch | None, outer: Slot) -> None:
+    def __init__(
+        self,
+        threads: list[Thread],
+        written: Written,
+        watch: Watch | None,
+        outer: Slot,
+        taken: TakenItems | None = None,
+    ) -> None:
+        self.taken = taken
         self._threads = threads
         self._written = written
         going_on = threads
@@ -142,12 +154,20 @@ class _AnyArray(_Array):
         return super().after(label)
 
     def finish(self, outcome: int, value: Value) -> Move:
-        watch = self.watch and self.watch.plus(frozenset(strings_in(value)))
+        watch = self.watch and self.watch.plus(strings_in(value))
         written = self._written.plus(self._written.size, value)
-        return _array(self._cases.survivors(outcome, written), written, watch, self.outer)
+        threads = self._cases.survivors(outcome, written, self.outer)
+        if self.taken is None or threads != self._threads or not self.style.current().has_free_keys:
+            return _array(threads, written, watch, self.outer)
+        taken = self.taken.plus(value)
+        written.as_constraint = taken.unlike_known
+        return _AnyArray(threads, written, watch, self.outer, taken).start()
 
     def restyled(self) -> Move:
-        return _AnyArray(self._threads, self._written, self.watch, self.outer).start()
+        written, taken = self._written, self.taken
+        if not self.style.current().has_free_keys:
+            written, taken = Written(written.size, written.keys, written.members), None
+        return _AnyArray(self._threads, written, self.watch, self.outer, taken).start()
 
     def alternatives(self) -> Iterator[tuple[Formula, Written]]:
         return ((thread.formula, self._written) for thread in self._threads)

@@ -156,15 +156,13 @@ class _AnyObject(ObjectFrame):
 
     @cached_property
     def _next_keys(self) -> Keys:
-        watched = frozenset() if self.watch is None else self.watch.strings
+        watch = self.watch or Watch()
         allowed = []
         for region in regions(tuple(dict.fromkeys([p for shape in self._shapes for p in shape.patterns]))):
             keys = unused_keys(region, self._names, self.written)
             key = next(keys, None)
             if key is not None and self._is_allowed(key):
-                unwatched = (
-                    () if watched is None else (key for key in chain([key], keys) if key not in watched)
-                )
+                unwatched = () if watch.is_any else filterfalse(watch.holds, chain([key], keys))
                 allowed.append((region, next(iter(unwatched), None)))
         open_regions = [region for region, _ in allowed]
         listed = () if ANY in open_regions else outside(open_regions, self._allowed_names)
@@ -185,11 +183,8 @@ class _AnyObject(ObjectFrame):
         if type(label) is str:
             if label == "}":
                 return ending(self.outer.label_for(self._outcome, frozenset(self.written.members)))
-            watched = (self.watch and self.watch.strings) or ()
-            specials = (
-                sorted_utf8({*self._names, *self.written.keys, *watched}) if self._next_keys.open else ()
-            )
-            return self._next_keys.start((specials,), self)
+            own = sorted_utf8({*self._names, *self.written.keys}) if self._next_keys.open else ()
+            return self._next_keys.start((own, *(self.watch or Watch()).specials), self)
         key = label.decode()
         threads = [
             thread._replace(formula=shaped.taking(key, thread.formula))
@@ -239,7 +234,7 @@ class _Member(Slot):
     def finish(self, outcome: int, value: Value) -> Move:
         owner = self._object
         written = owner.written.plus(self._key, value)
-        threads = self._cases.survivors(outcome, written)
+        threads = self._cases.survivors(outcome, written, owner.outer)
         return (
             _object(threads, written, owner.outer)
             or _AnyObject(threads, written, owner.watch, owner.outer).start()

@@ -13,8 +13,9 @@ Runs = tuple[tuple[bytes, ...], ...]
 _SHORT_RUN = 32
 
 
-def plus(runs: Runs, text: bytes) -> Runs:
-    last: tuple[bytes, ...] = (text,)
+def plus(runs: Runs, *texts: bytes) -> Runs:
+    """The texts must be sorted."""
+    last = texts
     while runs and len(runs[-1]) <= max(len(last), _SHORT_RUN):
         runs, last = runs[:-1], tuple(sorted(runs[-1] + last))
     return (*runs, last)

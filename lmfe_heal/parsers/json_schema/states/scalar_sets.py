@@ -12,7 +12,7 @@ from collections.abc import Hashable, Iterator
 from heapq import merge
 from itertools import islice
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeGuard
 
 from lmfe_heal.parsers.engine.dfa import Counted
 from lmfe_heal.parsers.engine.protocol import (
@@ -47,11 +47,16 @@ from lmfe_heal.parsers.json_schema.string_lexeme import quoted
 _WITHOUT_QUOTE = itemgetter(slice(-1))
 
 
+def is_set(shape: Formula) -> TypeGuard[ArrayShape]:
+    """Whether it asks only for some number of different items, all alike."""
+    if not isinstance(shape, ArrayShape) or not shape.unique:
+        return False
+    return not (shape.prefix or shape.counters or shape.repeats or shape.excluded)
+
+
 def scalar_set(shape: Formula, outer: Slot) -> Move | None:
     """What follows the opening bracket, if the array is of this kind."""
-    if not isinstance(shape, ArrayShape) or not shape.unique:
-        return None
-    if shape.prefix or shape.counters or shape.repeats or shape.excluded:
+    if not is_set(shape):
         return None
     kinds = shape.rest.allowed_kinds()
     if kinds & CONTAINERS or (kinds & STRING and any(s.excluded for s in shape.rest.scalars(STRING).shapes)):

@@ -7,16 +7,16 @@ alternatives share one stack, however deep they nest.
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Hashable
-from typing import Any
+from collections.abc import Callable, Hashable, Iterable
+from itertools import filterfalse
+from typing import Any, NamedTuple
 
-from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.engine.protocol import Completion, Move, ending, ending_too_long
 from lmfe_heal.parsers.engine.trial import tried
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import shapes_in
 from lmfe_heal.parsers.json_schema.logic.values import ATOMS, KINDS, NUMBER, STRING, Value
-from lmfe_heal.parsers.json_schema.states import gaps
+from lmfe_heal.parsers.json_schema.states import gaps, runs
 from lmfe_heal.parsers.json_schema.states.frames import JsonFrame
 from lmfe_heal.parsers.json_schema.states.kept_number import KeptNumber
 from lmfe_heal.parsers.json_schema.states.kept_text import ITEM
@@ -32,24 +32,24 @@ from lmfe_heal.parsers.json_schema.states.shortest import (
 )
 from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8
 from lmfe_heal.parsers.json_schema.states.style import Style
+from lmfe_heal.parsers.json_schema.states.taken_items import TakenItems
 
 ATOM_KINDS = {gaps.OPENERS[kind]: kind for kind in ATOMS}
 
 
-class Watch:
-    """Says that a value will be compared with others, and which strings those hold. None is any."""
+class Watch(NamedTuple):
+    """Says that a value will be compared with others, and which strings those hold."""
 
-    def __init__(self, strings: frozenset[str] | None) -> None:
-        self.strings = strings
+    specials: runs.Runs = ()
+    is_any: bool = False
+    """Whether every string may matter."""
 
-    @cached_property
-    def specials(self) -> tuple[bytes, ...]:
-        return sorted_utf8(self.strings or ())
+    def holds(self, text: str) -> bool:
+        return self.is_any or runs.holds(self.specials, text.encode(errors="surrogatepass"))
 
-    def plus(self, strings: frozenset[str] | None) -> Watch:
-        if self.strings is None or (strings is not None and strings <= self.strings):
-            return self
-        return Watch(None if strings is None else strings | self.strings)
+    def plus(self, strings: Iterable[str]) -> Watch:
+        new = sorted_utf8(set(filterfalse(self.holds, strings)))
+        return Watch(runs.plus(self.specials, *new)) if new else self
 
 
 class Slot(JsonFrame):
@@ -62,6 +62,8 @@ class Slot(JsonFrame):
     outer: Slot | None
     """The slot of the array or object that this one is in, unless a simple style makes that needless."""
     horizon = ITEM
+    taken: TakenItems | None = None
+    """In a set of arrays or objects."""
 
     def finish(self, outcome: int, value: Value) -> Move:
         """What follows the value, which is None unless it is watched."""

@@ -11,7 +11,7 @@ from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.logic.values import STRING
 from lmfe_heal.parsers.json_schema.states.kept_text import ALONE, NO_STAND_IN, KeptText
-from lmfe_heal.parsers.json_schema.states.slots import Slot
+from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
 from lmfe_heal.parsers.json_schema.states.spelling import dfa_avoiding, sorted_utf8, split_words
 from lmfe_heal.parsers.json_schema.states.text import Listed, Overlap, Part
 from lmfe_heal.parsers.json_schema.string_lexeme import string_dfa
@@ -64,11 +64,11 @@ def _first_state(slot: Slot) -> LexerState:
         if spelling.words:
             parts.append(Listed(spelling.words, 0, _labeller(bit, watch is not None)))
         for dfa, shape in spelling.bodies:
-            label = bit if watch is None else _stand_in(bit, shape, watch.strings)
+            label = bit if watch is None else _stand_in(bit, shape, watch)
             parts.append(Counted(dfa, shape.least, shape.most, label))
         excluded |= spelling.excluded
     if watch is not None:
-        specials = (watch.specials, sorted_utf8(excluded - (watch.strings or frozenset())))
+        specials = (*watch.specials, sorted_utf8(excluded))
         return KeptText(parts, specials, slot.horizon, slot.label_of, slot.is_shared)
     if excluded:
         return KeptText(parts, (sorted_utf8(excluded),), ALONE, slot.label_of, slot.is_shared)
@@ -79,8 +79,8 @@ def _labeller(bit: int, with_text: bool) -> Callable[[bytes], Hashable]:
     return (lambda word: (bit, word[:-1].decode())) if with_text else (lambda word: bit)
 
 
-def _stand_in(bit: int, shape: TextShape, watched: frozenset[str] | None) -> Hashable:
+def _stand_in(bit: int, shape: TextShape, watch: Watch) -> Hashable:
     """The label of a text that nothing is compared with, and so is as good as any other such."""
-    if watched is None:
+    if watch.is_any:
         return NO_STAND_IN
-    return next(((bit, word) for word in shape.words() if word not in watched), NO_STAND_IN)
+    return next(((bit, word) for word in shape.words() if not watch.holds(word)), NO_STAND_IN)

@@ -27,7 +27,8 @@ class Style:
     """An array that the schema does not bound takes no more items than this, once it may close."""
 
     def __post_init__(self) -> None:
-        self.is_simple = not (self.declared_order or self.require_all_keys or self.is_lenient)
+        self.has_free_keys = not (self.declared_order or self.require_all_keys)
+        self.is_simple = self.has_free_keys and not self.is_lenient
 
     def current(self) -> Style:
         """The style for whatever is begun now."""

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 from lmfe_heal.parsers.json_schema.logic.branches import branches
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
-from lmfe_heal.parsers.json_schema.logic.formulas import Formula, rewritten, shapes_in
+from lmfe_heal.parsers.json_schema.logic.formulas import Formula, both, rewritten, shapes_in, solve
 from lmfe_heal.parsers.json_schema.logic.values import Position, Written, strings_in
-from lmfe_heal.parsers.json_schema.states.slots import Watch
+from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
 from lmfe_heal.parsers.metering import charge, check_alternatives, check_time
 
 
@@ -35,8 +35,8 @@ def watch_for(threads: list[Thread], outer: Watch | None) -> Watch | None:
     shapes = [shape for thread in threads for shape in shapes_in(thread.formula) if shape.compares_values]
     if not shapes:
         return outer
-    strings = frozenset([text for shape in shapes for value in shape.excluded for text in strings_in(value)])
-    return Watch(strings) if outer is None else outer.plus(strings)
+    strings = [text for shape in shapes for value in shape.excluded for text in strings_in(value)]
+    return (outer or Watch()).plus(strings)
 
 
 class Cases:
@@ -52,15 +52,19 @@ class Cases:
                 self._onward.setdefault(constraint, []).append(Thread(outcome, rest, offer))
         self.wanted = tuple(self._onward)
 
-    def survivors(self, outcome: int, written: Written) -> list[Thread]:
+    def survivors(self, outcome: int, written: Written, outer: Slot) -> list[Thread]:
         """`written` holds the member too."""
         groups = enumerate(self._onward.values())
         found = merged([thread for index, threads in groups if outcome >> index & 1 for thread in threads])
         if not written.members:
             return found
 
-        def narrowed(shape: Any) -> Formula:
-            without_passed: Formula = shape.without_passed_rivals(written) if shape.excluded else shape
-            return without_passed
+        def narrowed(shape: Any) -> Any:
+            return shape.without_passed_rivals(written) if shape.excluded else shape
 
-        return [thread._replace(formula=rewritten(thread.formula, narrowed)) for thread in found]
+        found = [thread._replace(formula=rewritten(thread.formula, narrowed)) for thread in found]
+        unlike = outer.taken.unlike_rivals(written) if outer.taken and written.size == 1 else True
+        if unlike is True:
+            return found
+        found = [thread._replace(formula=both([thread.formula, unlike])) for thread in found]
+        return [thread for thread in found if solve(thread.formula, written)]
