@@ -30,6 +30,12 @@ _POSITIONS_KEPT = 64
 _Position = State | Step
 """A plain state, which the kernel runs, or a step that narrows one."""
 
+_Earlier = tuple[int, Any, Any]
+"""The tokens from before a matcher was copied: their count, and the original's `_taken` and `_earlier`.
+
+So copies share them. An array only grows at its end, and the count says how much of it is meant.
+"""
+
 
 class Matcher:
     """Follows one sequence through a parser. It is cheap: make one for each sequence.
@@ -40,6 +46,7 @@ class Matcher:
 
     __slots__ = (
         "_at",
+        "_earlier",
         "_first",
         "_free_until",
         "_masks",
@@ -65,6 +72,7 @@ class Matcher:
         self._masks, self._vocabulary, self._words = masks, vocabulary, masks.store.words
         self._tokens: Tokens | None = None
         self._taken = array("i")
+        self._earlier: _Earlier = (0, None, None)
         self._recent: deque[_Position] | None = None
         """The positions before the last tokens. Kept from the first rollback on: most matchers see none,
         and all that a server's sequences hold is work for the garbage collector."""
@@ -128,14 +136,24 @@ class Matcher:
             following = advance(self._masks, at, token_id) or self._find_following(token_id)
         except RecursionError:
             raise nesting_error() from None
-        if self._free_until is not None and len(self._taken) + 1 >= self._free_until:
-            following = self._masks.tables.run(self._reviewed, following, len(self._taken) + 1)
+        if self._free_until is not None and (taken := self._count() + 1) >= self._free_until:
+            following = self._masks.tables.run(self._reviewed, following, taken)
         self._taken.append(token_id)
         if self._recent is not None:
             self._recent.append(at)
         if following is not at:
             self._tokens = None
             self._at = following
+
+    def _count(self) -> int:
+        return self._earlier[0] + len(self._taken)
+
+    def _first_tokens(self, count: int) -> array[int]:
+        parts, (start, taken, earlier) = [], (self._count(), self._taken, self._earlier)
+        while earlier is not None:
+            parts.append(taken[: start - earlier[0]])
+            start, taken, earlier = earlier
+        return array("i", b"".join(reversed(parts)))[:count]
 
     def _find_following(self, token_id: int) -> _Position:
         """For what the kernel leaves: a step, several readings, a special token, or a refusal."""
@@ -189,7 +207,9 @@ class Matcher:
         twin = object.__new__(type(self))
         for name in Matcher.__slots__:
             setattr(twin, name, getattr(self, name))
-        twin._taken, twin._recent = self._taken[:], copy(self._recent)
+        twin._taken, twin._recent = array("i"), copy(self._recent)
+        if self._taken:
+            twin._earlier = self._count(), self._taken, self._earlier
         return twin
 
     __copy__ = copy
@@ -199,21 +219,22 @@ class Matcher:
 
     def rollback(self, count: int) -> None:
         """Takes back the last `count` tokens."""
-        count, taken = _integer(count), len(self._taken)
+        count, taken = _integer(count), self._count()
         if count < 0:
             raise UsageError(f"can't roll back {count} tokens")
         if count > taken:
             raise UsageError(f"can't roll back {count} tokens: the matcher has taken {taken}")
+        kept = self._first_tokens(taken - count)
         if count > len(self._recent or ()):
             again = matcher_at(self._step(self._first), self._vocabulary, self._max_tokens)
             again._recent = deque(maxlen=_POSITIONS_KEPT)
-            for token_id in self._taken[: taken - count]:
+            for token_id in kept:
                 again.advance(token_id)
             self._at, self._recent = again._at, again._recent
         elif self._recent:
             for _ in range(count):
                 self._at = self._recent.pop()
-        del self._taken[taken - count :]
+        self._taken, self._earlier = kept, (0, None, None)
         self._tokens, self._free_until = None, self._max_tokens and 0
 
 

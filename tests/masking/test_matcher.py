@@ -1,12 +1,14 @@
 """`Matcher`, on a vocabulary that is small enough to read."""
 
 import copy
+import random
 
 import numpy as np
 import pytest
 
 from lmfe_heal import DeadEndError, JsonSchemaParser, Matcher, RegexParser, TokenError, UsageError, Vocabulary
 from tests.support import sources
+from tests.support.walking import BYTES
 
 PIECES = [b"a", b"b", b"ab", b"a", b"\xc3", b"\xa9", b"c", None, None, None]
 A, B, AB, OTHER_A, HALF, OTHER_HALF, C, SPECIAL, END, OTHER_END = range(len(PIECES))
@@ -141,3 +143,22 @@ def test_a_deep_copy_is_an_independent_matcher(matcher):
 def test_a_number_that_is_no_integer_is_a_usage_error(matcher, method):
     with pytest.raises(UsageError, match="expected an integer"):
         getattr(matcher, method)(1.5)
+
+
+def test_copies_roll_back_whatever_their_originals_do_later():
+    chance, text = random.Random(0), b"abcdefghijklmnopqrstuvwxyz" * 4
+    matchers = [(Matcher(RegexParser("(abcdefghijklmnopqrstuvwxyz)*"), BYTES), 0)]
+    for _ in range(600):
+        index = chance.randrange(len(matchers))
+        matcher, taken = matchers[index]
+        if chance.random() < 0.1:
+            matchers.append((matcher.copy(), taken))
+        elif chance.random() < 0.1:
+            count = chance.randint(0, taken)
+            matcher.rollback(count)
+            taken -= count
+        else:
+            matcher.advance(text[taken])
+            taken += 1
+        assert matcher.allowed_tokens()[0] == text[taken]
+        matchers[index] = matcher, taken
