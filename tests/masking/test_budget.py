@@ -13,6 +13,7 @@ from lmfe_heal import (
     DeadEndError,
     JsonSchemaParser,
     LimitError,
+    Limits,
     Matcher,
     RegexParser,
     SchemaError,
@@ -21,6 +22,7 @@ from lmfe_heal import (
     Vocabulary,
     heal,
 )
+from lmfe_heal.masking.budget.planner import Planner
 from lmfe_heal.masking.budget.steps import shortest_tokens
 from lmfe_heal.masking.matcher import is_narrowed, path_of, step_of, without_budget
 from tests.parsers.json_schema.random_schemas import random_schema
@@ -59,6 +61,25 @@ AWKWARD = [
     {"type": "string", "pattern": "^(a|b{30})[é-ü]$"},
     {"type": "integer", "multipleOf": 97, "minimum": 1000},
     {"anyOf": [{"type": "array", "items": {"$ref": "#"}, "minItems": 2}, {"const": "the end"}]},
+]
+DEAR = [{"type": "integer"}, {"type": "string", "minLength": 9}, {"enum": ["x", "a long word"]}]
+
+
+def set_of(items, least):
+    return {"type": "array", "items": items, "minItems": least, "uniqueItems": True}
+
+
+REPEATING = [
+    {"type": "object", "minProperties": 6},
+    {"type": "object", "minProperties": 4, "maxProperties": 6},
+    {"type": "object", "minProperties": 4, "propertyNames": {"pattern": "^(a|ab{20}|b+)$"}},
+    {"properties": {f"a{i}": DEAR[i % 3] for i in range(12)}, "required": ["a0", "a1", "a5"], "type": "object"},
+    {"type": "array", "minItems": 7, "items": {"type": "string", "minLength": 1, "maxLength": 4}},
+    set_of({"type": "string", "minLength": 1, "maxLength": 3}, 7),
+    set_of({"type": "string", "pattern": "^(a+|ba{12}|b)$"}, 5),
+    set_of({"type": "integer"}, 12),
+    set_of({"type": "integer", "minimum": 8, "maximum": 13}, 4),
+    set_of({"enum": ["a", "b", "ab", "a long word", 1, None, "b" * 20]}, 3),
 ]
 
 
@@ -102,6 +123,66 @@ def test_sampling_ends_valid_where_a_choice_makes_the_rest_dearer(schema):
     chance, parser = random.Random(1), JsonSchemaParser(schema, max_whitespace=1)
     check_walks(schema, parser, TANGLED, chance, (0, 1, 6, 20))
     check_bound(parser, chance)
+
+
+@pytest.mark.parametrize("schema", REPEATING)
+def test_prices_from_like_states_allow_only_tokens_that_fit_and_change_no_mask(schema):
+    chance, used = random.Random(4), JsonSchemaParser(schema, max_whitespace=1)
+    check_walks(schema, used, TANGLED, chance, (0, 2, 20))
+    budget, text = needed(partial(Matcher, used, TANGLED)) + 12, b""
+    warm, cold = (
+        Matcher(parser, TANGLED, max_tokens=budget)
+        for parser in (used, JsonSchemaParser(schema, max_whitespace=1))
+    )
+    while allowed := [token for token in warm.allowed_tokens() if TANGLED.pieces[token]]:
+        assert cold.allowed_tokens() == warm.allowed_tokens(), text
+        for token in chance.sample(allowed, min(len(allowed), 8)):
+            warm.copy().advance(token)
+        token = chance.choice([t for t in allowed if set(TANGLED.pieces[t]) <= set(b'ab01",:')] or allowed)
+        warm.advance(token)
+        cold.advance(token)
+        text += TANGLED.pieces[token]
+    assert Oracle(schema).fault(text) is None
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [
+        {"type": "object", "required": [f"key{i}" for i in range(150)]},
+        {"type": "object", "minProperties": 150},
+        set_of({"type": "string", "minLength": 2, "maxLength": 20}, 150),
+        set_of({"type": "string", "format": "uuid"}, 8),
+    ],
+)
+def test_a_long_ending_is_reached_on_a_real_vocabulary(gpt2, schema):
+    check_walks(schema, JsonSchemaParser(schema), gpt2, random.Random(5), (25,))
+
+
+def test_with_no_token_to_spare_the_model_still_chooses_among_values_of_one_price(gpt2):
+    schema = {"type": "array", "items": {"type": "boolean"}, "minItems": 30}
+    parser = JsonSchemaParser(schema)
+    budget = needed(partial(Matcher, parser, gpt2))
+    text = spend(Matcher(parser, gpt2, max_tokens=budget), gpt2, random.Random(6), budget)
+    assert set(json.loads(text)) == {True, False}
+
+
+def test_an_accepted_budget_finishes_though_its_plans_are_dropped_at_each_step():
+    schema, chance, text = REPEATING[0], random.Random(7), b""
+    matcher = Matcher(JsonSchemaParser(schema), TANGLED, max_tokens=50)
+    while allowed := [token for token in matcher.allowed_tokens() if TANGLED.pieces[token]]:
+        step_of(matcher).masks.tables.clear()
+        matcher.advance(token := chance.choice(allowed))
+        text += TANGLED.pieces[token]
+    assert Oracle(schema).fault(text) is None
+
+
+def test_an_accepted_budget_finishes_though_planning_passes_a_limit(monkeypatch):
+    def refuse(*arguments):
+        raise LimitError("too slow", limit="max_step_seconds", value=Limits().max_step_seconds)
+
+    matcher = Matcher(JsonSchemaParser(PERSON), BYTES, max_tokens=30)
+    monkeypatch.setattr(Planner, "witness", refuse)
+    assert Oracle(PERSON).fault(spend(matcher, BYTES, random.Random(8), 30)) is None
 
 
 def test_sampling_ends_valid_on_real_vocabularies(vocabulary):
