@@ -73,7 +73,11 @@ REPEATING = [
     {"type": "object", "minProperties": 6},
     {"type": "object", "minProperties": 4, "maxProperties": 6},
     {"type": "object", "minProperties": 4, "propertyNames": {"pattern": "^(a|ab{20}|b+)$"}},
-    {"properties": {f"a{i}": DEAR[i % 3] for i in range(12)}, "required": ["a0", "a1", "a5"], "type": "object"},
+    {
+        "properties": {f"a{i}": DEAR[i % 3] for i in range(12)},
+        "required": ["a0", "a1", "a5"],
+        "type": "object",
+    },
     {"type": "array", "minItems": 7, "items": {"type": "string", "minLength": 1, "maxLength": 4}},
     set_of({"type": "string", "minLength": 1, "maxLength": 3}, 7),
     set_of({"type": "string", "pattern": "^(a+|ba{12}|b)$"}, 5),

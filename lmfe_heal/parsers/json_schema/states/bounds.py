@@ -82,7 +82,7 @@ class Survey:
             raise LimitError("the schema is too large to survey", limit="stacks", value=_STACKS_SURVEYED)
         check_time()
         self._sizes[stack] = None
-        scalar = max(5, _string_size(_forms(stack, STRING)), _number_size(_forms(stack, NUMBER)))
+        scalar = scalar_size(stack)
         self._scalar = max(self._scalar, scalar + _ANY_SCALAR)
         found = [_Sizes(scalar, scalar + _ANY_SCALAR), _ANY_VALUE]
         found += map(self._array, _groups(_forms(stack, ARRAY)))
@@ -170,6 +170,11 @@ def _groups(forms: list[Any]) -> list[Any]:
     if len(forms) == 1 and isinstance(forms[0], Either):
         return [shapes_in(option) for option in forms[0].options]
     return [[shape for form in forms for shape in shapes_in(form)]] if forms else []
+
+
+def scalar_size(stack: _Stack) -> float:
+    """A bound on the bytes that finish a scalar, if it need not differ from others."""
+    return max(5, _string_size(_forms(stack, STRING)), _number_size(_forms(stack, NUMBER)))
 
 
 def _string_size(sets: list[Strings]) -> float:

@@ -13,13 +13,14 @@ from lmfe_heal.parsers.engine.protocol import Completion, Move, ending
 from lmfe_heal.parsers.engine.trial import tried
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.states.blocked import NOTHING_BLOCKED, Blocked
+from lmfe_heal.parsers.json_schema.states.filling import Remainder
 from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, JsonFrame, Text
 from lmfe_heal.parsers.json_schema.states.kept_text import KEY, NO_STAND_IN, KeptText
 from lmfe_heal.parsers.json_schema.states.runs import Runs
 from lmfe_heal.parsers.json_schema.states.shortest import plans, shortest
 from lmfe_heal.parsers.json_schema.states.slots import Slot
 from lmfe_heal.parsers.json_schema.states.spelling import dfa_avoiding
-from lmfe_heal.parsers.json_schema.states.text import Listed, Part, accepted
+from lmfe_heal.parsers.json_schema.states.text import LandmarkWords, Part, accepted
 from lmfe_heal.parsers.json_schema.string_lexeme import quoted, string_dfa
 from lmfe_heal.parsers.regex.language import ANY, Language
 from lmfe_heal.parsers.regex.word_lists import one_of
@@ -28,13 +29,6 @@ ANY_KEY = string_dfa(ANY)
 
 _KEYS_WEIGHED = 48
 _WITHOUT_QUOTE = itemgetter(slice(-1))
-
-
-class _ListedKey(Listed):
-    __slots__ = ()
-
-    def landmarks(self) -> tuple[bytes, ...]:
-        return tuple(map(itemgetter(slice(self.start, None)), self.words)) if self.start else self.words
 
 
 class Keys(NamedTuple):
@@ -54,7 +48,7 @@ class Keys(NamedTuple):
         if self.other_words:
             parts.append(Counted(string_dfa(one_of(self.other_words)), 0, None, NO_STAND_IN))
         if self.words:
-            parts.append(_ListedKey(self.words, 0, _WITHOUT_QUOTE, frame.is_shared))
+            parts.append(LandmarkWords(self.words, 0, _WITHOUT_QUOTE, frame.is_shared))
         if not self.open and not self.other_words:
             return parts[0], (frame,)
         return KeptText(parts, specials, KEY, frame.label_of, frame.is_shared, b"", self.blocked), (frame,)
@@ -84,17 +78,34 @@ class ObjectFrame(JsonFrame):
 
     __slots__ = ()
 
+    def remainder(self) -> Remainder | None:
+        """None where the rest of the object has to be searched for."""
+        return None
+
+    def likeness(self) -> Hashable:
+        remainder = self.remainder()
+        return (remainder.likeness(), self.gap) if remainder and remainder.filling.is_usable else None
+
+    def most_added(self) -> float:
+        remainder = self.remainder()
+        return remainder.most_added() if remainder else super().most_added()
+
     def wanted_keys(self) -> Iterator[str]:
         """The keys that bring the end nearer, the best first. The options may forbid some of them here."""
         return (key for plan in plans(self.alternatives()) for key, _ in plan)
 
     def complete_gap(self, exits: dict[Hashable, bytes]) -> Completion:
+        # All at once, which saves making the frames on the way.
+        if (remainder := self.remainder()) and (text := remainder.text()):
+            return exits['"'] + text[1:], ending(remainder.outcome)
         for key in self.wanted_keys():
             if move := tried(ending('"', self), quoted(key)[1:]):
                 return exits['"'] + quoted(key)[1:], move
         return exits['"'], ending('"', self)
 
     def chosen_closings(self, lexer: Text) -> Iterable[Closing]:
+        if (remainder := self.remainder()) and remainder.filling.is_usable:
+            return remainder.closings(lexer)
         others = nsmallest(2 * TRIED, lexer.closings(_KEYS_WEIGHED), key=self._member_size)
         return dict([*islice(self.wanted_closings(lexer), TRIED), *others]).items()
 

@@ -8,12 +8,14 @@ from typing import Any
 
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.engine.protocol import Move, ending
+from lmfe_heal.parsers.engine.tables import current_tables
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, closes
 from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
 from lmfe_heal.parsers.json_schema.logic.values import NOTHING_WRITTEN, OBJECT, STRING, Value, Written
+from lmfe_heal.parsers.json_schema.states.filling import Remainder
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.kept_text import MEMBER
 from lmfe_heal.parsers.json_schema.states.keys import Keys, ObjectFrame, open_keys, outside
@@ -21,6 +23,7 @@ from lmfe_heal.parsers.json_schema.states.menus import Menu
 from lmfe_heal.parsers.json_schema.states.offers import Offer, Shaped, object_shapes
 from lmfe_heal.parsers.json_schema.states.open_objects import OpenObject
 from lmfe_heal.parsers.json_schema.states.plain_objects import PlainObject
+from lmfe_heal.parsers.json_schema.states.shortest import needs_search
 from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch, path_to
 from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, spare_words, split_words
 from lmfe_heal.parsers.json_schema.states.style import Style
@@ -199,6 +202,27 @@ class _AnyObject(ObjectFrame):
     def alternatives(self) -> Iterator[tuple[Formula, Written]]:
         return ((shaped.offered, self.written) for shaped in self._shaped)
 
+    def remainder(self) -> Remainder | None:
+        return self._remainder
+
+    @cached_property
+    def _remainder(self) -> Remainder | None:
+        shape, written, style = self._shaped[0].offered, self.written, self.style
+        if len(self.threads) > 1 or self.watch is not None or style.require_all_keys or style.is_lenient:
+            return None
+        if not isinstance(shape, ObjectShape) or needs_search(shape):
+            return None
+        missing = len(shape.required - written.keys)
+        # In a fixed order, only the required keys are sure to be on offer still.
+        if style.declared_order and (not missing or written.size + missing < shape.least):
+            return None
+        if style.declared_order and self._shaped[0].offer.declared != (shape.declared or ()):
+            return None
+        tables, key = current_tables(), (Menu, shape, style)
+        menu: Menu = tables.others.get(key) or tables.keep(tables.others, key, Menu(shape, style))
+        used = (sorted_utf8(written.keys),)
+        return Remainder(menu.filling, used, written.size, missing, self.threads[0].outcome)
+
     def wanted_keys(self) -> Iterator[str]:
         yield from super().wanted_keys()
         yield from (offer.declared[index] for offer, index in self._first_to_fill.items())
@@ -224,6 +248,10 @@ class _Member(Slot):
 
     def alternatives(self) -> Iterator[tuple[Formula, Written]]:
         return self._object.alternatives()
+
+    def likeness(self) -> Hashable:
+        owner = self._object.likeness()
+        return owner and (owner, self.wanted, self._key in self._object._names and self._key)
 
     def describe(self, inner: str | None) -> str:
         return path_to(self._key) + (inner or "")

@@ -2,25 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
-from itertools import islice
+from collections.abc import Hashable, Iterator
 from string import ascii_letters
 from typing import Any
 
 from lmfe_heal.parsers.engine.dfa import byte_table
-from lmfe_heal.parsers.engine.protocol import Completion, Move, ending
+from lmfe_heal.parsers.engine.protocol import Move, ending
 from lmfe_heal.parsers.engine.tokens import TokenTree
 from lmfe_heal.parsers.json_schema.logic.formulas import Formula
 from lmfe_heal.parsers.json_schema.logic.values import STRING, Written
 from lmfe_heal.parsers.json_schema.states import runs
-from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
+from lmfe_heal.parsers.json_schema.states.filling import Remainder
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.kept_text import KEY
 from lmfe_heal.parsers.json_schema.states.keys import ANY_KEY, Keys, ObjectFrame
 from lmfe_heal.parsers.json_schema.states.menus import Member, Menu, decoded
 from lmfe_heal.parsers.json_schema.states.slots import path_to
 from lmfe_heal.parsers.json_schema.states.string_kinds import SPARE
-from lmfe_heal.parsers.json_schema.states.text import accepted
 
 _LETTERS = byte_table(ascii_letters.encode())
 
@@ -100,37 +98,8 @@ class PlainObject(ObjectFrame):
     def alternatives(self) -> Iterator[tuple[Formula, Written]]:
         yield self.menu.shape, Written(self.size, decoded(self.used), ())
 
-    def _spare_wanted(self) -> int:
-        """How many keys it still needs besides the required ones."""
-        return max(0, self.menu.shape.least - self.size - self.missing)
-
-    def complete_gap(self, exits: dict[Hashable, bytes]) -> Completion:
-        # All at once, which saves making the frames on the way.
-        spare = self._spare_wanted() or int(not self.missing)
-        if members := self.menu.filling.members(self.used, bool(self.missing), spare):
-            return exits['"'] + b",".join(members)[1:] + b"}", ending(self.outcome)
-        return super().complete_gap(exits)
-
-    def chosen_closings(self, lexer: Text) -> Iterable[Closing]:
-        filling, written = self.menu.filling, lexer.written()
-        # A key that is wanted has to be written anyway.
-        wanted = filling.closings(written, self.used, bool(self.missing), self._spare_wanted())
-        if found := list(islice(accepted(lexer, wanted), 1)):
-            return found
-        named = islice(accepted(lexer, filling.named_closings(written)), TRIED)
-        return dict([*named, *lexer.closings(1)]).items()
-
-    def likeness(self) -> Hashable:
-        spare, filling = self._spare_wanted(), self.menu.filling
-        if not filling.is_usable:
-            return None
-        # A key of the model's own saves the last of the spare members, and a comma asks for one more.
-        last = filling.members(self.used, False, spare or int(not self.missing))[-1:]
-        saved = tuple(map(len, last) if self.menu.regions else last)
-        return self.menu, self.outcome, self.gap, min(self.missing, 2), min(spare, 2), saved
-
-    def most_added(self) -> float:
-        return self.menu.filling.dearest
+    def remainder(self) -> Remainder:
+        return Remainder(self.menu.filling, self.used, self.size, self.missing, self.outcome)
 
     def describe(self, inner: str | None) -> str:
         return " (key)" if inner is None else path_to(self.key.decode()) + inner

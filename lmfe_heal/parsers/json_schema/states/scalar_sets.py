@@ -8,9 +8,10 @@ from __future__ import annotations
 
 import json
 from bisect import bisect_left
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cache
 from heapq import merge
-from itertools import islice
+from itertools import chain, islice
 from operator import itemgetter
 from typing import Any, TypeGuard
 
@@ -29,7 +30,8 @@ from lmfe_heal.parsers.json_schema.logic.formulas import Formula
 from lmfe_heal.parsers.json_schema.logic.values import ATOMS, CONTAINERS, NUMBER, STRING
 from lmfe_heal.parsers.json_schema.states import gaps, runs
 from lmfe_heal.parsers.json_schema.states.blocked import NOTHING_BLOCKED, SHORT, WORDY
-from lmfe_heal.parsers.json_schema.states.frames import JsonFrame
+from lmfe_heal.parsers.json_schema.states.bounds import scalar_size
+from lmfe_heal.parsers.json_schema.states.frames import Closing, JsonFrame, Text
 from lmfe_heal.parsers.json_schema.states.kept_text import ANY_NEW, NO_STAND_IN, SET_ITEM, KeptText
 from lmfe_heal.parsers.json_schema.states.number_lexeme import plenty
 from lmfe_heal.parsers.json_schema.states.slots import ATOM_KINDS, Slot, opened
@@ -41,8 +43,10 @@ from lmfe_heal.parsers.json_schema.states.taken_numbers import (
     UnusedNumber,
     scarcest_first,
 )
-from lmfe_heal.parsers.json_schema.states.text import Listed, Part
+from lmfe_heal.parsers.json_schema.states.text import LandmarkWords, Part, accepted
 from lmfe_heal.parsers.json_schema.string_lexeme import quoted
+from lmfe_heal.parsers.metering import charge
+from lmfe_heal.parsers.regex.language import ANY
 
 _WITHOUT_QUOTE = itemgetter(slice(-1))
 
@@ -84,6 +88,9 @@ class _Set(JsonFrame):
             else None
         )
         self.name = object()
+        self.dearest = cache(lambda: scalar_size(frozenset([shape.rest])) + 2)
+        self.ahead: dict[Hashable, bytes] = {}
+        """For a token budget: the first of the unused items, by their labels. Later frames inherit them."""
 
     def settled(self) -> _Set:
         """Works out what follows from its members."""
@@ -121,6 +128,10 @@ class _Set(JsonFrame):
     def _plus(self, label: Any) -> _Set:
         following = self._copy()
         following.size += 1
+        if self.ahead and label in self.ahead:
+            charge(50 * len(self.ahead))
+            following.ahead = self.ahead.copy()
+            del following.ahead[label]
         if type(label) is bytes:
             following._take_text(label)
         elif type(label) is tuple:
@@ -165,7 +176,7 @@ class _Set(JsonFrame):
         bodies = () if self.blocked.holds("") else self.strings.bodies
         parts: list[Part] = [Counted(dfa, least, most, outcome) for dfa, least, most in bodies]
         if self.words:
-            parts.append(Listed(self.words, 0, _WITHOUT_QUOTE, self.is_shared))
+            parts.append(LandmarkWords(self.words, 0, _WITHOUT_QUOTE, self.is_shared))
             if not bodies:
                 return parts[0]
         return KeptText(parts, self.texts, SET_ITEM, self.label_of, self.is_shared, b"", self.blocked)
@@ -204,25 +215,54 @@ class _Set(JsonFrame):
         frame.size, frame.kinds, frame.is_shared = self.size, self.kinds & frame.kinds, False
         return frame.settled().start()
 
-    def complete_gap(self, exits: dict[Hashable, bytes]) -> Completion:
+    def _planned(self) -> dict[Hashable, bytes]:
+        """The items that finish it, or else one more."""
         count = max(1, self.shape.least - self.size)
         if count > MAX_ENDING // 2 or (self.kinds == STRING and self.strings.least > MAX_ENDING):
             raise ending_too_long()
-        first, *others = islice(self._unused(), count)
+        if len(self.ahead) < count:
+            self.ahead = dict(islice(self._unused(), count + SPARE))
+        return dict(islice(self.ahead.items(), count))
+
+    def _unused(self) -> Iterator[tuple[Hashable, bytes]]:
+        """Short items first."""
+        atoms = [gaps.OPENERS[kind] for kind in ATOMS if kind & self.kinds]
+        series: list[Iterable[tuple[Hashable, bytes]]] = [[(atom, atom.encode()) for atom in atoms]]
+        if self.kinds & STRING:
+            words = self.strings.examples()
+            series.append((w.encode(), quoted(w)) for w in words if not runs.holds(self.texts, w.encode()))
+        if (taken := self.numbers) and self.kinds & NUMBER:
+            numbers = (((number,), json.dumps(number).encode()) for number in taken.kind.numbers.examples())
+            series.append(pair for pair in numbers if not taken.holds(pair[1]))
+        return merge(*series, key=lambda pair: len(pair[1]))
+
+    def complete_gap(self, exits: dict[Hashable, bytes]) -> Completion:
+        first, *others = self._planned().values()
         label, rest = opened(first)
         return exits[label] + b",".join([rest, *others]) + b"]", ending(1)
 
-    def _unused(self) -> Iterator[bytes]:
-        """Short items first."""
-        series = [iter([gaps.OPENERS[kind].encode() for kind in ATOMS if kind & self.kinds])]
-        if self.kinds & STRING:
-            series.append(
-                quoted(w) for w in self.strings.examples() if not runs.holds(self.texts, w.encode())
-            )
-        if (taken := self.numbers) and self.kinds & NUMBER:
-            texts = (json.dumps(number).encode() for number in taken.kind.numbers.examples())
-            series.append(text for text in texts if not taken.holds(text))
-        return merge(*series, key=len)
+    def chosen_closings(self, lexer: Text) -> Iterable[Closing]:
+        # An item that is planned has to be written anyway.
+        start = b'"' + lexer.written()
+        planned = (text[len(start) :] for text in self._planned().values() if text.startswith(start))
+        return list(islice(accepted(lexer, planned), 1)) or super().chosen_closings(lexer)
+
+    def likeness(self) -> Hashable:
+        if (
+            not self.is_roomy
+            or self.style.is_lenient
+            or self.strings.least > MAX_ENDING
+        ):
+            return None
+        # An item of the model's own saves the last of those that are planned.
+        saved = [b"", *self._planned().values()][-1]
+        short = max(0, min(self.shape.least - self.size, 2))
+        return self.name, self.gap, short, saved if self.strings.is_listed and self.words else len(saved)
+
+    def most_added(self) -> float:
+        """Under a pattern, an item may have to outgrow all the others to differ from them."""
+        is_free = all(shape.language is ANY for shape in self.strings.shapes)
+        return self.dearest() + (0 if is_free else max(map(len, chain(*self.texts)), default=0))
 
     def describe(self, inner: str | None) -> str:
         return "[*]"

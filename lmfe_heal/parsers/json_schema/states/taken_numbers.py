@@ -222,6 +222,9 @@ class UnusedNumber(LexerState):
             dead += more
         return texts.without(inside, dead, self._stays)
 
+    def likeness(self) -> Hashable:
+        return (UnusedNumber, self._dfa, bool(self._text)) if self._is_roomy else None
+
     def completions(self, frame: Frame) -> Iterable[Completion]:
         text = number_ending(self._dfa)[0]
         if self._label(text) is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Iterable
 from heapq import nsmallest
+from operator import itemgetter
 from typing import Any
 
 from lmfe_heal.parsers.engine.dfa import Counted
@@ -23,6 +24,15 @@ class Listed(Text, Words):  # type: ignore[misc]
 
     def closings(self, count: int) -> Iterable[Closing]:
         return [(word[self.start :], self.label_of(word)) for word in nsmallest(count, self.words, key=len)]
+
+
+class LandmarkWords(Listed):
+    """Words that may each come once. Their lists are too many for a token budget to keep groups for each."""
+
+    __slots__ = ()
+
+    def landmarks(self) -> tuple[bytes, ...]:
+        return tuple(map(itemgetter(slice(self.start, None)), self.words)) if self.start else self.words
 
 
 Part = Listed | Counted
