@@ -126,7 +126,8 @@ class Planner:
         outlooks = self._outlooks.setdefault(key, [])
         outlook = next((each for each in outlooks if not (grouped & each.others).any()), None)
         if outlook is None:
-            outlooks.append(outlook := _Outlook(Grouping(state, masks).groups_of(grouped), ~grouped, {}))
+            covered = allowed & ~bits_of(leaving, words)
+            outlooks.append(outlook := _Outlook(Grouping(state, masks).groups_of(covered), ~covered, {}))
             charge(4 * words + 100 * len(outlook.groups))
         is_unsteady = bool(inside) and state.lexer.has_begun()
         if doubt is not None and not inside:  # What differs between such states is within the margin.

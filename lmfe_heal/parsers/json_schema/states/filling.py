@@ -99,6 +99,10 @@ class Filling:
         yield from (key[len(written) :] for key in (unused if past - first > 8 else required[first:past]))
         yield from _rests(written, map(bytes.decode, self._spare_keys(used, spare)[0]))
 
+    def is_planned(self, key: bytes) -> bool:
+        """Whether `members` may have given this key as a spare one."""
+        return key in self._spare[1]
+
     def named_closings(self, written: bytes) -> Iterator[bytes]:
         """What is left of the keys that may be left out and that start so, the cheapest first."""
         return _rests(written, iter(self._named))

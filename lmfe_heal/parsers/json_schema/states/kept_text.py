@@ -244,3 +244,7 @@ class _NewText(KeptText):
 
     def _special_heads(self, index: HeadIndex) -> frozenset[bytes]:
         return index.far_reaching
+
+    def closings(self, count: int) -> Iterator[Closing]:
+        part: Any = self.parts[0]
+        yield from accepted(self, map(next, part.dfa.last_words(part.least, part.most)))

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
 from string import ascii_letters
 from typing import Any
 
@@ -13,6 +13,7 @@ from lmfe_heal.parsers.json_schema.logic.formulas import Formula
 from lmfe_heal.parsers.json_schema.logic.values import STRING, Written
 from lmfe_heal.parsers.json_schema.states import runs
 from lmfe_heal.parsers.json_schema.states.filling import Remainder
+from lmfe_heal.parsers.json_schema.states.frames import Closing, Text
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.kept_text import KEY
 from lmfe_heal.parsers.json_schema.states.keys import ANY_KEY, Keys, ObjectFrame
@@ -100,6 +101,15 @@ class PlainObject(ObjectFrame):
 
     def remainder(self) -> Remainder:
         return Remainder(self.menu.filling, self.used, self.size, self.missing, self.outcome)
+
+    def chosen_closings(self, lexer: Text) -> Iterable[Closing]:
+        menu, closings = self.menu, super().chosen_closings(lexer)
+        if menu.lone is None or not menu.filling.is_usable:
+            return closings
+        # Keys of the model's own leave the same ending, which is then worked out once.
+        keys: list[tuple[bytes, Any]] = [*closings]
+        is_own = [menu.member(key) is menu.lone and not menu.filling.is_planned(key) for _, key in keys]
+        return [(text, menu.lone if own else key) for (text, key), own in zip(keys, is_own, strict=True)]
 
     def describe(self, inner: str | None) -> str:
         return " (key)" if inner is None else path_to(self.key.decode()) + inner

@@ -239,20 +239,24 @@ class _Set(JsonFrame):
     def complete_gap(self, exits: dict[Hashable, bytes]) -> Completion:
         first, *others = self._planned().values()
         label, rest = opened(first)
+        if label not in exits:  # A literal has been begun.
+            ((literal, text),) = exits.items()
+            return text, ending(literal, self)
         return exits[label] + b",".join([rest, *others]) + b"]", ending(1)
 
     def chosen_closings(self, lexer: Text) -> Iterable[Closing]:
         # An item that is planned has to be written anyway.
-        start = b'"' + lexer.written()
-        planned = (text[len(start) :] for text in self._planned().values() if text.startswith(start))
-        return list(islice(accepted(lexer, planned), 1)) or super().chosen_closings(lexer)
+        start, planned = b'"' + lexer.written(), self._planned()
+        texts = (text[len(start) :] for text in planned.values() if text.startswith(start))
+        if found := list(islice(accepted(lexer, texts), 1)):
+            return found
+        # All others leave the same ending, which is then worked out once.
+        is_plenty = self.is_roomy and not self.strings.is_listed
+        others = super().chosen_closings(lexer)
+        return [(text, ANY_NEW if is_plenty and label not in planned else label) for text, label in others]
 
     def likeness(self) -> Hashable:
-        if (
-            not self.is_roomy
-            or self.style.is_lenient
-            or self.strings.least > MAX_ENDING
-        ):
+        if not self.is_roomy or self.style.is_lenient or self.strings.least > MAX_ENDING:
             return None
         # An item of the model's own saves the last of those that are planned.
         saved = [b"", *self._planned().values()][-1]
