@@ -187,6 +187,9 @@ def test_a_state_that_fails_at_any_point_leaks_nothing(wrong):
 def test_running_out_of_memory_at_any_allocation_leaks_nothing():
     hooks = pytest.importorskip("_testcapi")
     calls, failures = good_calls(random.Random(3)), Counter()
+    # What the engine keeps is no leak. And CPython 3.11 crashes if it can't allocate in `dict.items`' loop.
+    for name, arguments in calls.items():
+        getattr(native, name)(*arguments)
 
     def call(function, arguments, allocation):
         try:
