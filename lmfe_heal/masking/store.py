@@ -64,6 +64,15 @@ class Store:
         """The bytes of the longest token."""
         return int(np.diff(np.frombuffer(self.offsets, np.int32)).max(initial=0))
 
+    @cached_property
+    def characters(self) -> Ids:
+        """How many characters begin in each token. Zero for one with a backslash, which may be an escape."""
+        text, offsets = np.frombuffer(self.text, np.uint8), np.frombuffer(self.offsets, np.int32)
+        begun, backslashes = (
+            np.diff(np.append(0, np.cumsum(marks))[offsets]) for marks in (text & 0xC0 != 0x80, text == 0x5C)
+        )
+        return np.where(backslashes, 0, begun).astype(np.int32)
+
     def keep(self, table: dict[Any, Any], key: Hashable, value: V, size: int = 0) -> V:
         batch = self._batches[-1]
         if batch.size > _BATCH_SIZE:

@@ -17,11 +17,16 @@ T = TypeVar("T")
 class Texts:
     """See `parsers.engine.tokens.Texts`. `suffixes` are a residual tree's, and None for a whole one."""
 
-    def __init__(self, store: Store, tokens: Tokens, least: int, suffixes: bytes | None) -> None:
+    def __init__(
+        self, store: Store, tokens: Tokens, least: int, most: int | None, suffixes: bytes | None
+    ) -> None:
         ids = ids_in(tokens, store.words)
         if suffixes is None:
             sizes = np.diff(np.frombuffer(store.offsets, np.int32))[ids]
-            pairs = np.stack([ids, sizes], axis=1)[sizes >= least]
+            is_wanted = sizes >= least
+            if most is not None:
+                is_wanted &= store.characters[ids] <= most
+            pairs = np.stack([ids, sizes], axis=1)[is_wanted]
         else:
             pairs = np.frombuffer(suffixes, np.int32).reshape(-1, 2)
             pairs = pairs[np.isin(pairs[:, 0], ids)]

@@ -146,12 +146,12 @@ class TokenTree:
             self._below, node, _residual(self.store, self._read(kernel.suffixes_below, node))
         )
 
-    def texts(self, tokens: Tokens, least: int = 1) -> Texts | None:
-        key = Texts, tokens, least if self._is_whole else 1
+    def texts(self, tokens: Tokens, least: int = 1, most: int | None = None) -> Texts | None:
+        key = Texts, tokens, self._is_whole and (least, most)
         texts: Texts | None = self.splits.get(key)
         if texts is None:
             suffixes = None if self._is_whole else self._read(kernel.suffixes_below, 0)
-            texts = Texts(self.store, tokens, least, suffixes)
+            texts = Texts(self.store, tokens, least, most, suffixes)
             self.store.keep(self.splits, key, texts, sum(map(len, tokens)) + 150 * len(texts.ids))
         return texts if texts.ids else None
 

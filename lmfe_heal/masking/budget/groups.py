@@ -191,7 +191,7 @@ class FineTree:
         tokens, overrun = self.tree.along(words, start)
         return _singly(tokens), [(word, self.grouping.fine(rest)) for word, rest in overrun]
 
-    def texts(self, tokens: Tokens, least: int = 1) -> None:
+    def texts(self, tokens: Tokens, least: int = 1, most: int | None = None) -> None:
         return None
 
     def search(self, loop: Callable[..., tuple[bytes, bytes]], *arguments: Any) -> Split:

@@ -45,8 +45,11 @@ class TokenTree(Protocol):
         """For sorted words, read from byte `start`: the tokens that are a prefix of one, and what is left of
         the longer tokens after each word that has any."""
 
-    def texts(self, tokens: Tokens, least: int = 1) -> Texts | None:
-        """The bytes of some of its tokens, or None if there are none. It may leave out shorter ones."""
+    def texts(self, tokens: Tokens, least: int = 1, most: int | None = None) -> Texts | None:
+        """The bytes of some of its tokens, or None if there are none.
+
+        It may leave out those of under `least` bytes, and of over `most` characters with no backslash.
+        """
 
     def search(self, loop: Callable[..., tuple[bytes, bytes]], *arguments: Any) -> Split:
         """For a lexer with no DFA: `loop(nodes, tokens, *arguments)` gives ids and suffixes."""

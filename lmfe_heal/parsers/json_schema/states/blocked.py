@@ -26,6 +26,7 @@ WORDY = re.compile(rb"[0-9A-Za-z\x80-\xff]").match
 SHORT = 4
 """Blocked starts of up to this length are within the reach of many tokens."""
 
+_LONGEST_ESCAPE = len(r"\ud83d\ude00")
 _WHOLE_ESCAPES = re.compile(rb"(?:[^\\]+|\\[^u]|\\u(?![dD][89abAB])....|\\u....\\u....)*").match
 
 
@@ -110,7 +111,9 @@ class Blocked(NamedTuple):
         start = text.encode()
         for length, known in self.by_length.items():
             more = length - len(text)
-            if more > 0 and runs.begins_any(known, start) and (texts := tree.texts(tokens, more)):
+            if more <= 0 or not runs.begins_any(known, start):
+                continue
+            if texts := tree.texts(tokens, more, more + _LONGEST_ESCAPE * bool(unfinished)):
                 whole, cut = texts.study(_by_characters, unfinished, more)
                 ends = [end for end in cut if runs.begins_any(known, start + end)]
                 yield texts, _on_any(whole, known, start), [text for end in ends for text in cut[end]]

@@ -45,7 +45,7 @@ class Menu:
         self.shape = shape
         self.style = style
         self.regions: list[tuple[Language, str]] = []
-        for region in regions(shape.patterns):
+        for region in () if shape.is_closed() else regions(shape.patterns):
             key = next(unused_keys(region, shape.names, NOTHING_WRITTEN), None)
             if key is not None and shape.admits(key):
                 self.regions.append((region, key))
