@@ -28,7 +28,7 @@ _LIKENESS_MARGIN = 4
 """How far a price that was found at a like state may be out."""
 
 _SINGLES_TRIED = 8
-"""With no token to spare, more landmark tokens than this are not worth judging."""
+"""With less than `TEXT_MARGIN` to spare, more landmark tokens than this are not worth judging."""
 
 _SEARCH_STEPS = 200
 
@@ -116,7 +116,7 @@ class Planner:
             grouped = allowed & ~bits_of(inside + leaving, words)
             is_ample = is_plain and state.continuation and judge.spare > state.continuation[0].most_added()
             singles = members_of(leaving if is_ample else inside + leaving, allowed)
-            if judge.spare > 0 or len(singles) <= _SINGLES_TRIED:
+            if judge.spare >= TEXT_MARGIN or len(singles) <= _SINGLES_TRIED:
                 singles = [token for token in singles if judge.need(token) > left]
         dear = bits_of((array("i", singles).tobytes(),), words)
         if not grouped.any():
