@@ -110,19 +110,19 @@ class Planner:
         judge = _Judge(self, step, vocabulary, self._needs.setdefault(exact, {}), left, left - base)
 
         allowed = bits_of(step.tokens(vocabulary), words) & ~bits_of(masks.tree.special(None), words)
-        inside, leaving = landmark_tokens(state, masks)
+        most_added = state.continuation[0].most_added() if is_plain and state.continuation else math.inf
+        inside, leaving = landmark_tokens(state, masks) if most_added else ((), ())
         grouped, singles = allowed, list[int]()
         if inside or leaving:
             grouped = allowed & ~bits_of(inside + leaving, words)
-            is_ample = is_plain and state.continuation and judge.spare > state.continuation[0].most_added()
-            singles = members_of(leaving if is_ample else inside + leaving, allowed)
+            singles = members_of(leaving if judge.spare > most_added else inside + leaving, allowed)
             if judge.spare >= TEXT_MARGIN or len(singles) <= _SINGLES_TRIED:
                 singles = [token for token in singles if judge.need(token) > left]
         dear = bits_of((array("i", singles).tobytes(),), words)
         if not grouped.any():
             return dear
 
-        key, doubt = self._likeness(state, bool(inside)) if is_plain else (exact, None)
+        key, doubt = self._likeness(state, most_added if inside else 0) if is_plain else (exact, None)
         outlooks = self._outlooks.setdefault(key, [])
         outlook = next((each for each in outlooks if not (grouped & each.others).any()), None)
         if outlook is None:
@@ -134,12 +134,11 @@ class Planner:
             judge = judge._replace(known=self._needs.setdefault((key, exact[1][1]), {}))
         return dear | (grouped & bits_of(judge.too_dear(outlook, grouped, doubt, is_unsteady), words))
 
-    def _likeness(self, state: State, has_landmarks: bool) -> tuple[Hashable, float | None]:
+    def _likeness(self, state: State, own_doubt: float) -> tuple[Hashable, float | None]:
         lexer, stack = state.lexer.likeness(), self._likeness_of(state.continuation)
         if lexer is None:
             return (state.lexer.completion_key(), stack), stack.doubt
-        own = state.continuation[0].most_added() if has_landmarks else 0
-        return (lexer, has_landmarks, stack), max(own, stack.doubt or 0)
+        return (lexer, bool(own_doubt), stack), max(own_doubt, stack.doubt or 0)
 
     def _search(self, start: StateStep, vocabulary: Vocabulary) -> Witness:
         """For a vocabulary that can't spell the ending: tries first the tokens that leave least text."""

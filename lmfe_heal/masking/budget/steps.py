@@ -69,6 +69,7 @@ class BudgetStep(Step):
         try:
             dear = Planner.of(self.masks, vocabulary).too_dear(self.inner, self.left, vocabulary)
         except LimitError:  # The budget was accepted, so the output goes on by the way that is known to fit.
+            lift_time_limit()
             dear = ~bits_of(self.masks.tree.special(None), words)
         if not dear.any():
             return tokens

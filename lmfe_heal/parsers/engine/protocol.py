@@ -140,7 +140,10 @@ class Frame:
         return None
 
     def most_added(self) -> float:
-        """A bound on the bytes that the text of a key or an item can add to the ending."""
+        """A bound on the bytes that the text of a key or an item can add to the ending.
+
+        Zero says that no text is cheaper or dearer than another by more than a character.
+        """
         return inf
 
     def describe(self, inner: str | None) -> str | None:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Hashable, Iterator
 from typing import Any, TypeGuard
 
-from lmfe_heal.parsers.engine.protocol import Move, ending
+from lmfe_heal.parsers.engine.protocol import MAX_ENDING, Completion, Move, ending, ending_too_long
+from lmfe_heal.parsers.engine.trial import tried
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.branches import spread
 from lmfe_heal.parsers.json_schema.logic.constraints import NEVER
@@ -13,7 +14,8 @@ from lmfe_heal.parsers.json_schema.logic.formulas import Formula, closes, shapes
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, Value, Written, strings_in
 from lmfe_heal.parsers.json_schema.states.gaps import gap
 from lmfe_heal.parsers.json_schema.states.scalar_sets import is_set, scalar_set
-from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
+from lmfe_heal.parsers.json_schema.states.shortest import shortest
+from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch, opened
 from lmfe_heal.parsers.json_schema.states.taken_items import TakenItems
 from lmfe_heal.parsers.json_schema.states.threads import Cases, Thread, merged, watch_for
 
@@ -112,6 +114,17 @@ class _PlainArray(_Array):
 
     def alternatives(self) -> Iterator[tuple[Formula, Written]]:
         yield self._shape, Written(self._size, frozenset(), ())
+
+    def complete_gap(self, exits: dict[Hashable, bytes]) -> Completion:
+        more, item = self._shape.least - self._size - 1, shortest(self.wanted[0])
+        label, rest = opened(item)
+        is_repeated = more > 0 and self._size >= len(self._shape.prefix) and label in exits
+        if not is_repeated or not tried(ending(label, self), rest + b","):
+            return super().complete_gap(exits)
+        if more * (len(item) + 1) > MAX_ENDING:
+            raise ending_too_long()
+        # All at once, which saves making the frames on the way.
+        return exits[label] + rest + (b"," + item) * more + b"]", ending(self._outcome)
 
     def likeness(self) -> Hashable:
         shape, size = self._shape, self._size

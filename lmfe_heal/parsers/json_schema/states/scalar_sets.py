@@ -48,7 +48,6 @@ from lmfe_heal.parsers.json_schema.string_lexeme import quoted
 from lmfe_heal.parsers.metering import charge
 from lmfe_heal.parsers.regex.language import ANY
 
-_WIDEST_CHARACTER = 4
 _WITHOUT_QUOTE = itemgetter(slice(-1))
 
 
@@ -268,7 +267,7 @@ class _Set(JsonFrame):
         """Under a pattern, an item may have to outgrow all the others to differ from them."""
         is_free = all(shape.language is ANY for shape in self.strings.shapes)
         if is_free and self.kinds == STRING and not self.strings.words:
-            return _WIDEST_CHARACTER
+            return 0
         return self.dearest() + (0 if is_free else max(map(len, chain(*self.texts)), default=0))
 
     def describe(self, inner: str | None) -> str:
