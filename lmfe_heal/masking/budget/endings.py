@@ -53,7 +53,7 @@ class Endings:
         self.name_of = StackFold(object(), lambda frame, below: names.setdefault((frame, below), object()))
         """One object for all stacks of the same frames."""
 
-    def key(self, state: State) -> tuple[Hashable, object]:
+    def key(self, state: State) -> Hashable:
         return state.lexer.completion_key(), self.name_of(state.continuation)
 
     def of(self, start: State) -> Ending:

@@ -131,7 +131,8 @@ class Planner:
             charge(4 * words + 100 * len(outlook.groups))
         is_unsteady = bool(inside) and state.lexer.has_begun()
         if doubt is not None and not inside:  # What differs between such states is within the margin.
-            judge = judge._replace(known=self._needs.setdefault((key, exact[1][1]), {}))
+            stack = self.endings.name_of(state.continuation)
+            judge = judge._replace(known=self._needs.setdefault((key, stack), {}))
         return dear | (grouped & bits_of(judge.too_dear(outlook, grouped, doubt, is_unsteady), words))
 
     def _likeness(self, state: State, own_doubt: float) -> tuple[Hashable, float | None]:
