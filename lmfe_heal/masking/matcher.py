@@ -13,10 +13,11 @@ from numpy import ndarray
 
 from lmfe_heal.errors import TokenError, UsageError
 from lmfe_heal.kernel import advance, allowed, fill
+from lmfe_heal.masking.budget.spelling import FINISHED, UNSPELLABLE, Witness
 from lmfe_heal.masking.budget.steps import BudgetStep, free_steps
 from lmfe_heal.masking.forcing import forced_tokens
 from lmfe_heal.masking.masks import Masks
-from lmfe_heal.masking.steps import StateStep, Step, masks_for
+from lmfe_heal.masking.steps import FinishedStep, StateStep, Step, masks_for
 from lmfe_heal.masking.store import ids_in
 from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.engine.tokens import Tokens
@@ -81,7 +82,7 @@ class Matcher:
         if max_tokens is not None:
             self._at = masks.tables.run(self._reviewed, first, 0)
 
-    def _reviewed(self, at: _Position, taken: int) -> _Position:
+    def _reviewed(self, at: _Position, taken: int, known: Witness = UNSPELLABLE) -> _Position:
         assert self._max_tokens is not None
         left, free = self._max_tokens - taken, 0
         if not isinstance(at, BudgetStep) and not (
@@ -89,7 +90,7 @@ class Matcher:
         ):
             if taken:
                 lift_time_limit()  # The budget has been accepted.
-            at = BudgetStep.first(self._step(at), left, self._vocabulary)
+            at = BudgetStep.first(self._step(at), left, self._vocabulary, known)
         self._free_until = taken + free
         return at
 
@@ -148,12 +149,12 @@ class Matcher:
     def _count(self) -> int:
         return self._earlier[0] + len(self._taken)
 
-    def _first_tokens(self, count: int) -> array[int]:
+    def _all_tokens(self) -> array[int]:
         parts, (start, taken, earlier) = [], (self._count(), self._taken, self._earlier)
         while earlier is not None:
             parts.append(taken[: start - earlier[0]])
             start, taken, earlier = earlier
-        return array("i", b"".join(reversed(parts)))[:count]
+        return array("i", b"".join(reversed(parts)))
 
     def _find_following(self, token_id: int) -> _Position:
         """For what the kernel leaves: a step, several readings, a special token, or a refusal."""
@@ -224,18 +225,31 @@ class Matcher:
             raise UsageError(f"can't roll back {count} tokens")
         if count > taken:
             raise UsageError(f"can't roll back {count} tokens: the matcher has taken {taken}")
-        kept = self._first_tokens(taken - count)
+        tokens = self._all_tokens()
+        kept = tokens[: taken - count]
         if count > len(self._recent or ()):
-            again = matcher_at(self._step(self._first), self._vocabulary, self._max_tokens)
-            again._recent = deque(maxlen=_POSITIONS_KEPT)
-            for token_id in kept:
-                again.advance(token_id)
-            self._at, self._recent = again._at, again._recent
+            self._replay(kept, tokens[taken - count :])
         elif self._recent:
             for _ in range(count):
                 self._at = self._recent.pop()
         self._taken, self._earlier = kept, (0, None, None)
         self._tokens, self._free_until = None, self._max_tokens and 0
+
+    def _replay(self, kept: array[int], undone: array[int]) -> None:
+        """It leaves the budget out on the way, as that might now judge a token otherwise."""
+        again = matcher_at(self._step(self._first), self._vocabulary)
+        again._recent = deque(maxlen=_POSITIONS_KEPT)
+        for token_id in kept:
+            again.advance(token_id)
+        at = again._at
+        if self._max_tokens is not None:
+            known = self._at.witness if isinstance(self._at, BudgetStep) else UNSPELLABLE
+            if isinstance(self._at, FinishedStep):
+                known = FINISHED
+            known = known.after(*[token for token in undone if token not in self._vocabulary.eos_token_ids])
+            at = self._masks.tables.run(self._reviewed, at, len(kept), known)
+            again._recent.clear()
+        self._at, self._recent = at, again._recent
 
 
 def matcher_at(step: Step, vocabulary: Vocabulary, max_tokens: int | None = None) -> Matcher:

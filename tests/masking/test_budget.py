@@ -27,6 +27,7 @@ from lmfe_heal.masking.budget.steps import shortest_tokens
 from lmfe_heal.masking.matcher import is_narrowed, path_of, step_of, without_budget
 from tests.parsers.json_schema.random_schemas import random_schema
 from tests.support.budgets import needed, spend
+from tests.support.caches import empty_all
 from tests.support.oracle import Oracle
 from tests.support.walking import BYTES, tangled_vocabulary
 
@@ -335,3 +336,24 @@ def test_the_place_follows_the_document():
         places.append(path_of(matcher))
     inner = '$["a b"][*]'
     assert list(dict.fromkeys(places)) == ["$ (key)", '$["a b"]', inner, f"{inner} (key)", f"{inner}.c", ""]
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_a_rollback_finishes_though_the_prices_were_dropped(seed):
+    schema = {
+        "type": "array",
+        "items": {"type": "string", "minLength": 2},
+        "uniqueItems": True,
+        "minItems": 4,
+    }
+    chance, parser = random.Random(seed), JsonSchemaParser(schema)
+    matcher, tokens = Matcher(parser, BYTES, max_tokens=30), []
+    for _ in range(2):
+        while (token := chance.choice(matcher.allowed_tokens())) not in BYTES.eos_token_ids:
+            matcher.advance(token)
+            tokens.append(token)
+        assert len(tokens) <= 30 and Oracle(schema).accepts(bytes(tokens))
+        empty_all()
+        count = chance.randint(1, len(tokens))
+        matcher.rollback(count)
+        del tokens[-count:]

@@ -45,11 +45,15 @@ class BudgetStep(Step):
         self.witness = witness
 
     @classmethod
-    def first(cls, inner: Step, left: int, vocabulary: Vocabulary) -> BudgetStep:
+    def first(
+        cls, inner: Step, left: int, vocabulary: Vocabulary, known: Witness = UNSPELLABLE
+    ) -> BudgetStep:
+        """`known` serves if the planner finds no ending that fits."""
         plain = inner.unrestricted()
         assert plain is not None
         planner = Planner.of(inner.masks, vocabulary)
         witness = planner.witness(inner, vocabulary)
+        witness = known if known.cost <= left < witness.cost else witness
         if witness.cost == math.inf:
             if planner.endings.of(plain.state).size == math.inf:
                 raise ending_too_long()
