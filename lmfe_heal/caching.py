@@ -27,7 +27,8 @@ def _capacity() -> int:
     return int(megabytes) << 20
 
 
-CAPACITY = _capacity()
+CAPACITY = _capacity() * 7 // 10
+"""The rest is for the holes that evicted entries leave in the heap."""
 
 charged = 0
 """At least the size of all caches. Those that were dropped are taken off when it passes the capacity."""
