@@ -118,6 +118,13 @@ class Frame:
     known_moves: dict[Hashable, LexerState] | None = None
     """For a frame that is not shared: what `after` would give, for labels that leave the stack as it is."""
 
+    merges = False
+    """Whether `merged` is worth asking."""
+
+    def merged(self, other: Frame) -> Frame | None:
+        """One frame that allows just what either does, under a lexer state that both have led to."""
+        return None
+
     def after(self, label: Any) -> Move | list[Move]:
         """What follows a lexeme or an inner frame that ended with this label. A list holds alternatives."""
         raise NotImplementedError

@@ -200,10 +200,29 @@ def start_of(moves: Move | list[Move], below: Continuation = BOTTOM) -> State:
     return start
 
 
+def _merged(readings: list[State]) -> list[State]:
+    """Makes one of those that differ only in the top frame, if that can stand for several."""
+    kept: list[State] = []
+    places: dict[tuple[LexerState, int], int] = {}
+    for state in readings:
+        if state.continuation is None:
+            kept.append(state)
+            continue
+        lexer, (frame, below) = state
+        if frame.merges and (place := places.setdefault((lexer, id(below)), len(kept))) < len(kept):
+            both = frame.merged(kept[place].continuation[0])
+            if both is not None:
+                kept[place] = State(lexer, (both, below))
+                continue
+        kept.append(state)
+    return kept
+
+
 def _needed(readings: list[State]) -> list[State]:
     if len(readings) < 2:
         return readings
     frontier = Frontier()
+    readings = _merged(readings)
     known = sorted(
         [(state.identity(), state) for state in readings], key=lambda pair: widest_first(pair[0][1])
     )
