@@ -3,11 +3,13 @@
 from typing import Literal
 
 import pytest
+from lark import Lark
 from pydantic import BaseModel
 
-from integrations.predictors import Scripted, flat
+from integrations.predictors import Noisy, Scripted, flat
 from lmfe_heal import (
     FreeTextParser,
+    GrammarParser,
     JsonSchemaParser,
     SequenceParser,
     ThinkingParser,
@@ -61,3 +63,25 @@ def test_free_text_that_never_ends_is_closed_on_request(wrap_predictor, smollm2)
     assert result.finish_reason == "closed"
     assert result.value[0].startswith(" well well")
     assert isinstance(result.value[1], Capital)
+
+
+QUERY = """
+start: "SELECT" column ("," column)* "FROM" ("customers" | "(" start ")") ";"
+column: "name" | "city"
+%ignore " "
+"""
+
+
+def test_a_grammar_heals_a_half_written_query(wrap_predictor, smollm2):
+    query = "SELECT name, city FROM customers;"
+    generator = wrap_predictor(Scripted(smollm2, "Q: " + query))
+    result = generator.generate("Q: SELECT name, ci", GrammarParser(QUERY), prefill="SELECT name, ci")
+    assert (result.value, result.completion) == (query, "ty FROM customers;")
+
+
+def test_a_grammar_holds_whatever_the_model_wants(wrap_predictor, smollm2):
+    generator = wrap_predictor(Noisy(smollm2))
+    for result in generator.generate_batch(
+        ["A:", "B:"], GrammarParser(QUERY), max_tokens=20, on_limit="close"
+    ):
+        assert Lark(QUERY).parse(result.value).data == "start"

@@ -19,6 +19,7 @@ from lmfe_heal.errors import (
     DeadEndError,
     Error,
     GenerationError,
+    GrammarError,
     LimitError,
     PatternError,
     PrefillError,
@@ -35,6 +36,7 @@ from lmfe_heal.masking import Matcher
 from lmfe_heal.masking.logits import apply_bitmask, fill_bitmasks
 from lmfe_heal.parsers.limits import Limits
 from lmfe_heal.parsers.public.combinators import FreeTextParser, RepeatParser, SpecialToken
+from lmfe_heal.parsers.public.grammar import GrammarParser
 from lmfe_heal.regexparser import RegexParser
 from lmfe_heal.tokenenforcer import TokenEnforcer, TokenEnforcerTokenizerData
 from lmfe_heal.vocabulary import Vocabulary
@@ -49,6 +51,8 @@ __all__ = [
     "FormatEnforcerAnalyzer",
     "FreeTextParser",
     "GenerationError",
+    "GrammarError",
+    "GrammarParser",
     "Healed",
     "JsonSchemaParser",
     "LMFormatEnforcerException",

@@ -36,6 +36,16 @@ class PatternError(Error, ValueError):
         self.position = position
 
 
+class GrammarError(Error, ValueError):
+    """A grammar is malformed, can't be enforced, or derives no text. Lines and columns count from 1."""
+
+    def __init__(self, reason: str, line: int, column: int) -> None:
+        super().__init__(f"grammar at line {line}, column {column}: {reason}")
+        self.reason = reason
+        self.line = line
+        self.column = column
+
+
 class LimitError(Error):
     """An input needs more than a stated limit allows."""
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from lmfe_heal.chat.outline import outline
 from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.parser import RegexRecognizer
@@ -21,9 +22,12 @@ def instruction_for(parser: Recognizer | None) -> str | None:
         return outline(_document(answer))
     if isinstance(answer, RegexRecognizer) and isinstance(answer.source, str):
         return f"Answer with text that matches this regular expression:\n{answer.source}"
+    if isinstance(answer, GrammarRecognizer) and not answer.parsers:
+        notation = "GBNF" if answer.syntax == "gbnf" else "Lark"
+        return f"Answer with a `{answer.start_rule}` of this {notation} grammar:\n{answer.text}"
     raise UsageError(
-        f"only a JSON schema or a written pattern can be described, not this {answer.name}; "
-        "turn describe off, and say in the prompt what to write"
+        "only a JSON schema, a grammar with no @name or a written pattern can be described, "
+        f"not this {answer.name}; turn describe off, and say in the prompt what to write"
     )
 
 

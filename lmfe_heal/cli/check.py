@@ -1,4 +1,4 @@
-"""`lmfe-heal check`: what a schema allows, with no model and no tokenizer."""
+"""`lmfe-heal check`: what a schema or a grammar allows, with no model and no tokenizer."""
 
 from typing import Annotated
 
@@ -6,15 +6,19 @@ import typer
 from rich.cells import cell_len
 
 from lmfe_heal import JsonSchemaParser, Matcher, TokenError
-from lmfe_heal.cli.inputs import read_prompt, read_schema
+from lmfe_heal.cli.inputs import GrammarOption, read_grammar, read_prompt, read_schema
 from lmfe_heal.cli.terminal import printable
-from lmfe_heal.errors import LimitError
+from lmfe_heal.errors import LimitError, UsageError
 from lmfe_heal.masking.budget.steps import shortest_tokens
 from lmfe_heal.masking.forcing import byte_vocabulary
 from lmfe_heal.masking.matcher import path_of, step_of
+from lmfe_heal.parsers.grammar.lexing.guards import ALWAYS
+from lmfe_heal.parsers.grammar.lexing.layout import MAX_WHITESPACE
+from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer
 from lmfe_heal.parsers.json_schema.narrowings import notes_on
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.public.base import recognizer_of
+from lmfe_heal.parsers.recognizer import Recognizer
 
 _SHOWN = 40
 """Characters on each side of a fault."""
@@ -22,22 +26,36 @@ _SHOWN = 40
 
 def check(
     schema: Annotated[
-        str, typer.Argument(metavar="SCHEMA", help="A JSON Schema file, a Python type, or inline JSON.")
-    ],
+        str | None,
+        typer.Argument(
+            metavar="SCHEMA", help="A JSON Schema file, a Python type, or inline JSON; none with --grammar."
+        ),
+    ] = None,
     text: Annotated[
         str | None, typer.Argument(metavar="[TEXT]", help="A document to try, or - to read it from stdin.")
     ] = None,
     undeclared_keys: Annotated[
         bool, typer.Option("--undeclared-keys", help="Allow keys that the schema does not name.")
     ] = False,
+    grammar: GrammarOption = None,
 ) -> None:
-    """Say how exactly a schema is enforced, show a shortest document, and try a text."""
-    parser = recognizer_of(JsonSchemaParser(read_schema(schema), undeclared_keys=undeclared_keys))
-    assert isinstance(parser, JsonRecognizer)
-    document = None if text is None else read_prompt(text).rstrip(" \t\r\n")
+    """Say how exactly a schema or a grammar is enforced, show a shortest document, and try a text."""
+    parser: Recognizer
+    if grammar is not None:
+        if text is not None or undeclared_keys:
+            raise UsageError("--grammar takes the place of SCHEMA, and of --undeclared-keys")
+        parser = read_grammar(grammar)
+        document, enforcement = None if schema is None else read_prompt(schema), _grammar_enforcement(parser)
+    elif schema is None:
+        raise UsageError("give a SCHEMA, or --grammar")
+    else:
+        parser = recognizer_of(JsonSchemaParser(read_schema(schema), undeclared_keys=undeclared_keys))
+        assert isinstance(parser, JsonRecognizer)
+        document = None if text is None else read_prompt(text).rstrip(" \t\r\n")
+        enforcement = _enforcement(parser)
     fault = [] if document is None else _fault(parser, document)
     verdict = [] if document is None else fault or ["The text is accepted."]
-    for line in (*_enforcement(parser), _shortest(parser), *verdict):
+    for line in (*enforcement, _shortest(parser), *verdict):
         print(printable(line))
     if fault:
         raise typer.Exit(1)
@@ -57,7 +75,22 @@ def _enforcement(parser: JsonRecognizer) -> list[str]:
     return [*lines, "These constrain nothing:", *ignored] if ignored else lines
 
 
-def _shortest(parser: JsonRecognizer) -> str:
+def _grammar_enforcement(parser: GrammarRecognizer) -> list[str]:
+    grammar = parser.node.parser.grammar
+    narrowings = {
+        f"A run of ignored whitespace is at most {MAX_WHITESPACE} long.": grammar.ignored,
+        "No letter may follow a keyword.": any(each.fence != ALWAYS for each in grammar.terminals.values()),
+        "Keywords are reserved, and a line break follows each comment.": grammar.indentation,
+    }
+    lines = [f"  {narrowing}" for narrowing, applies in narrowings.items() if applies]
+    return (
+        ["Every output is valid, but some valid texts are not offered:", *lines]
+        if lines
+        else ["Enforced exactly."]
+    )
+
+
+def _shortest(parser: Recognizer) -> str:
     try:
         tokens = shortest_tokens(step_of(Matcher(parser, byte_vocabulary())), byte_vocabulary())
     except LimitError as error:
@@ -65,7 +98,7 @@ def _shortest(parser: JsonRecognizer) -> str:
     return f"A shortest document: {bytes(tokens).decode()}"
 
 
-def _fault(parser: JsonRecognizer, text: str) -> list[str]:
+def _fault(parser: Recognizer, text: str) -> list[str]:
     """Lines that say where the text goes wrong, if it does."""
     matcher, data = Matcher(parser, byte_vocabulary()), text.encode(errors="surrogatepass")
     for read, byte in enumerate(data):

@@ -21,6 +21,7 @@ def generate(
     prompt: inputs.PromptArgument,
     schema: inputs.SchemaOption = None,
     regex: inputs.RegexOption = None,
+    grammar: inputs.GrammarOption = None,
     prefill: Annotated[str | None, typer.Option(metavar="TEXT", help=_PREFILL_HELP)] = None,
     chat: Annotated[bool, typer.Option("--chat", help="Send PROMPT as a user's message.")] = False,
     special_tokens: inputs.SpecialTokensOption = False,
@@ -36,11 +37,11 @@ def generate(
         bool, typer.Option("--explain", help="Show on stderr what the mask did at each token.")
     ] = False,
 ) -> None:
-    """Continue a prompt under a schema or a regex; with neither, only heal it."""
+    """Continue a prompt under a schema, a regex or a grammar; with none, only heal it."""
     parse_mode(heal)
     if chat and special_tokens:
         raise UsageError("--special-tokens is for raw prompts: a chat message is always plain text")
-    parser = inputs.read_parser(schema, regex)
+    parser = inputs.read_parser(schema, regex, grammar)
     source: Any = inputs.read_prompt(prompt)
     if chat:
         source = [{"role": "user", "content": source}]

@@ -21,13 +21,14 @@ def heal(
     mode: Annotated[str, typer.Option("--mode", metavar="MODE", help=inputs.MODE_HELP)] = "auto",
     schema: inputs.SchemaOption = None,
     regex: inputs.RegexOption = None,
+    grammar: inputs.GrammarOption = None,
     prefill: Annotated[str, typer.Option(metavar="TEXT", help=_PREFILL_HELP)] = "auto",
     special_tokens: inputs.SpecialTokensOption = False,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="The most tokens to list; 0 for all.")] = 100,
 ) -> None:
     """Show what healing keeps of a prompt, and which tokens may come next. Needs no model."""
     parse_mode(mode)
-    parser, text = inputs.read_parser(schema, regex), inputs.read_prompt(prompt)
+    parser, text = inputs.read_parser(schema, regex, grammar), inputs.read_prompt(prompt)
     vocabulary = Vocabulary.load(tokenizer)
     healed = healing.heal(text, vocabulary, parser, prefill=prefill, mode=mode, special_tokens=special_tokens)
     candidates = healed.matcher().allowed_tokens()

@@ -16,6 +16,7 @@ import typer
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation import Result
+from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer, indenter_fields
 from lmfe_heal.parsers.public.schemas import recognizer_for_schema
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.parser import RegexRecognizer
@@ -40,6 +41,7 @@ SchemaOption = Annotated[
     typer.Option(metavar="FILE|module:Class", help="A JSON Schema file, a Python type, or inline JSON."),
 ]
 RegexOption = Annotated[str | None, typer.Option(metavar="PATTERN", help="A pattern for the whole output.")]
+GrammarOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A grammar, in Lark or GBNF.")]
 SpecialTokensOption = Annotated[
     bool, typer.Option("--special-tokens", help="Read the names of special tokens in PROMPT as those tokens.")
 ]
@@ -66,12 +68,31 @@ def read_prompt(argument: str) -> str:
     return _decode(sys.stdin.buffer.read(), "the prompt on stdin") if argument == "-" else argument
 
 
-def read_parser(schema: str | None, regex: str | None) -> Recognizer | None:
-    if schema is not None and regex is not None:
-        raise UsageError("give --schema or --regex, not both")
+def read_parser(schema: str | None, regex: str | None, grammar: Path | None) -> Recognizer | None:
+    options = {"--schema": schema, "--regex": regex, "--grammar": grammar}
+    if len(given := [name for name, value in options.items() if value is not None]) > 1:
+        raise UsageError(f"give {given[0]} or {given[1]}, not both")
+    if grammar is not None:
+        return read_grammar(grammar)
     if regex is not None:
         return RegexRecognizer(regex)
     return None if schema is None else recognizer_for_schema(read_schema(schema))
+
+
+def read_grammar(path: Path) -> GrammarRecognizer:
+    """There is no option for the start or an indenter, so both go by the names in Lark's Python grammar."""
+
+    def neighbour(name: str) -> str | None:
+        return read_file(path.parent / name, "the import") if (path.parent / name).is_file() else None
+
+    text, indenter = read_file(path, "the grammar"), None
+    defined = set(re.findall(r"^[?!]*(\w+)(?:\.-?\d+)?[ \t]*:(?!:)", text, re.MULTILINE))
+    if re.search(r"^%declare\b.*\b_INDENT\b", text, re.MULTILINE):
+        from lark.indenter import PythonIndenter
+
+        indenter = indenter_fields(PythonIndenter()) | ({} if "_NEWLINE" in defined else {"NL_type": "_NL"})
+    start = "file_input" if "file_input" in defined and "start" not in defined else None
+    return GrammarRecognizer(text, start=start, indenter=indenter, importer=neighbour)
 
 
 def checked_value(result: Result) -> Any:

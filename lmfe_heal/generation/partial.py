@@ -13,6 +13,7 @@ from pydantic.fields import FieldInfo
 from pydantic_core import from_json, to_json
 from typing_extensions import get_type_hints, is_typeddict
 
+from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.parser import RegexRecognizer
@@ -31,7 +32,7 @@ def partial_value(parser: Recognizer | None, text: str) -> Any:
         return text
     answer, text = parser.answer(text) or (None, "")
     if not isinstance(answer, JsonRecognizer):
-        return text if isinstance(answer, RegexRecognizer) else None
+        return text if isinstance(answer, RegexRecognizer | GrammarRecognizer) else None
     schema = Any if answer.adapter is None else answer.python_type
     try:
         value = _typed(schema._type if isinstance(schema, TypeAdapter) else schema, _read(text))

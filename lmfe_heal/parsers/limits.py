@@ -1,4 +1,4 @@
-"""What a schema or a pattern may cost."""
+"""What a schema, a pattern or a grammar may cost."""
 
 from __future__ import annotations
 
@@ -40,6 +40,12 @@ class Limits:
 
     max_step_seconds: float = 1.25
     """The calling thread's CPU time, to build a parser, to make a mask or to take a token."""
+
+    max_grammar_bytes: int = 512 << 10
+    """The size of a grammar with its imports."""
+
+    max_grammar_parts: int = 50_000
+    """Symbols in a grammar's rules, with templates written out; and the same for its terminals."""
 
     def __post_init__(self) -> None:
         for field in fields(self):

@@ -11,12 +11,13 @@ from lmfe_heal.chat.thinking import ThinkingParser
 from lmfe_heal.chat.tools.definitions import Tool, read_tool
 from lmfe_heal.chat.tools.parser import ToolCallParser
 from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer
 from lmfe_heal.parsers.json_schema.reading.sources import TypeDocument
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.limits import Limits
 from lmfe_heal.parsers.metering import check_time, within
 from lmfe_heal.parsers.public import combinators
-from lmfe_heal.parsers.public.arguments import checked_count
+from lmfe_heal.parsers.public.arguments import checked_count, checked_text
 from lmfe_heal.parsers.public.base import AnyParser, recognizer_of
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.parser import RegexRecognizer
@@ -45,7 +46,7 @@ class NotDataError(UsageError):
     def __init__(self, what: str) -> None:
         super().__init__(
             f"{what} can't be sent to a server, which takes only plain data; use a JSON schema, "
-            "a pattern's text or the combinators, or wrap an offline vllm.LLM"
+            "the text of a grammar or a pattern, or the combinators, or wrap an offline vllm.LLM"
         )
 
 
@@ -63,6 +64,17 @@ def describe(recognizer: Recognizer) -> Description:
         if not isinstance(recognizer.source, str):
             raise NotDataError("an interegular automaton")
         return {"type": "RegexParser", "pattern": recognizer.source, "flags": recognizer.flags}
+    if isinstance(recognizer, GrammarRecognizer):
+        if recognizer.imports:
+            raise NotDataError("a grammar that imports files")
+        return {
+            "type": "GrammarParser",
+            "text": recognizer.text,
+            "syntax": recognizer.syntax,
+            "start": recognizer.start_rule,
+            "parsers": {name: describe(part) for name, part in recognizer.parsers.items()},
+            "postlex": recognizer.indenter,
+        }
     if not isinstance(recognizer, combinators.Combination):
         raise NotDataError("a parser of your own")
     arguments = dict(recognizer.arguments)
@@ -100,6 +112,7 @@ class _Builder:
         leaves: dict[str, Callable[[Description], AnyParser]] = {
             "JsonSchemaParser": self._schema,
             "RegexParser": self._regex,
+            "GrammarParser": self._grammar,
             "ToolCallParser": self._calls,
         }
         if name not in leaves and name not in _COMBINATORS:
@@ -132,6 +145,20 @@ class _Builder:
     def _regex(self, keywords: Description) -> Recognizer:
         self._admit(keywords, "pattern", "flags")
         return RegexRecognizer(**keywords, limits=self._limits)
+
+    def _grammar(self, keywords: Description) -> Recognizer:
+        self._admit(keywords, "text", "syntax", "start", "parsers", "postlex")
+        start, parsers = keywords.get("start"), keywords.get("parsers", {})
+        if not isinstance(parsers, Mapping):
+            raise UsageError("a grammar's parsers must map each name to a parser")
+        return GrammarRecognizer(
+            checked_text(keywords["text"], "text"),
+            keywords.get("syntax", "auto"),
+            None if start is None else checked_text(start, "start"),
+            {name: recognizer_of(self.parser(part)) for name, part in parsers.items()},
+            keywords.get("postlex"),
+            self._limits,
+        )
 
     def _calls(self, keywords: Description) -> ToolCallParser:
         self._admit(keywords, "tools", *_CALL_OPTIONS)

@@ -30,6 +30,7 @@ def extract(
     prompt_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The same, from a file.")] = None,
     schema: inputs.SchemaOption = None,
     regex: inputs.RegexOption = None,
+    grammar: inputs.GrammarOption = None,
     output: Annotated[
         Path | None,
         typer.Option(
@@ -67,9 +68,9 @@ def extract(
 ) -> None:
     """Run a prompt on each record of a file, and write one line of JSON for each, in order."""
     parse_mode(heal)
-    parser = inputs.read_parser(schema, regex)
+    parser = inputs.read_parser(schema, regex, grammar)
     if parser is None:
-        raise UsageError("give --schema or --regex, to say what to extract")
+        raise UsageError("give --schema, --regex or --grammar, to say what to extract")
     if output is not None and output.exists() and source.exists() and output.samefile(source):
         raise UsageError("--output is the file of records itself; name another")
     template = _read_template(prompt, prompt_file, chat=chat)

@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from lmfe_heal.errors import UsageError
+from lmfe_heal.errors import GrammarError, UsageError
 from lmfe_heal.parsers.combinators import reading
 from lmfe_heal.parsers.combinators.documents import Document
 from lmfe_heal.parsers.combinators.leaves import Automaton
@@ -45,6 +45,11 @@ class CombinedRecognizer(Recognizer):
 
     def bound(self, special_tokens: Mapping[str, int], end_ids: Collection[int]) -> Recognizer:
         ids = {name: special_tokens[name] for name in self.node.markers if name in special_tokens}
+        if numbered := self.node.numbered_tokens:
+            ids |= {name: token_id for name, token_id in special_tokens.items() if token_id in numbered}
+            for token_id in sorted(numbered.keys() - ids.values()):
+                reason = f"{token_id} is no special token of this vocabulary; if it is text, write that text"
+                raise GrammarError(reason, *numbered[token_id])
         for name, token_id in ids.items():
             if token_id in end_ids:
                 raise UsageError(

@@ -96,7 +96,9 @@ class Marker(Node):
         self._as_text: Node = Literal(name)
 
     def enter(self, then: Place, scope: Scope) -> Place:
-        return (self._as_token if self.markers <= scope.special_names else self._as_text).enter(then, scope)
+        return (self._as_token if self.markers <= scope.special_tokens.keys() else self._as_text).enter(
+            then, scope
+        )
 
     def measure(self) -> Bound:
         return self._as_text.bound

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from math import inf
 from operator import itemgetter
+from types import MappingProxyType
 from weakref import WeakValueDictionary
 
 from lmfe_heal.errors import LimitError
@@ -21,6 +22,8 @@ class Node:
     depth = 0
     markers: frozenset[str] = frozenset()
     """The names of the special tokens in it."""
+    numbered_tokens: Mapping[int, tuple[int, int]] = MappingProxyType({})
+    """The special tokens that a grammar in it names by id, each with its line and column there."""
     root_openers = ""
     limits: Limits | None = None
 
@@ -28,9 +31,9 @@ class Node:
         """The place before it, where `then` is the place after it."""
         raise NotImplementedError
 
-    def first_place(self, special_names: Iterable[str] = ()) -> Place:
+    def first_place(self, special_tokens: Mapping[str, int] | None = None) -> Place:
         """The start of an output that is this node alone."""
-        scope = Scope(lambda: self.bound, frozenset(special_names), WeakValueDictionary())
+        scope = Scope(lambda: self.bound, special_tokens or {}, WeakValueDictionary())
         return self.enter(places.Finish(scope.child(1)), scope.child(0))
 
     @cached_property
@@ -45,6 +48,7 @@ class _Branch(Node):
     def __init__(self, parts: Iterable[Node]) -> None:
         self.parts = tuple(parts)
         self.markers = frozenset().union(*[part.markers for part in self.parts])
+        self.numbered_tokens = dict([pair for part in self.parts for pair in part.numbered_tokens.items()])
         self.limits = widest([part.limits for part in self.parts])
         self.depth = 1 + max((part.depth for part in self.parts), default=0)
         if self.depth > MAX_COMBINATOR_DEPTH:

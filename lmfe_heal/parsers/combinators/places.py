@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -24,7 +24,7 @@ _PLACE_SIZE = 700
 class Scope(NamedTuple):
     bound: Callable[[], Bound]
     """That of the whole parser."""
-    special_names: frozenset[str]
+    special_tokens: Mapping[str, int]
     """The markers that the vocabulary has as special tokens."""
     places: WeakValueDictionary[Hashable, Place]
     path: tuple[int, ...] = ()

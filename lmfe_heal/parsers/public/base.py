@@ -6,12 +6,13 @@ from collections.abc import Hashable, Iterable
 from copy import copy
 from typing import Any, ClassVar
 
-from lmfe_heal.errors import UsageError
+from lmfe_heal.errors import PrefillError, UsageError
 from lmfe_heal.parsers.characters import config as configs
 from lmfe_heal.parsers.characters.adapter import CustomRecognizer
 from lmfe_heal.parsers.characters.config import CharacterLevelParserConfig, checked_config
 from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
 from lmfe_heal.parsers.characters.remainder import Remainder
+from lmfe_heal.parsers.engine.expectations import expected_at
 from lmfe_heal.parsers.recognizer import Recognizer
 
 AnyParser = CharacterLevelParser | Recognizer
@@ -58,6 +59,28 @@ class BuiltInParser(CharacterLevelParser):
         if not isinstance(text, str):
             raise UsageError(f"expected a str, not {type(text).__name__}")
         return recognizer_of(self).matches(text.encode(errors="surrogatepass"))
+
+    def parse(self, text: str) -> Any:
+        """What `result.value` would be for this output. As in a prefill, JSON may be in any style.
+
+        Raises `UsageError`, which says where, if `text` is not a whole output.
+        """
+        if not isinstance(text, str):
+            raise UsageError(f"expected a str, not {type(text).__name__}")
+        recognizer = recognizer_of(self)
+        try:
+            state = recognizer.resume(text.encode(errors="surrogatepass"))
+        except PrefillError as error:
+            offset, expected = error.offset, error.expected
+        else:
+            if recognizer.tables.run(state.can_end):
+                return recognizer.value(text)
+            offset, expected = len(text), recognizer.tables.run(expected_at, state)
+        found = repr(text[offset]) if offset < len(text) else "the end"
+        raise UsageError(
+            f"the text is not a whole output: at offset {offset}, after {text[:offset][-30:]!r}, "
+            f"found {found}, expected {expected}"
+        )
 
     def add_character(self, new_character: str) -> CharacterLevelParser:
         return RemainderParser(self, self.config, self._remainder().after(new_character))

@@ -1,0 +1,1 @@
+"""From the text of a grammar, in Lark or GBNF, to rules and terminals."""
