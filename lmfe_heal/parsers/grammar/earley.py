@@ -123,20 +123,34 @@ class Earley(Memo):
         entries = {origin: items & needed for origin, items in column.entries.items() if items & needed}
         column = column if entries == column.entries else self.column(entries)
         # In right recursion an origin only hands on to one like itself, which can then stand in for it.
-        at, symbols = column, column.awaited
-        for _ in range(_LONGEST_TAIL if symbols.bit_count() == 1 else 0):
-            begun, moving, _ = self._climbs.get((at.predicted, symbols)) or self._climb(at, symbols)
-            moved = [(origin, items & moving) for origin, items in at.entries.items() if items & moving]
-            if begun or not moved:
+        twin = None
+        for symbol in members(column.awaited):
+            found = self._handed_to(column, 1 << symbol)
+            if found is None or (twin is not None and found is not twin):
+                return column
+            twin = found
+        return twin or column
+
+    def _handed_to(self, column: Column, symbol: int) -> Column | None:
+        """An earlier column that waits for the same, if completing a symbol there comes to the same."""
+        own, moving, _ = self._climbs.get((column.predicted, symbol)) or self._climb(column, symbol)
+        at, passing = column, moving
+        for _ in range(_LONGEST_TAIL):
+            moved = [(origin, items & passing) for origin, items in at.entries.items() if items & passing]
+            if len(moved) != 1:
                 break
-            if at is not column and at.awaited == column.awaited:
-                return at
             origin, items = moved[0]
             unfinished, symbols = self._moved.get(items) or self._move(items)
-            if len(moved) > 1 or unfinished or origin is None:
+            if unfinished or origin is None:
                 break
             at = origin
-        return column
+            begun, passing, _ = self._climbs.get((at.predicted, symbols)) or self._climb(at, symbols)
+            if at.awaited == column.awaited:
+                differs = begun & ~own or any(items & (passing ^ moving) for items in at.entries.values())
+                return None if differs else at
+            if begun:
+                break
+        return None
 
     def _past_nullable(self, items: int) -> int:
         fresh = items

@@ -167,6 +167,17 @@ def test_a_long_list_comes_back_to_the_same_frame(rules):
     assert len(frames) < 5
 
 
+def test_a_run_of_prefix_operators_comes_back_to_the_same_frame():
+    grammar = 'start: e\ne: minus | e "+" e | t "(" e ")" | "1"\nminus: "*" e\n'
+    grammar += 't: star | "T"\nstar: "*" t\n%ignore " "'
+    state, frames = recognizer_of(GrammarParser(grammar)).start(), set()
+    for _ in range(50):
+        state = state.feed(b"*")
+        frames.add(state.continuation[0])
+    assert len(frames) < 6
+    assert state.feed(b"T(1)+1").can_end()
+
+
 def test_an_ambiguous_text_keeps_few_readings():
     parser = GrammarParser(
         'root ::= root root | "(" root ")" | x | y\nx ::= [ab]+ | "<" x ">"\ny ::= [ac]+ | "[" y "]"'

@@ -5,6 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from lmfe_heal.parsers.combinators.nodes import Node
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.regex.charset import CharSet
 from lmfe_heal.parsers.regex.pieces import Piece
 
@@ -48,6 +49,7 @@ Expression = str | CharSet | Node | Name | Series | Choice | Repeat | Lexed
 def names_in(expression: Expression) -> set[str]:
     pending = [expression]
     for item in pending:
+        check_time()
         if isinstance(item, Series | Choice | Repeat):
             pending += [item.item] if isinstance(item, Repeat) else item.items
     return {item.name for item in pending if isinstance(item, Name)}

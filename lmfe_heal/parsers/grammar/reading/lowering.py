@@ -65,8 +65,9 @@ class _Lowering:
         """Finds the rules that are regular, each after those that it uses."""
         users: dict[str, list[str]] = {}
         for name, others in needs.items():
-            if name in others:
-                self._rules[name] = _as_repeat(name, self._rules[name])
+            # A repeat that still holds its own rule, as in `e: "-" e | e "+" e`, is harder to parse.
+            if name in others and name not in names_in(repeat := _as_repeat(name, self._rules[name])):
+                self._rules[name] = repeat
                 others.discard(name)
             for other in others:
                 users.setdefault(other, []).append(name)
