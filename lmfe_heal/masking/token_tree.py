@@ -212,9 +212,8 @@ def _by_label(
         for label, suffixes in joined.items():
             pairs = np.frombuffer(suffixes, np.int32).reshape(-1, 2)
             is_new = (row[pairs[:, 0] >> 5] >> (pairs[:, 0] & 31)) & 1 == 0
-            ordered = np.sort(
-                pairs[is_new].view(np.int64), axis=None
-            )  # `np.unique` takes many times as long.
+            # `np.unique` takes many times as long.
+            ordered = np.sort(pairs[is_new].view(np.int64), axis=None)
             joined[label] = ordered[np.diff(ordered, prepend=-1) != 0].tobytes()
     return [(label, _residual(store, suffixes)) for label, suffixes in joined.items() if suffixes]
 
