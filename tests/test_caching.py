@@ -170,7 +170,9 @@ def test_a_schema_with_an_annotation_that_cannot_be_copied_still_works():
     assert parser.matches("1")
 
 
-@pytest.mark.parametrize(("value", "shown"), [("10", str(7 << 20)), ("lots", "LMFE_HEAL_MEMORY_MAX_MB must be")])
+@pytest.mark.parametrize(
+    ("value", "shown"), [("10", str(7 << 20)), ("lots", "LMFE_HEAL_MEMORY_MAX_MB must be")]
+)
 def test_the_bound_is_set_by_a_variable(value, shown, monkeypatch):
     monkeypatch.setenv("LMFE_HEAL_MEMORY_MAX_MB", value)
     program = "from lmfe_heal import caching; print(caching.CAPACITY)"
