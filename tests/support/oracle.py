@@ -7,6 +7,7 @@ from functools import cache
 
 import attrs
 import jsonschema
+import lark
 from referencing import Registry
 
 DRAFTS = (
@@ -110,3 +111,11 @@ def _split(number):
 
 def _decimal(number):
     return Decimal(number.text if isinstance(number, _Written) else str(number))
+
+
+def lark_parses(oracle, text):
+    try:
+        oracle.parse(text)
+    except lark.LarkError:
+        return False
+    return True

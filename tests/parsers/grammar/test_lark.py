@@ -10,6 +10,7 @@ from lark.indenter import PythonIndenter
 from lmfe_heal import GrammarError, GrammarParser, Matcher, UsageError
 from tests.support.budgets import spend
 from tests.support.limits import UNTIMED
+from tests.support.oracle import lark_parses
 from tests.support.walking import BYTES
 
 PYTHON = (files("lark") / "grammars" / "python.lark").read_text(encoding="utf-8")
@@ -21,14 +22,6 @@ NAME: /[a-z]+/
 %declare _INDENT _DEDENT
 %ignore " "
 """
-
-
-def parses(oracle, text):
-    try:
-        oracle.parse(text)
-    except lark.LarkError:
-        return False
-    return True
 
 
 @pytest.mark.parametrize(
@@ -60,7 +53,7 @@ def parses(oracle, text):
 def test_lark_agrees(grammar, valid, invalid):
     parser, oracle = GrammarParser(grammar), lark.Lark(grammar)
     for text in (*valid, *invalid):
-        assert parser.matches(text) == parses(oracle, text) == (text in valid), text
+        assert parser.matches(text) == lark_parses(oracle, text) == (text in valid), text
 
 
 @pytest.mark.parametrize(
@@ -149,7 +142,7 @@ def test_whitespace_in_a_comment_is_not_counted():
 )
 def test_indentation_is_as_in_lark(text):
     oracle = lark.Lark(TREE, parser="lalr", postlex=PythonIndenter())
-    assert GrammarParser(TREE, postlex=PythonIndenter()).matches(text) == parses(oracle, text)
+    assert GrammarParser(TREE, postlex=PythonIndenter()).matches(text) == lark_parses(oracle, text)
 
 
 @pytest.fixture(scope="module")
@@ -184,7 +177,7 @@ def test_random_python_under_a_budget_is_python(python):
         for byte in start.encode():
             matcher.advance(byte)
         text = start + spend(matcher, BYTES, random.Random(seed), 20).decode()
-        assert parses(oracle, text), text
+        assert lark_parses(oracle, text), text
 
 
 def test_an_indenter_with_code_of_its_own_is_refused():

@@ -18,18 +18,11 @@ from lmfe_heal.parsers.grammar.reading.lark_terminals import node_of
 from tests.parsers.grammar.random_grammars import derived, random_gbnf, random_lark, small_vocabulary, texts
 from tests.support.budgets import needed, spend
 from tests.support.limits import UNTIMED
+from tests.support.oracle import lark_parses
 from tests.support.walking import brute_force
 
 SEEDS = range(*map(int, os.environ.get("LMFE_HEAL_GRAMMAR_SEEDS", "0:40").split(":")))
 GBNF_VOCABULARY, LARK_VOCABULARY = small_vocabulary("abé"), small_vocabulary("abc ")
-
-
-def lark_parses(oracle, text):
-    try:
-        oracle.parse(text)
-    except lark.LarkError:
-        return False
-    return True
 
 
 def check_walks(parser, vocabulary, chance, is_valid):

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Iterable, Iterator
 from heapq import nsmallest
 from itertools import islice
-from operator import itemgetter
 from typing import NamedTuple
 
 from lmfe_heal.parsers.engine.dfa import Counted, DfaState
@@ -20,7 +19,7 @@ from lmfe_heal.parsers.json_schema.states.runs import Runs
 from lmfe_heal.parsers.json_schema.states.shortest import plans, shortest
 from lmfe_heal.parsers.json_schema.states.slots import Slot
 from lmfe_heal.parsers.json_schema.states.spelling import dfa_avoiding
-from lmfe_heal.parsers.json_schema.states.text import LandmarkWords, Part, accepted
+from lmfe_heal.parsers.json_schema.states.text import LandmarkWords, Part, accepted, without_quote
 from lmfe_heal.parsers.json_schema.string_lexeme import quoted, string_dfa
 from lmfe_heal.parsers.regex.language import ANY, Language
 from lmfe_heal.parsers.regex.word_lists import one_of
@@ -28,7 +27,6 @@ from lmfe_heal.parsers.regex.word_lists import one_of
 ANY_KEY = string_dfa(ANY)
 
 _KEYS_WEIGHED = 48
-_WITHOUT_QUOTE = itemgetter(slice(-1))
 
 
 class Keys(NamedTuple):
@@ -48,7 +46,7 @@ class Keys(NamedTuple):
         if self.other_words:
             parts.append(Counted(string_dfa(one_of(self.other_words)), 0, None, NO_STAND_IN))
         if self.words:
-            parts.append(LandmarkWords(self.words, 0, _WITHOUT_QUOTE, frame.is_shared))
+            parts.append(LandmarkWords(self.words, 0, without_quote, frame.is_shared))
         if not self.open and not self.other_words:
             return parts[0], (frame,)
         return KeptText(parts, specials, KEY, frame.label_of, frame.is_shared, b"", self.blocked), (frame,)

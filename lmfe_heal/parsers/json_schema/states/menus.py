@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from collections.abc import Hashable
 from itertools import filterfalse
 from typing import NamedTuple
@@ -22,6 +21,7 @@ from lmfe_heal.parsers.json_schema.states.slots import LoneSlot, lone_slot
 from lmfe_heal.parsers.json_schema.states.spelling import sorted_utf8, split_words
 from lmfe_heal.parsers.json_schema.states.string_kinds import SPARE, StringKind
 from lmfe_heal.parsers.json_schema.states.style import Style
+from lmfe_heal.parsers.json_schema.states.text import without_word
 from lmfe_heal.parsers.json_schema.string_lexeme import string_dfa
 from lmfe_heal.parsers.metering import charge
 from lmfe_heal.parsers.regex.language import ANY, Language
@@ -92,10 +92,9 @@ class Menu:
     def keys_after(self, before: Keys, key: bytes, used: runs.Runs) -> Keys:
         """`used` holds that key too."""
         words, others, parts, blocked = before
-        index = bisect_left(words, word := key + b'"')
-        if index < len(words) and words[index] == word:
-            charge(8 * len(words))
-            words = words[:index] + words[index + 1 :]
+        words = without_word(words, key)
+        if words is not before.words:
+            charge(8 * len(before.words))
         others = others and [word for word in others if word.encode() != key]
         if parts and not self.takes_any_key:
             blocked = blocked.after(key.decode(), self.invented.blockable, self._refused + used)

@@ -176,7 +176,7 @@ class _AnyObject(ObjectFrame):
 
     def _surely_goes_on(self) -> bool:
         unused = filterfalse(self.written.keys.__contains__, self._shapes[0].names)
-        spare = (key for region in regions(self._shapes[0].patterns) for key in spare_words(region, 0, None))
+        spare = (key for region in regions(self._shapes[0].patterns) for key in spare_words(region))
         return any(map(self._is_allowed, chain(islice(unused, 1), spare)))
 
     def restyled(self) -> Move:

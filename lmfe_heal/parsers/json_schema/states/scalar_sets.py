@@ -7,12 +7,10 @@ it, so the frames share their masks while the items are ordinary: see `Blocked.v
 from __future__ import annotations
 
 import json
-from bisect import bisect_left
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 from heapq import merge
 from itertools import chain, islice
-from operator import itemgetter
 from typing import Any, TypeGuard
 
 from lmfe_heal.parsers.engine.dfa import Counted
@@ -43,12 +41,16 @@ from lmfe_heal.parsers.json_schema.states.taken_numbers import (
     UnusedNumber,
     scarcest_first,
 )
-from lmfe_heal.parsers.json_schema.states.text import LandmarkWords, Part, accepted
+from lmfe_heal.parsers.json_schema.states.text import (
+    LandmarkWords,
+    Part,
+    accepted,
+    without_quote,
+    without_word,
+)
 from lmfe_heal.parsers.json_schema.string_lexeme import quoted
 from lmfe_heal.parsers.metering import charge
 from lmfe_heal.parsers.regex.language import ANY
-
-_WITHOUT_QUOTE = itemgetter(slice(-1))
 
 
 def is_set(shape: Formula) -> TypeGuard[ArrayShape]:
@@ -143,12 +145,8 @@ class _Set(JsonFrame):
     def _take_text(self, text: bytes) -> None:
         words = self.words
         self.texts = runs.plus(self.texts, text)
-        index = bisect_left(words, text + b'"')
-        if words[index : index + 1] == (text + b'"',):
-            self.words = words[:index] + words[index + 1 :]
-            self.is_shared = self.is_shared and self.size < SPARE
-        else:
-            self.is_shared = False
+        self.words = without_word(words, text)
+        self.is_shared = self.is_shared and self.words is not words and self.size < SPARE
         self.blocked = self.blocked.after(text.decode(), self.strings.blockable, self.texts)
         if not self.words and (not self.strings.shapes or self.blocked.holds("")):
             self.kinds &= ~STRING
@@ -176,7 +174,7 @@ class _Set(JsonFrame):
         bodies = () if self.blocked.holds("") else self.strings.bodies
         parts: list[Part] = [Counted(dfa, least, most, outcome) for dfa, least, most in bodies]
         if self.words:
-            parts.append(LandmarkWords(self.words, 0, _WITHOUT_QUOTE, self.is_shared))
+            parts.append(LandmarkWords(self.words, 0, without_quote, self.is_shared))
             if not bodies:
                 return parts[0]
         return KeptText(parts, self.texts, SET_ITEM, self.label_of, self.is_shared, b"", self.blocked)
@@ -191,9 +189,9 @@ class _Set(JsonFrame):
     def _tells_numbers_apart(self, tree: TokenTree) -> bool:
         assert self.numbers is not None
         kind = self.numbers.kind
-        texts = tree.texts(tree.split(kind.dfa)[0])
-        if tree.split(kind.dfa)[1] or texts is None:
-            return bool(tree.split(kind.dfa)[1])
+        inside, exits = tree.split(kind.dfa)
+        if exits or (texts := tree.texts(inside)) is None:
+            return bool(exits)
         if kind.is_countable and texts.study(longest) > SHORT:
             return True
         scarce = texts.study(scarcest_first, kind.dfa, kind.is_countable)

@@ -81,9 +81,7 @@ def can_always_go_on(language: Language) -> bool:
 
 
 @shared_cache(1024)
-def spare_words(language: Language, least: int, most: int | None) -> tuple[str, ...]:
+def spare_words(language: Language) -> tuple[str, ...]:
     """A few words that a model is unlikely to write, so that finding an unused one seldom takes a search."""
-    longer = max(
-        least, min(language.lengths.least + _UNLIKELY_LENGTH, language.lengths.most, most or ENDLESS)
-    )
-    return tuple(islice(language.words(longer, most), 3))
+    longer = min(language.lengths.least + _UNLIKELY_LENGTH, language.lengths.most, ENDLESS)
+    return tuple(islice(language.words(longer), 3))

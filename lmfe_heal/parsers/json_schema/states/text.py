@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Hashable, Iterable
 from heapq import nsmallest
 from operator import itemgetter
@@ -12,6 +13,15 @@ from lmfe_heal.parsers.engine.protocol import End, LexerState
 from lmfe_heal.parsers.engine.tokens import NO_EXITS, Split, Tokens, TokenTree
 from lmfe_heal.parsers.engine.words import Words
 from lmfe_heal.parsers.json_schema.states.frames import Closing, Text
+
+without_quote = itemgetter(slice(-1))
+"""The text of a listed word."""
+
+
+def without_word(words: tuple[bytes, ...], text: bytes) -> tuple[bytes, ...]:
+    """The very same tuple, if the text is not listed."""
+    index = bisect_left(words, word := text + b'"')
+    return words[:index] + words[index + 1 :] if words[index : index + 1] == (word,) else words
 
 
 class Listed(Text, Words):  # type: ignore[misc]
