@@ -11,6 +11,8 @@ from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.parser import RegexRecognizer
 
+_HERMES_CALL = '<tool_call>\n{"name": ..., "arguments": {...}}\n</tool_call>'
+
 
 def instruction_for(parser: Recognizer | None) -> str | None:
     if parser is None:
@@ -31,8 +33,11 @@ def instruction_for(parser: Recognizer | None) -> str | None:
     )
 
 
-def instruction_for_tools(tools: Sequence[dict[str, Any]]) -> str:
-    return "\n".join(["You can call these tools:", *(json.dumps(tool, ensure_ascii=False) for tool in tools)])
+def instruction_for_tools(tools: Sequence[dict[str, Any]], example_call: str | None = None) -> str:
+    listed = [json.dumps(tool, ensure_ascii=False) for tool in tools]
+    return "\n".join(
+        ["You can call these tools:", *listed, "Write a call like this:", example_call or _HERMES_CALL]
+    )
 
 
 def _document(parser: JsonRecognizer) -> Any:

@@ -2,13 +2,14 @@
 
 import re
 import secrets
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from lmfe_heal.chat.describing import instruction_for_tools
 from lmfe_heal.chat.disguise import Disguise
-from lmfe_heal.chat.messages import Message, Tools, checked_message, with_instruction
-from lmfe_heal.chat.model import ChatModel
+from lmfe_heal.chat.messages import Message, Tools, checked_message, checked_template_kwargs, with_instruction
+from lmfe_heal.chat.model import ChatModel, Render
 from lmfe_heal.errors import Error, UsageError, VocabularyError
 from lmfe_heal.vocabulary import Vocabulary, encoder_of, table_of
 from lmfe_heal.vocabulary.encoder import Encoder, Names
@@ -16,25 +17,33 @@ from lmfe_heal.vocabulary.encoder import Encoder, Names
 _ASSISTANTS_MARKER = re.compile(r"think|thought|reason|tool.?call", re.IGNORECASE)
 
 
-def encode_chat(messages: Sequence[Message], model: ChatModel, tools: Tools = None) -> list[int]:
+def encode_chat(
+    messages: Sequence[Message],
+    model: ChatModel,
+    tools: Tools = None,
+    template_kwargs: Mapping[str, Any] | None = None,
+    example_call: str | None = None,
+) -> list[int]:
     """The prompt for the assistant's next turn, or for the rest of a last assistant message."""
     vocabulary, encoder = model.vocabulary, encoder_of(model.vocabulary)
     if encoder is None:
         raise VocabularyError("this vocabulary can't encode text, so it takes no chat messages")
-    if tools and not _shows_tools(model, tools):
-        messages, tools = with_instruction(messages, instruction_for_tools(tools)), None
     special = dict(vocabulary.special_tokens)
     markers = _turn_markers(encoder, model.chat_template)
     names = special | markers
     # Templates look for the assistant's reasoning and calls in its own text, by markers such as <think>.
     not_its_own = [name for name in names if name in special or not _ASSISTANTS_MARKER.search(name)]
     disguise = Disguise()
+    variables = checked_template_kwargs(template_kwargs)
+    render = partial(model.render_chat, **{key: disguise.hide(variables[key], names) for key in variables})
+    if tools and not _shows_tools(render, tools):
+        messages, tools = with_instruction(messages, instruction_for_tools(tools, example_call)), None
     hidden = []
     for message in map(checked_message, messages):
         hidden.append(disguise.hide(message, names))
         if message["role"] == "assistant" and message.get("content"):
             hidden[-1]["content"] = disguise.hide(message["content"], not_its_own)
-    text = _render(hidden, model, disguise.hide(tools, names) if tools else None)
+    text = _render(hidden, render, disguise.hide(tools, names) if tools else None)
     revealed = disguise.reveal(text)
     try:
         revealed.encode()
@@ -50,12 +59,12 @@ def encode_chat(messages: Sequence[Message], model: ChatModel, tools: Tools = No
     )
 
 
-def _shows_tools(model: ChatModel, tools: Tools) -> bool:
+def _shows_tools(render: Render, tools: Tools) -> bool:
     question = [{"role": "user", "content": "?"}]
-    return _render(question, model, tools) != _render(question, model, None)
+    return _render(question, render, tools) != _render(question, render, None)
 
 
-def _render(messages: list[dict[str, Any]], model: ChatModel, tools: Tools) -> str:
+def _render(messages: list[dict[str, Any]], render: Render, tools: Tools) -> str:
     *earlier, last = messages
     continues = last["role"] == "assistant"
     # The mark shows where the message stops, and keeps a template from trimming its trailing spaces.
@@ -63,7 +72,7 @@ def _render(messages: list[dict[str, Any]], model: ChatModel, tools: Tools) -> s
     if continues:
         messages = [*earlier, {**last, "content": (last.get("content") or "") + mark}]
     try:
-        text = model.render_chat(messages, add_generation_prompt=not continues, tools=tools)
+        text = render(messages, add_generation_prompt=not continues, tools=tools)
     except Error:
         raise
     except Exception as error:  # A template is a program, and may raise anything.

@@ -11,6 +11,15 @@ from lmfe_heal.parsers.recognizer import Recognizer
 Message = Mapping[str, Any]
 Tools = list[dict[str, Any]] | None
 
+REASONING_KEYS = ("reasoning_content", "thinking", "reasoning")
+# What we give a template ourselves, and what transformers would take as an option of its own.
+_RESERVED = {
+    *("messages", "tools", "add_generation_prompt", "raise_exception", "strftime_now", "self"),
+    *("conversation", "conversations", "chat_template", "continue_final_message", "tokenize"),
+    *("tokenizer_kwargs", "sanitize_control_tokens", "padding", "truncation", "max_length"),
+    *("return_tensors", "return_dict", "return_assistant_tokens_mask"),
+}
+
 
 def is_chat(prompt: Any) -> bool:
     return isinstance(prompt, Sequence) and len(prompt) > 0 and isinstance(prompt[0], Mapping)
@@ -55,6 +64,17 @@ def checked_message(message: Any) -> dict[str, Any]:
     if not isinstance(content, str) and not (content is None and message.get("tool_calls")):
         raise UsageError(f"a message's content must be text, not {content!r:.80}")
     return dict(message)
+
+
+def checked_template_kwargs(template_kwargs: Any) -> dict[str, Any]:
+    """`chat_template_kwargs` as plain data."""
+    if template_kwargs is None:
+        return {}
+    if not isinstance(template_kwargs, Mapping) or not all(isinstance(key, str) for key in template_kwargs):
+        raise UsageError(f"chat_template_kwargs must be a dict of names, not {template_kwargs!r:.80}")
+    if reserved := sorted(_RESERVED.intersection(template_kwargs)):
+        raise UsageError(f"chat_template_kwargs can't set {', '.join(reserved)}: the name is reserved")
+    return dict(_as_data(template_kwargs))
 
 
 def _as_data(value: Any) -> Any:

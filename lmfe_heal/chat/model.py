@@ -2,11 +2,24 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Protocol
 
 from lmfe_heal.chat.messages import Message, Tools
 from lmfe_heal.errors import UsageError
 from lmfe_heal.vocabulary import Vocabulary
+
+
+class Render(Protocol):
+    """A chat template as a function, such as `ChatModel.render_chat`. It may raise anything."""
+
+    def __call__(
+        self,
+        messages: Sequence[Message],
+        *,
+        add_generation_prompt: bool,
+        tools: Tools = None,
+        **template_kwargs: Any,
+    ) -> str: ...
 
 
 class ChatModel(ABC):
@@ -19,7 +32,12 @@ class ChatModel(ABC):
 
     @abstractmethod
     def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+        self,
+        messages: Sequence[Message],
+        *,
+        add_generation_prompt: bool,
+        tools: Tools = None,
+        **template_kwargs: Any,
     ) -> str:
         """The text that the model's chat template gives."""
 
@@ -36,7 +54,12 @@ class TokenizerChat(ChatModel):
         return str(self._tokenizer.get_chat_template())
 
     def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+        self,
+        messages: Sequence[Message],
+        *,
+        add_generation_prompt: bool,
+        tools: Tools = None,
+        **template_kwargs: Any,
     ) -> str:
-        apply = self._tokenizer.apply_chat_template
-        return str(apply(messages, tokenize=False, add_generation_prompt=add_generation_prompt, tools=tools))
+        options = {"add_generation_prompt": add_generation_prompt, "tools": tools, **template_kwargs}
+        return str(self._tokenizer.apply_chat_template(messages, tokenize=False, **options))

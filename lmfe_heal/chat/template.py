@@ -1,4 +1,4 @@
-"""A model folder's chat template, for engines that have no renderer of their own."""
+"""Renders a chat template with no tokenizer: from its text, or from a model's folder."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import json
 import time
 from abc import abstractmethod
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -15,10 +16,32 @@ from jinja2.nodes import Node
 from jinja2.parser import Parser
 from jinja2.sandbox import ImmutableSandboxedEnvironment
 
-from lmfe_heal.chat.messages import Message, Tools
-from lmfe_heal.chat.model import ChatModel
+from lmfe_heal.chat.messages import REASONING_KEYS, Message, Tools
+from lmfe_heal.chat.model import ChatModel, Render
 from lmfe_heal.errors import UsageError
 from lmfe_heal.lazy import cached_property
+
+
+def renderer_of(source: str, **special_tokens: str) -> Render:
+    """Renders the template as transformers does. `bos_token` and `eos_token` are empty unless given."""
+    template = _compiled(source)
+    defaults = {"bos_token": "", "eos_token": "", "documents": None, **special_tokens}
+
+    def render(
+        messages: Sequence[Message],
+        *,
+        add_generation_prompt: bool,
+        tools: Tools = None,
+        **template_kwargs: Any,
+    ) -> str:
+        return template.render(
+            defaults | template_kwargs,
+            messages=[_as_shown(message) for message in messages],
+            tools=tools,
+            add_generation_prompt=add_generation_prompt,
+        )
+
+    return render
 
 
 class TemplateChat(ChatModel):
@@ -36,41 +59,57 @@ class TemplateChat(ChatModel):
         return self._template.source
 
     def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+        self,
+        messages: Sequence[Message],
+        *,
+        add_generation_prompt: bool,
+        tools: Tools = None,
+        **template_kwargs: Any,
     ) -> str:
-        return self._template.render(messages, add_generation_prompt=add_generation_prompt, tools=tools)
+        return self._template.render(
+            messages, add_generation_prompt=add_generation_prompt, tools=tools, **template_kwargs
+        )
 
 
 class ChatTemplate:
-    """Renders as transformers does. A template comes with a download, so it runs in Jinja's sandbox."""
+    """A model folder's template, and the one that it may keep for chats with tools."""
 
     def __init__(self, folder: Path) -> None:
         config = _read_json(folder / "special_tokens_map.json") | _read_json(folder / "tokenizer_config.json")
-        self._special_tokens = {
+        special_tokens = {
             name: token["content"] if isinstance(token, dict) else token
             for name, token in config.items()
             if name.endswith("_token") and isinstance(token, str | dict)
         }
-        environment = ImmutableSandboxedEnvironment(
-            trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationBlock]
-        )
-        environment.filters["tojson"] = _to_json
-        environment.globals.update(raise_exception=_raise_exception, strftime_now=time.strftime)
         self.source = _find_source(folder, config, "default")
-        try:
-            self._template = environment.from_string(self.source)
-            self._tool_template = environment.from_string(_find_source(folder, config, "tool_use"))
-        except jinja2.TemplateError as error:
-            raise UsageError(f"the chat template in {folder} is malformed: {error}") from None
+        self._render = renderer_of(self.source, **special_tokens)
+        self._render_with_tools = renderer_of(_find_source(folder, config, "tool_use"), **special_tokens)
 
-    def render(self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None) -> str:
-        return (self._tool_template if tools else self._template).render(
-            self._special_tokens,
-            messages=messages,
-            tools=tools,
-            documents=None,
-            add_generation_prompt=add_generation_prompt,
-        )
+    def render(self, messages: Sequence[Message], *, tools: Tools = None, **options: Any) -> str:
+        return (self._render_with_tools if tools else self._render)(messages, tools=tools, **options)
+
+
+@lru_cache(maxsize=16)
+def _compiled(source: str) -> jinja2.Template:
+    """A template comes with a download, so it runs in Jinja's sandbox."""
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[loopcontrols, _GenerationBlock]
+    )
+    environment.filters["tojson"] = _to_json
+    environment.globals.update(raise_exception=_raise_exception, strftime_now=time.strftime)
+    try:
+        return environment.from_string(source)
+    except jinja2.TemplateSyntaxError as error:
+        raise UsageError(f"the chat template is malformed at line {error.lineno}: {error}") from None
+
+
+def _as_shown(message: Message) -> dict[str, Any]:
+    """Templates count on transformers to leave out nulls, and to give reasoning under two names."""
+    shown = {key: value for key, value in message.items() if value is not None}
+    for key in REASONING_KEYS:
+        if key in shown:
+            return {"thinking": shown[key], **shown, "reasoning_content": shown[key]}
+    return shown
 
 
 def _find_source(folder: Path, config: dict[str, Any], name: str) -> str:

@@ -40,8 +40,8 @@ class Folder(ChatModel):
     def chat_template(self):
         return self.template.source
 
-    def render_chat(self, messages, *, add_generation_prompt, tools=None):
-        return self.template.render(messages, add_generation_prompt=add_generation_prompt, tools=tools)
+    def render_chat(self, messages, *, add_generation_prompt, **options):
+        return self.template.render(messages, add_generation_prompt=add_generation_prompt, **options)
 
     def spell(self, ids):
         return b"".join(self.vocabulary.pieces[token] or b"" for token in ids).decode()
@@ -212,7 +212,7 @@ def test_tools_go_to_their_own_template_or_else_into_the_question(tmp_path):
     question = [{"role": "user", "content": "Hi"}]
     tools = [{"type": "function", "function": {"name": "now", "description": "Not <|im_end|>"}}]
     plain = Folder(tmp_path / "plain", tokenizer)
-    assert f"{json.dumps(tools[0])}\n\nHi" in plain.spell(encode_chat(question, plain, tools))
+    assert json.dumps(tools[0]) in plain.spell(encode_chat(question, plain, tools))
 
     listing = "{{ tools | tojson }}{{ messages[0].content }}"
     tokenizer.chat_template = {"default": tokenizer.chat_template, "tool_use": listing}
