@@ -9,10 +9,10 @@ from weakref import WeakKeyDictionary
 
 import llama_cpp
 import numpy as np
-from llama_cpp.llama_chat_format import Jinja2ChatFormatter
 from numpy.typing import NDArray
 
 from lmfe_heal.chat.messages import Message, Tools
+from lmfe_heal.chat.template import renderer_of
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import Engine, Options
 from lmfe_heal.generation.row import Probe, Row, mask_rows
@@ -48,7 +48,6 @@ class _LlamaCppEngine(Engine):
             "bos_token": names.get(llm.token_bos(), ""),
             "eos_token": names.get(llm.token_eos(), ""),
         }
-        self._formatters: dict[tuple[str, bool], Any] = {}
 
     @property
     def chat_template(self) -> str:
@@ -58,17 +57,18 @@ class _LlamaCppEngine(Engine):
         return source
 
     def render_chat(
-        self, messages: Sequence[Message], *, add_generation_prompt: bool, tools: Tools = None
+        self,
+        messages: Sequence[Message],
+        *,
+        add_generation_prompt: bool,
+        tools: Tools = None,
+        **template_kwargs: Any,
     ) -> str:
         source = self.chat_template
         if tools and not self._given_template:
             source = self._llm.metadata.get("tokenizer.chat_template.tool_use", source)
-        key = source, add_generation_prompt
-        if key not in self._formatters:
-            self._formatters[key] = Jinja2ChatFormatter(
-                source, add_generation_prompt=add_generation_prompt, **self._role_names
-            )
-        return str(self._formatters[key](messages=messages, tools=tools).prompt)
+        render = renderer_of(source, **self._role_names)
+        return render(messages, add_generation_prompt=add_generation_prompt, tools=tools, **template_kwargs)
 
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
         sampling = self._sampling(options)
