@@ -1,7 +1,9 @@
 """For the tests: tiny models with random weights, and a way to read what they write."""
 
 import torch
-from transformers import LlamaConfig, LlamaForCausalLM
+from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
+
+from integrations.conformance import CONTEXT
 
 END, PAD = 2, 0
 ORDER = {
@@ -22,6 +24,25 @@ def random_model(seed=0, width=49152, **generation):
     config = LlamaConfig(vocab_size=width, initializer_range=0.7, eos_token_id=END, pad_token_id=PAD, **sizes)
     model = LlamaForCausalLM(config).eval()
     model.generation_config.update(**generation)
+    return model
+
+
+def tiny_model(predict, width=49152):
+    """A real model, with learned positions that crash past its context, whose logits are replaced."""
+    config = GPT2Config(
+        vocab_size=width, n_positions=CONTEXT, n_embd=4, n_layer=1, n_head=1, bos_token_id=1, eos_token_id=2
+    )
+    model = GPT2LMHeadModel(config).eval()
+    model.generation_config.use_cache = False
+
+    def replace_logits(module, args, inputs, output):
+        masks = inputs.get("attention_mask")
+        for row, ids in enumerate(inputs["input_ids"]):
+            logits = predict(tuple((ids if masks is None else ids[masks[row].bool()]).tolist()))
+            output.logits[row, -1] = 100
+            output.logits[row, -1, : len(logits)] = torch.as_tensor(logits)
+
+    model.register_forward_hook(replace_logits, with_kwargs=True)
     return model
 
 

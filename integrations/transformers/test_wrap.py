@@ -4,8 +4,6 @@ import pytest
 import torch
 from transformers import (
     GenerationConfig,
-    GPT2Config,
-    GPT2LMHeadModel,
     MambaConfig,
     MambaForCausalLM,
     MistralConfig,
@@ -15,12 +13,13 @@ from transformers import (
 )
 
 from integrations.conformance import *  # noqa: F403
-from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
+from integrations.conformance import ADA, ADA_REST, Person
 from integrations.conformance_extraction import *  # noqa: F403
 from integrations.conformance_real import *  # noqa: F403
 from integrations.conformance_safety import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403
 from integrations.predictors import Noisy
+from integrations.transformers.models import tiny_model
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.integrations.transformers import wrap
 
@@ -35,25 +34,6 @@ def real_and_passes(real, real_model):
     passes = []
     with real_model.register_forward_hook(lambda *_: passes.append(1)):
         yield real, passes
-
-
-def tiny_model(predict, width=49152):
-    """A real model, with learned positions that crash past its context, whose logits are replaced."""
-    config = GPT2Config(
-        vocab_size=width, n_positions=CONTEXT, n_embd=4, n_layer=1, n_head=1, bos_token_id=1, eos_token_id=2
-    )
-    model = GPT2LMHeadModel(config).eval()
-    model.generation_config.use_cache = False
-
-    def replace_logits(module, args, inputs, output):
-        masks = inputs.get("attention_mask")
-        for row, ids in enumerate(inputs["input_ids"]):
-            logits = predict(tuple((ids if masks is None else ids[masks[row].bool()]).tolist()))
-            output.logits[row, -1] = 100
-            output.logits[row, -1, : len(logits)] = torch.as_tensor(logits)
-
-    model.register_forward_hook(replace_logits, with_kwargs=True)
-    return model
 
 
 @pytest.fixture

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from functools import cache
-from importlib import import_module
 from typing import Any
 
 import numpy as np
@@ -12,6 +10,7 @@ from numpy.typing import NDArray
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.kernel import mask_logits
+from lmfe_heal.masking.devices import is_remote, is_tensor, mask_and_weigh, on_host, send, torch_module
 from lmfe_heal.masking.matcher import Matcher
 
 _MINUS_INFINITY = {np.dtype(kind): np.array(-np.inf, kind).tobytes() for kind in ("f2", "f4", "f8")}
@@ -24,8 +23,7 @@ def fill_bitmasks(matchers: Sequence[Matcher | None], bitmask: Any) -> None:
     if bitmask.ndim != 2 or len(bitmask) != len(matchers):
         shape = tuple(bitmask.shape)
         raise UsageError(f"{len(matchers)} matchers need a row each, but the bitmask's shape is {shape}")
-    is_remote = _is_tensor(bitmask) and not bitmask.is_cpu
-    words = np.empty(bitmask.shape, np.int32) if is_remote else _on_host(bitmask)
+    words = np.empty(bitmask.shape, np.int32) if is_remote(bitmask) else on_host(bitmask)
     if not words.flags.writeable:
         raise UsageError("the bitmask is read-only")
     for matcher, row in zip(matchers, words, strict=True):
@@ -33,8 +31,8 @@ def fill_bitmasks(matchers: Sequence[Matcher | None], bitmask: Any) -> None:
             row.fill(-1)
         else:
             matcher.fill_bitmask(row)
-    if is_remote:
-        bitmask.copy_(_sent(words, bitmask.device))
+    if is_remote(bitmask):
+        bitmask.copy_(*send([words], bitmask.device))
 
 
 def apply_bitmask(logits: Any, bitmask: Any, *, rows: Any = None) -> None:
@@ -47,12 +45,13 @@ def apply_bitmask(logits: Any, bitmask: Any, *, rows: Any = None) -> None:
     _check_bitmask(bitmask)
     if isinstance(logits, np.ndarray):
         array, value = logits, _MINUS_INFINITY.get(logits.dtype)
-    elif not _is_tensor(logits):
+    elif not is_tensor(logits):
         raise UsageError(f"the logits must be a NumPy array or a torch tensor, not {type(logits).__name__}")
     elif not logits.is_cpu or logits.requires_grad:
-        return _apply_with_torch(logits, bitmask, rows)
-    elif logits.dtype is _torch().bfloat16:  # NumPy has no such type.
-        array, value = logits.view(_torch().int16).numpy(), _BFLOAT16_MINUS_INFINITY
+        _on_device(logits, bitmask, rows, masks=True, weighs=False)
+        return
+    elif logits.dtype is torch_module().bfloat16:  # NumPy has no such type.
+        array, value = logits.view(torch_module().int16).numpy(), _BFLOAT16_MINUS_INFINITY
     else:
         array = logits.numpy()
         value = _MINUS_INFINITY.get(array.dtype)
@@ -60,15 +59,33 @@ def apply_bitmask(logits: Any, bitmask: Any, *, rows: Any = None) -> None:
         raise UsageError(f"the logits must be floats, not {logits.dtype}")
     chosen = None if rows is None else _row_numbers(rows, len(np.atleast_2d(array))).tobytes()
     try:
-        mask_logits(array, _on_host(bitmask), chosen, value)
+        mask_logits(array, on_host(bitmask), chosen, value)
     except ValueError as error:
         raise _misfit(logits, bitmask, str(error)) from None
 
 
+def weigh(logits: Any, bitmask: Any, *, apply: bool = False) -> Any:
+    """Three floats for each row: the log-sum-exp of all its logits, that of the allowed ones, and their best.
+
+    They are on the logits' device, or in NumPy if that is the CPU. With `apply`, the logits are masked too.
+    """
+    if is_remote(logits):
+        return _on_device(logits, bitmask, None, masks=apply, weighs=True)
+    every = np.atleast_2d(logits.detach().float().numpy() if is_tensor(logits) else logits)
+    every = every.astype(np.float32, copy=False)
+    allowed = every.copy()
+    apply_bitmask(allowed, bitmask)
+    best = allowed.max(axis=1)
+    weights = np.stack([_log_sum_exp(every, every.max(axis=1)), _log_sum_exp(allowed, best), best], axis=1)
+    if apply:
+        apply_bitmask(logits, bitmask)
+    return weights
+
+
 def as_numpy_if_free(logits: Any) -> Any:
     """A view. A forward pass leaves the CPU's caches cold, which slows torch's calls more than NumPy's."""
-    is_plain = _is_tensor(logits) and logits.is_cpu and not logits.requires_grad
-    return logits.numpy() if is_plain and logits.dtype is _torch().float32 else logits
+    is_plain = is_tensor(logits) and logits.is_cpu and not logits.requires_grad
+    return logits.numpy() if is_plain and logits.dtype is torch_module().float32 else logits
 
 
 def rows_without_candidate(logits: Any) -> list[int]:
@@ -80,43 +97,28 @@ def rows_without_candidate(logits: Any) -> list[int]:
     return [row for row, score in enumerate(best) if not score > -np.inf]
 
 
-def _apply_with_torch(logits: Any, bitmask: Any, rows: Any) -> None:
-    """No operation here reads a result back, so the host never waits for the device."""
-    torch, device = _torch(), logits.device
+def _on_device(logits: Any, bitmask: Any, rows: Any, *, masks: bool, weighs: bool) -> Any:
     if not logits.is_floating_point():
         raise UsageError(f"the logits must be floats, not {logits.dtype}")
     if logits.ndim not in (1, 2) or bitmask.ndim not in (1, 2):
         raise _misfit(logits, bitmask, "the logits and the bitmask must have one or two dimensions")
-    batch = torch.atleast_2d(logits)
-    height, width = batch.shape
-    if bitmask.ndim == 2 and len(bitmask) != height:
+    batch = logits if logits.ndim == 2 else logits[None]
+    if bitmask.ndim == 2 and bitmask.shape[0] != batch.shape[0]:
         raise _misfit(logits, bitmask, "the bitmask must have a row for each row of the logits")
-
-    octets = _sent(bitmask, device).contiguous().view(torch.uint8)
-    bits = 1 << torch.arange(8, dtype=torch.uint8, device=device)
-    forbidden = ((octets.unsqueeze(-1) & bits) == 0).flatten(-2)[..., :width]
-    if forbidden.shape[-1] < width:
-        forbidden = torch.nn.functional.pad(forbidden, (0, width - forbidden.shape[-1]), value=True)
-    if rows is not None:
-        # Row numbers that are already on the device are left for it to check.
-        numbers = rows if _is_tensor(rows) and not rows.is_cpu else _row_numbers(rows, height)
-        chosen = torch.zeros((height, 1), dtype=torch.bool, device=device)
-        forbidden = forbidden & chosen.index_fill_(0, _sent(numbers, device).long(), True)
-    batch.masked_fill_(forbidden, -np.inf)
+    if rows is not None and not is_remote(rows):
+        rows = _row_numbers(rows, batch.shape[0])
+    return mask_and_weigh(batch, bitmask, rows, masks=masks, weighs=weighs)
 
 
-def _sent(values: Any, device: Any) -> Any:
-    torch = _torch()
-    tensor = values if _is_tensor(values) else torch.from_numpy(values.copy())
-    if tensor.is_cpu and device.type == "cuda":
-        # The transfer runs later, from a copy of our own, so the caller may refill the original at once.
-        pinned = torch.empty(tensor.shape, dtype=tensor.dtype, device="cpu", pin_memory=True)
-        return pinned.copy_(tensor).to(device, non_blocking=True)
-    return tensor.to(device)
+def _log_sum_exp(logits: NDArray[Any], best: NDArray[Any]) -> NDArray[Any]:
+    shift = np.where(np.isfinite(best), best, 0)
+    shifted = logits - shift[:, None]
+    with np.errstate(divide="ignore", over="ignore"):
+        return np.asarray(shift + np.log(np.exp(shifted, out=shifted).sum(axis=1)))
 
 
 def _row_numbers(rows: Any, height: int) -> NDArray[np.int64]:
-    numbers = np.asarray(_on_host(rows))
+    numbers = np.asarray(on_host(rows))
     if numbers.ndim != 1 or (numbers.size and numbers.dtype.kind not in "iu"):
         raise UsageError("rows must be a list or an array of row numbers")
     if numbers.size and not 0 <= numbers.min() <= numbers.max() < height:
@@ -128,7 +130,7 @@ def _check_bitmask(bitmask: Any) -> None:
     if isinstance(bitmask, np.ndarray):
         if bitmask.dtype == np.int32:
             return
-    elif _is_tensor(bitmask) and bitmask.dtype is _torch().int32:
+    elif is_tensor(bitmask) and bitmask.dtype is torch_module().int32:
         return
     found = getattr(bitmask, "dtype", type(bitmask).__name__)
     raise UsageError(f"the bitmask must be a NumPy array or a torch tensor of int32, not {found}")
@@ -138,16 +140,3 @@ def _misfit(logits: Any, bitmask: Any, reason: str) -> UsageError:
     return UsageError(
         f"can't apply a bitmask {tuple(bitmask.shape)} to logits {tuple(logits.shape)}: {reason}"
     )
-
-
-def _is_tensor(value: Any) -> bool:
-    return hasattr(value, "is_cpu")
-
-
-def _on_host(values: Any) -> Any:
-    return values.cpu().numpy() if _is_tensor(values) else values
-
-
-@cache
-def _torch() -> Any:
-    return import_module("torch")

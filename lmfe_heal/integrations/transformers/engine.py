@@ -8,34 +8,21 @@ from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+import numpy as np
 import torch
-from transformers import DynamicCache, LogitsProcessorList, StoppingCriteriaList
+from transformers import LogitsProcessorList, StoppingCriteriaList
 
 from lmfe_heal.chat.model import TokenizerChat
-from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Engine, Options, as_list, refuse_options
-from lmfe_heal.generation.row import Probe, Row, mask_rows
+from lmfe_heal.errors import GenerationError, UsageError
+from lmfe_heal.generation.draw import Draw
+from lmfe_heal.generation.engine import Engine, Options, as_list
+from lmfe_heal.generation.row import Probe, Row
 from lmfe_heal.generation.wrapper import Wrapper
 from lmfe_heal.integrations.transformers.call import with_signature
+from lmfe_heal.integrations.transformers.sampling import Sampler
+from lmfe_heal.integrations.transformers.settings import Settings
+from lmfe_heal.masking.devices import send
 from lmfe_heal.vocabulary import Vocabulary
-
-_ONE_AT_A_TIME = "wrap follows one sequence for each prompt, a token at a time"
-_REFUSED = {
-    "max_new_tokens": "use max_tokens",
-    "max_length": "use max_tokens",
-    "token_healing": "use heal, which is on by default",
-    "assistant_model": _ONE_AT_A_TIME,
-    "custom_generate": _ONE_AT_A_TIME,
-}
-_SAMPLER_OPTIONS = {"temperature", "top_k", "top_p", "min_p", "typical_p"}
-# Each may ban a forced token, or counts on one unbroken call of `generate`.
-_AGAINST_SKIPPING = (
-    *("bad_words_ids", "begin_suppress_tokens", "no_repeat_ngram_size", "sequence_bias", "suppress_tokens"),
-    *("exponential_decay_length_penalty", "forced_bos_token_id", "forced_eos_token_id", "max_time"),
-    *("min_length", "min_new_tokens", "guidance_scale", "watermarking_config", "cache_implementation"),
-    *("logits_processor", "prefix_allowed_tokens_fn", "stopping_criteria", "streamer"),
-    *("cache", "past_key_values"),
-)
 
 
 def wrap(model: Any, tokenizer: Any, *, batch_size: int = 16) -> Wrapper:
@@ -64,32 +51,15 @@ class _TransformersEngine(TokenizerChat, Engine):
         self.start_token_id = tokenizer.eos_token_id if start_id is None else start_id
 
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
-        refuse_options(options, _REFUSED)
-        seed = options.pop("seed", None)
-        options = _with_defaults(options)
-        config = copy.deepcopy(self._model.generation_config)
-        try:
-            config.update(**options)
-        except ValueError as error:
-            raise UsageError(str(error)) from error
-        if (config.num_return_sequences or 1) > 1:
-            raise UsageError("num_return_sequences can't be used here: repeat the prompt in generate_batch")
-        if (mode := config.get_generation_mode().value) not in ("greedy_search", "sample"):
-            raise UsageError(f"{mode} can't be used here: {_ONE_AT_A_TIME}")
-        settings = (options.get(name, getattr(config, name, None)) for name in _AGAINST_SKIPPING)
-        may_skip = not _is_recurrent(self._model) and all(value in (None, 0, []) for value in settings)
-        for row in rows:
-            row.stop_at([*as_list(config.stop_strings), *as_list(config.eos_token_id)])
-            if may_skip:
-                row.allow_forcing()
-                row.skip(row.skippable)
-        with _seeded(seed):
-            waiting = sorted(rows, key=lambda row: len(row.ids))  # Similar lengths need little padding.
+        settings = Settings(self._model, options)
+        # Similar lengths need little padding.
+        waiting = sorted(settings.start(rows), key=lambda sampler: len(sampler.row.ids))
+        with _seeded(settings.seed):
             for start in range(0, len(waiting), self._batch_size):
                 group = waiting[start : start + self._batch_size]
                 # When the longest row fills the context, the others go on without it.
-                while group := [row for row in group if not row.is_finished]:
-                    self._generate(group, options)
+                while group := [sampler for sampler in group if not sampler.row.is_finished]:
+                    self._generate(group, settings.for_generate)
                     yield
 
     @torch.inference_mode()
@@ -109,13 +79,14 @@ class _TransformersEngine(TokenizerChat, Engine):
                 cached = len(probe.ids)
 
     def randomness(self, options: Options) -> random.Random | None:
-        if not _with_defaults(dict(options)).get("do_sample", self._model.generation_config.do_sample):
+        if Settings(self._model, options).is_greedy:
             return None
         with _seeded(options.get("seed")):
             return random.Random(int(torch.randint(2**62, ())))
 
-    def _generate(self, rows: list[Row], options: Options) -> None:
+    def _generate(self, samplers: list[Sampler], options: Options) -> None:
         """Breaks off wherever all rows have forced tokens, and goes on from the cache with those added."""
+        rows = [sampler.row for sampler in samplers]
         width = max(len(row.ids) for row in rows)
         full_length = width + min(max(row.steps_left for row in rows), self.context_length - width)
         end_ids, device = list(self.vocabulary.eos_token_ids), self._model.device
@@ -126,7 +97,7 @@ class _TransformersEngine(TokenizerChat, Engine):
         criteria = as_list(options.get("stopping_criteria"))
         cache: Options = {}
         while True:
-            hooks = _Hooks(rows)
+            hooks = _Hooks(samplers)
             own = {
                 "attention_mask": (torch.arange(ids.shape[1], device=device) >= padding).long(),
                 "max_new_tokens": full_length - ids.shape[1],
@@ -139,6 +110,8 @@ class _TransformersEngine(TokenizerChat, Engine):
                 "stopping_criteria": StoppingCriteriaList([hooks.accept, *criteria]),
             }
             output = self._model.generate(ids, **(options | own | cache))
+            if not hooks.has_run:
+                raise _dropped_error()
             ids, count = output.sequences, hooks.skippable
             if not count:
                 break
@@ -156,43 +129,39 @@ class _TransformersEngine(TokenizerChat, Engine):
 class _Hooks:
     """Follows one call of `generate`. On a GPU that may run a step past its stop, which is ignored."""
 
-    def __init__(self, rows: list[Row]) -> None:
-        self._rows = rows
+    def __init__(self, samplers: list[Sampler]) -> None:
+        self._samplers, self._rows = samplers, [sampler.row for sampler in samplers]
+        self._draw: Draw | None = None
+        self.has_run = False
         self.skippable = 0
 
     @with_signature
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         if not self.skippable:
-            mask_rows(self._rows, scores)
+            for index, sampler in enumerate(self._samplers):
+                sampler.add_biases(scores, index)
+            self._draw = Draw(self._rows, scores)
         return scores
 
     def accept(self, input_ids: torch.Tensor, scores: Any) -> torch.Tensor:
         if not self.skippable:
-            for row, token_id in zip(self._rows, input_ids[:, -1].tolist(), strict=True):
-                row.accept(token_id)
+            draw, self._draw, self.has_run = self._draw, None, True
+            if draw is None:
+                raise _dropped_error()
+            draw.accept(input_ids[:, -1].tolist())
             self.skippable = min((row.skippable for row in self._rows if not row.is_finished), default=0)
-        stops = [row.is_finished or self.skippable > 0 for row in self._rows]
-        return torch.tensor(stops, device=input_ids.device)
+        stops = np.array([row.is_finished or self.skippable > 0 for row in self._rows])
+        if input_ids.is_cpu:
+            return torch.from_numpy(stops)
+        return torch.as_tensor(*send([stops], input_ids.device), dtype=torch.bool)
 
 
-def _is_recurrent(model: Any) -> bool:
-    """Such a model's cache can't be relied on to take several tokens in one pass."""
-    is_stateful = getattr(model, "_is_stateful", False)  # How older releases say it.
-    return is_stateful or any(getattr(DynamicCache(config=model.config), "is_linear", ()))
-
-
-def _with_defaults(options: Options) -> Options:
-    """The user's settings as plain keywords. A sampler setting turns sampling on, but for temperature 0."""
-    config = options.pop("generation_config", None)
-    configured = {} if config is None else config.to_diff_dict()
-    for name in ("transformers_version", "_from_model_config", "max_length", "max_new_tokens"):
-        configured.pop(name, None)
-    if options.get("temperature") == 0:
-        del options["temperature"]
-        options["do_sample"] = False
-    elif _SAMPLER_OPTIONS & options.keys():
-        options.setdefault("do_sample", True)
-    return {"num_beams": 1} | configured | options
+def _dropped_error() -> GenerationError:
+    return GenerationError(
+        "the model's generate() sampled without the logits processor or the stopping criterion that it was "
+        "given, so the constraint can't be enforced",
+        setting="logits_processor",
+    )
 
 
 @contextmanager
