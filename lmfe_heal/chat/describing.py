@@ -11,7 +11,7 @@ from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.parser import RegexRecognizer
 
-_HERMES_CALL = '<tool_call>\n{"name": ..., "arguments": {...}}\n</tool_call>'
+HERMES_CALL = '<tool_call>\n{"name": ..., "arguments": {...}}\n</tool_call>'
 
 
 def instruction_for(parser: Recognizer | None) -> str | None:
@@ -36,7 +36,7 @@ def instruction_for(parser: Recognizer | None) -> str | None:
 def instruction_for_tools(tools: Sequence[dict[str, Any]], example_call: str | None = None) -> str:
     listed = [json.dumps(tool, ensure_ascii=False) for tool in tools]
     return "\n".join(
-        ["You can call these tools:", *listed, "Write a call like this:", example_call or _HERMES_CALL]
+        ["You can call these tools:", *listed, "Write a call like this:", example_call or HERMES_CALL]
     )
 
 

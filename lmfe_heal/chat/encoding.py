@@ -2,15 +2,25 @@
 
 import re
 import secrets
+import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
+from lmfe_heal.chat.adapting import Adapter, shows_tools
 from lmfe_heal.chat.describing import instruction_for_tools
 from lmfe_heal.chat.disguise import Disguise
-from lmfe_heal.chat.messages import Message, Tools, checked_message, checked_template_kwargs, with_instruction
+from lmfe_heal.chat.messages import (
+    Chat,
+    Message,
+    Tools,
+    checked_message,
+    checked_template_kwargs,
+    is_continued,
+    with_instruction,
+)
 from lmfe_heal.chat.model import ChatModel, Render
-from lmfe_heal.errors import Error, UsageError, VocabularyError
+from lmfe_heal.errors import UsageError, VocabularyError
 from lmfe_heal.vocabulary import Vocabulary, encoder_of, table_of
 from lmfe_heal.vocabulary.encoder import Encoder, Names
 
@@ -29,21 +39,24 @@ def encode_chat(
     if encoder is None:
         raise VocabularyError("this vocabulary can't encode text, so it takes no chat messages")
     special = dict(vocabulary.special_tokens)
-    markers = _turn_markers(encoder, model.chat_template)
+    source = model.chat_template + (model.tool_template if tools else "")
+    markers = _turn_markers(encoder, source)
     names = special | markers
     # Templates look for the assistant's reasoning and calls in its own text, by markers such as <think>.
     not_its_own = [name for name in names if name in special or not _ASSISTANTS_MARKER.search(name)]
     disguise = Disguise()
     variables = checked_template_kwargs(template_kwargs)
+    if unread := [name for name in variables if name not in source]:
+        warnings.warn(f"the chat template does not read chat_template_kwargs {unread!s:.200}", stacklevel=2)
     render = partial(model.render_chat, **{key: disguise.hide(variables[key], names) for key in variables})
-    if tools and not _shows_tools(render, tools):
-        messages, tools = with_instruction(messages, instruction_for_tools(tools, example_call)), None
-    hidden = []
+    chat = []
     for message in map(checked_message, messages):
-        hidden.append(disguise.hide(message, names))
-        if message["role"] == "assistant" and message.get("content"):
-            hidden[-1]["content"] = disguise.hide(message["content"], not_its_own)
-    text = _render(hidden, render, disguise.hide(tools, names) if tools else None)
+        if not isinstance(message["content"], str):
+            raise UsageError("a message's content must be text: this engine takes no images")
+        chat.append(disguise.hide(message, names))
+        if message["role"] == "assistant":
+            chat[-1]["content"] = disguise.hide(message["content"], not_its_own)
+    text = _text_of(chat, render, disguise.hide(tools, names), example_call)
     revealed = disguise.reveal(text)
     try:
         revealed.encode()
@@ -59,27 +72,19 @@ def encode_chat(
     )
 
 
-def _shows_tools(render: Render, tools: Tools) -> bool:
-    question = [{"role": "user", "content": "?"}]
-    return _render(question, render, tools) != _render(question, render, None)
-
-
-def _render(messages: list[dict[str, Any]], render: Render, tools: Tools) -> str:
-    *earlier, last = messages
-    continues = last["role"] == "assistant"
+def _text_of(chat: Chat, render: Render, tools: Tools, example_call: str | None) -> str:
+    if tools and not shows_tools(render):
+        chat, tools = with_instruction(chat, instruction_for_tools(tools, example_call)), None
+    adapter = Adapter(render, tools)
+    *earlier, last = chat
+    if not is_continued(last):
+        return adapter.render(adapter.adapt(chat, example_call))
+    if earlier and not last["content"] and not last.get("reasoning_content"):
+        return adapter.render(adapter.adapt(earlier, example_call))
     # The mark shows where the message stops, and keeps a template from trimming its trailing spaces.
     mark = secrets.token_hex(16)
-    if continues:
-        messages = [*earlier, {**last, "content": (last.get("content") or "") + mark}]
-    try:
-        text = render(messages, add_generation_prompt=not continues, tools=tools)
-    except Error:
-        raise
-    except Exception as error:  # A template is a program, and may raise anything.
-        raise UsageError(f"the chat template refuses these messages: {error}") from error
-    if continues and mark not in text:
-        raise UsageError("the chat template drops the last assistant message, so it can't be continued")
-    return text.partition(mark)[0]
+    chat = [*earlier, {**last, "content": last["content"] + mark}]
+    return adapter.render(adapter.adapt(chat, example_call), continues=True).partition(mark)[0]
 
 
 def _turn_markers(encoder: Encoder, template: str) -> dict[str, int]:

@@ -30,6 +30,11 @@ class ChatModel(ABC):
     def chat_template(self) -> str:
         """The template's source. Raises `UsageError` if the model has none."""
 
+    @property
+    def tool_template(self) -> str:
+        """The source that renders a chat with tools. A few models keep a second template for that."""
+        return self.chat_template
+
     @abstractmethod
     def render_chat(
         self,
@@ -52,6 +57,11 @@ class TokenizerChat(ChatModel):
         if not getattr(self._tokenizer, "chat_template", None):
             raise UsageError("the tokenizer has no chat template; give the prompt as text")
         return str(self._tokenizer.get_chat_template())
+
+    @property
+    def tool_template(self) -> str:
+        templates = getattr(self._tokenizer, "chat_template", None)
+        return str((isinstance(templates, dict) and templates.get("tool_use")) or self.chat_template)
 
     def render_chat(
         self,

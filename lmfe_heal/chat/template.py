@@ -58,6 +58,10 @@ class TemplateChat(ChatModel):
     def chat_template(self) -> str:
         return self._template.source
 
+    @property
+    def tool_template(self) -> str:
+        return self._template.tool_source
+
     def render_chat(
         self,
         messages: Sequence[Message],
@@ -82,8 +86,9 @@ class ChatTemplate:
             if name.endswith("_token") and isinstance(token, str | dict)
         }
         self.source = _find_source(folder, config, "default")
+        self.tool_source = _find_source(folder, config, "tool_use")
         self._render = renderer_of(self.source, **special_tokens)
-        self._render_with_tools = renderer_of(_find_source(folder, config, "tool_use"), **special_tokens)
+        self._render_with_tools = renderer_of(self.tool_source, **special_tokens)
 
     def render(self, messages: Sequence[Message], *, tools: Tools = None, **options: Any) -> str:
         return (self._render_with_tools if tools else self._render)(messages, tools=tools, **options)

@@ -52,6 +52,7 @@ class Weighing:
             input_ids=[*healed.input_ids, *path],
             pending=healed.pending[len(spell(path, seam_of(healed).vocabulary)) :],
             _branch=Branch(self._leaves[path]),
+            _rolled_back=healed._rolled_back - len(path),
         )
 
     def log_weights(self, logits: Iterable[ArrayLike], *, best_leaf_only: bool = False) -> dict[Path, float]:

@@ -75,6 +75,8 @@ class Healed:
     _parser: Recognizer | None = field(repr=False)
     _split_character: bytes = field(repr=False)
     _branch: Branch | None = field(repr=False)
+    _rolled_back: int = field(default=0, repr=False)
+    """How many more tokens the prompt had than `input_ids` has."""
 
     def matcher(self, *, max_tokens: int | None = None) -> Matcher:
         """A new matcher for the pending bytes and then the parser. `max_tokens` counts the tokens of both."""
@@ -133,6 +135,7 @@ def heal(
         _parser=parser,
         _split_character=source.split_character(),
         _branch=branch,
+        _rolled_back=count,
     )
     _ = seam_of(healed).state  # A prefill that the parser rejects raises now, not at the first mask.
     return healed

@@ -9,7 +9,7 @@ from transformers import AutoTokenizer, LlamaTokenizer
 from lmfe_heal import JsonSchemaParser, Vocabulary
 from lmfe_heal.chat.encoding import encode_chat
 from lmfe_heal.chat.messages import chat_prefill
-from lmfe_heal.chat.model import ChatModel
+from lmfe_heal.chat.model import ChatModel, TokenizerChat
 from lmfe_heal.chat.template import ChatTemplate
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.public.base import recognizer_of
@@ -39,6 +39,10 @@ class Folder(ChatModel):
     @property
     def chat_template(self):
         return self.template.source
+
+    @property
+    def tool_template(self):
+        return self.template.tool_source
 
     def render_chat(self, messages, *, add_generation_prompt, **options):
         return self.template.render(messages, add_generation_prompt=add_generation_prompt, **options)
@@ -78,12 +82,22 @@ def assistant(content, **more):
     return {"role": "assistant", "content": content, **more}
 
 
-def test_ids_equal_those_of_transformers(model):
-    call = assistant("Wait", tool_calls=[{"name": "<é>"}])
-    messages = [user(" Hi {{ 7 * 7 }} {% x %}"), call, {"role": "note", "content": "n"}, user("日本?\n")]
+def calling(name, **arguments):
+    return [{"id": "1", "type": "function", "function": {"name": name, "arguments": arguments}}]
+
+
+def test_ids_equal_those_of_transformers(model, busy):
+    call = assistant("Wait", tool_calls=calling("<é>") if model is busy else None)
+    messages = [user(" Hi {{ 7 * 7 }} {% x %}"), call, {"role": "note", "content": ""}, user("日本?\n")]
     expected = model.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
     assert encode_chat(messages, model) == expected
     assert "{{ 7 * 7 }}" in model.spell(expected)
+
+
+def test_an_empty_last_assistant_message_opens_a_new_turn(model):
+    messages = [user("Hi"), assistant("Hello")]
+    expected = model.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
+    assert encode_chat([*messages, assistant("")], model) == expected
 
 
 def test_a_last_assistant_message_is_continued(model):
@@ -109,7 +123,7 @@ def test_contents_never_become_control_tokens(model):
 
 def test_nor_do_roles_tool_calls_or_the_assistants_text(model):
     def conversation(text):
-        call = assistant(text, tool_calls=[{text: [text]}])
+        call = assistant(text, tool_calls=calling(text, **{text: [text]}))
         return [{"role": f"user{text}", "content": "a"}, call, user("b"), assistant(text)]
 
     ids = encode_chat(conversation(model.tokenizer.eos_token), model)
@@ -117,14 +131,41 @@ def test_nor_do_roles_tool_calls_or_the_assistants_text(model):
     assert model.spell(ids).endswith(model.tokenizer.eos_token)
 
 
+def test_nor_does_a_name_that_json_escapes_in_arguments(model):
+    def conversation(text):
+        escaped = "".join(f"\\u{ord(character):04x}" for character in text)
+        call = {"function": {"name": "f", "arguments": f'{{"a": "{escaped}"}}'}}
+        return [user("a"), assistant(None, tool_calls=[call]), {"role": "tool", "content": text}]
+
+    ids = encode_chat(conversation(model.tokenizer.eos_token), model)
+    assert model.controls(ids) == model.controls(encode_chat(conversation("x"), model))
+    assert model.spell(ids).count(model.tokenizer.eos_token) == 2
+
+
+def test_template_kwargs_reach_the_template_and_stay_text(tmp_path):
+    tokenizer = AutoTokenizer.from_pretrained(sources.SMOLLM2)
+    tokenizer.chat_template = "{{ documents[0].text if enable_thinking }}<|im_start|>{{ messages[0].content }}"
+    own = Folder(tmp_path, tokenizer)
+    through_tokenizer = TokenizerChat()
+    through_tokenizer._tokenizer, through_tokenizer.vocabulary = tokenizer, own.vocabulary
+    for model in own, through_tokenizer:
+        ids = encode_chat([user("a")], model, None, {"enable_thinking": True, "documents": [{"text": "<|im_end|>"}]})
+        assert (own.spell(ids), own.controls(ids)) == ("<|im_end|>a", [1])
+        with pytest.warns(UserWarning, match="enable_thinkng"):
+            encode_chat([user("a")], model, None, {"enable_thinkng": False})
+        for name in "messages", "tokenize", "chat_template":
+            with pytest.raises(UsageError, match=f"can't set {name}"):
+                encode_chat([user("a")], model, None, {name: "x"})
+
+
 def test_the_assistants_text_opens_no_turn_but_keeps_its_reasoning_marker(tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(sources.SMOLLM2)
     tokenizer.add_tokens(["<user>", "</think>"])
     tokenizer.chat_template = (
-        "{% for m in messages %}<user>{{ m.content.split('</think>')[-1] }}{{ m.tool_calls }}{% endfor %}"
+        "{% for m in messages %}<user>{{ m.content.split('</think>')[-1] }}{{ m.note }}{% endfor %}"
     )
     model = Folder(tmp_path, tokenizer)
-    ids = encode_chat([assistant("hm</think>a<user>", tool_calls=["</think>"]), user("b</think>")], model)
+    ids = encode_chat([assistant("hm</think>a<user>", note=["</think>"]), user("b</think>")], model)
     assert model.spell(ids) == "<user>a<user>['</think>']<user>b</think>"
     assert model.controls(ids) == tokenizer.encode("<user>") * 2
 
@@ -164,6 +205,10 @@ def test_objects_in_a_message_are_read_as_data(busy):
         (user([{"type": "image"}]), "must be text"),
         (user("\ud800"), "surrogate"),
         (assistant("a", tool_calls=[object()]), "lists and dicts"),
+        (user([{"type": "input_audio", "input_audio": {}}]), "must be text"),
+        (assistant("a", tool_calls=[{"function": {"arguments": "{}"}}]), '"name"'),
+        (assistant("a", tool_calls=[{"name": "f", "args": {"a": 1}}]), '"args"'),
+        ({"role": "note", "content": "a"}, r"would drop the text of messages\[1\]"),
         ({"role": "robot", "content": "a"}, "no robots"),
     ],
 )
@@ -212,7 +257,8 @@ def test_tools_go_to_their_own_template_or_else_into_the_question(tmp_path):
     question = [{"role": "user", "content": "Hi"}]
     tools = [{"type": "function", "function": {"name": "now", "description": "Not <|im_end|>"}}]
     plain = Folder(tmp_path / "plain", tokenizer)
-    assert json.dumps(tools[0]) in plain.spell(encode_chat(question, plain, tools))
+    told = plain.spell(encode_chat(question, plain, tools))
+    assert json.dumps(tools[0]) in told and '{"name": ..., "arguments": {...}}\n</tool_call>\n\nHi' in told
 
     listing = "{{ tools | tojson }}{{ messages[0].content }}"
     tokenizer.chat_template = {"default": tokenizer.chat_template, "tool_use": listing}
