@@ -21,9 +21,13 @@ class Detokenizer:
         """How many bytes of the prompt's end are still to be written again."""
         return max(0, len(self._seam.pending) - len(self._written))
 
+    def piece(self, token_id: int) -> bytes:
+        """The parser's special tokens stand as their names, and other ones add no text."""
+        return self._marker_names.get(token_id) or self._piece(token_id) or b""
+
     def write(self, token_id: int) -> bool:
-        """Says whether a stop string has ended the text. The parser's special tokens stand as their names."""
-        piece = self._marker_names.get(token_id) or self._piece(token_id) or b""
+        """Says whether a stop string has ended the text."""
+        piece = self.piece(token_id)
         self._written += piece
         start = len(self._seam.pending)
         return self.stops.cut(self._written, start=start, new_bytes=len(piece), is_whole=self._is_whole)

@@ -22,6 +22,8 @@ class Model(ChatModel):
     """The most tokens in one sequence, prompt included."""
     start_token_id: int | None
     """What the model is given for an empty prompt."""
+    why_no_confidence: str | None = None
+    """Set by an engine whose rows never see the logits."""
 
     @abstractmethod
     def randomness(self, options: Options) -> random.Random | None:

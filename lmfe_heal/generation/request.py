@@ -11,7 +11,7 @@ from lmfe_heal.chat.describing import instruction_for
 from lmfe_heal.chat.encoding import encode_chat
 from lmfe_heal.chat.messages import Message, chat_prefill, is_chat, with_instruction
 from lmfe_heal.errors import Error, UsageError
-from lmfe_heal.generation.engine import Model, Options
+from lmfe_heal.generation.engine import Model, Options, as_list
 from lmfe_heal.generation.result import Result, unless_failed
 from lmfe_heal.generation.row import Probe, Row
 from lmfe_heal.healing import Healed, heal
@@ -36,6 +36,9 @@ class Request:
     describe: bool = False
     skip_forced: bool = True
     trace: bool = False
+    confidence: bool = False
+    source: str | None = None
+    stop: str | int | Sequence[str | int] | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_tokens, int) or self.max_tokens < 1:
@@ -44,24 +47,33 @@ class Request:
             raise UsageError(f'on_limit must be "cut" or "close", not {self.on_limit!r}')
         parse_mode(self.heal)
 
+    def input_ids(self, healed: Healed, model: Model) -> list[int]:
+        if healed.input_ids:
+            return list(healed.input_ids)
+        if model.start_token_id is None:
+            raise UsageError("the prompt is empty, and the model has no start token")
+        return [model.start_token_id]
+
     def row(self, healed: Healed, model: Model) -> Row:
-        input_ids = list(healed.input_ids)
-        if not input_ids:
-            if model.start_token_id is None:
-                raise UsageError("the prompt is empty, and the model has no start token")
-            input_ids = [model.start_token_id]
-        return Row(
+        row = Row(
             healed,
-            input_ids=input_ids,
+            input_ids=self.input_ids(healed, model),
             max_tokens=self.max_tokens,
             context_length=model.context_length,
             closes=self.on_limit == "close",
             skip_forced=self.skip_forced,
             trace=self.trace,
+            confidence=self.confidence,
         )
+        row.stop_at(as_list(self.stop))
+        return row
 
     def healed(self, prompt: Any, parser: Recognizer | None, model: Model) -> Healed:
         vocabulary, prefill = model.vocabulary, self.prefill
+        if self.source is not None:
+            if parser is None:
+                raise UsageError("source is for the quotes in a schema, and there is no schema")
+            parser = parser.with_source(self.source)
         mode = "cover" if self.heal == "exact" else self.heal  # `Batch.weigh` does the rest.
         instruction = instruction_for(parser) if self.describe else None
         if is_chat(prompt):
@@ -97,6 +109,8 @@ class Batch:
         by_row = {name: value for name, value in settings.items() if _is_by_row(name, value, len(prompts))}
         # What all rows share raises here. What is a row's own fails only that row.
         shared = Request(**{name: value for name, value in settings.items() if name not in by_row})
+        if model.why_no_confidence and any(by_row.get("confidence", [shared.confidence])):
+            raise UsageError(f"confidence can't be used here: {model.why_no_confidence}")
         is_by_row = _is_by_row("schema", schema, len(prompts))
         schemas = schema if is_by_row else [recognizer_for_schema(schema)] * len(prompts)
         parsers: dict[int, Recognizer | None] = {}
@@ -159,6 +173,8 @@ class Batch:
 def _is_by_row(name: str, value: Any, count: int) -> bool:
     if not isinstance(value, list | tuple):
         return False
+    if name == "stop" and all(isinstance(item, str | int) for item in value):
+        return False  # One row may have several, so a list for each row is a list of lists.
     if len(value) != count:
         raise UsageError(f"{name} is a list of {len(value)}, but there are {count} prompts")
     return True

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from lmfe_heal.errors import CutOffError, GenerationError, LimitError, TokenError
-from lmfe_heal.generation.constraints import allows_only_end_tokens
+from lmfe_heal.generation.confidence import Recorder, observe_together
+from lmfe_heal.generation.constraints import allows_only_end_tokens, is_allowed
 from lmfe_heal.generation.detokenizer import Detokenizer
 from lmfe_heal.generation.result import FinishReason, Result
-from lmfe_heal.generation.stops import Stops, stopped_early
+from lmfe_heal.generation.stops import stopped_early
 from lmfe_heal.generation.trace import Tracer, as_array, flags_of
 from lmfe_heal.healing import Healed, heal, seam_of
 from lmfe_heal.masking.logits import apply_bitmask, as_numpy_if_free, rows_without_candidate
@@ -32,6 +33,7 @@ class Row:
         closes: bool = False,
         skip_forced: bool = False,
         trace: bool = False,
+        confidence: bool = False,
     ) -> None:
         room = context_length - len(input_ids) - 1
         if room < 1:
@@ -63,6 +65,9 @@ class Row:
         self._forces = False
         self._forced: deque[int] = deque()
         self._text = Detokenizer(self.seam)
+        self._recorder = Recorder(self.seam, self._text.piece) if confidence else None
+        self._unmasked: Any = None
+        self._prompt_length = len(input_ids)
         self._guarded(self._look_ahead)
 
     @property
@@ -76,7 +81,7 @@ class Row:
 
     def stop_at(self, conditions: Iterable[str | int]) -> None:
         """Takes over the user's stop strings and tokens: the engine would find them in pending bytes too."""
-        self._text.stops = Stops(conditions, self.vocabulary)
+        self._text.stops.add(conditions)
 
     def allow_forcing(self) -> None:
         """The engine's word that no setting bans a token, or needs to see each step.
@@ -105,8 +110,9 @@ class Row:
 
     def observe(self, logits: Any) -> None:
         """Sees what the model wanted, before the mask goes on."""
-        if self.is_finished or not (self.tracer or self._budget_is_in_play):
-            return
+        observe_rows([self], logits[None])
+
+    def _study(self, logits: Any) -> None:
         scores = as_array(logits, len(self.vocabulary))
         if self.tracer:
             self.tracer.observe(scores, flags_of(self.matcher, len(scores)))
@@ -151,6 +157,9 @@ class Row:
             trace=self.tracer.steps if self.tracer else None,
             _parser=self.seam.parser,
             _obstacle=obstacle,
+            _transcript=self._recorder and self._recorder.transcript,
+            _prompt_tokens=self._prompt_length,
+            _completion_tokens=len(self.ids) - self._prompt_length,
         )
 
     def completion(self) -> str:
@@ -162,12 +171,28 @@ class Row:
         except Exception as error:
             self.fail(error)
 
+    def _check(self, token_id: int) -> None:
+        """The engine or another processor may have overruled the mask."""
+        vocabulary = self.vocabulary
+        if not is_allowed(self.bitmask, token_id):
+            self.matcher.copy().advance(token_id)  # Its error says what was expected.
+            raise GenerationError(f"the engine wrote token {token_id} in place of forced text")
+        is_known = self._text.piece(token_id) or token_id in vocabulary.eos_token_ids
+        if not is_known and token_id not in vocabulary.special_tokens.values():
+            raise GenerationError(f"the engine wrote token {token_id}, which the tokenizer does not have")
+
     def _advance(self, token_id: int) -> None:
+        self._check(token_id)
+        if self._unmasked is not None:
+            self._study(self._unmasked)
+            self._unmasked = None
         self._was_closed |= self._budget_is_in_play
+        if self._recorder:
+            self._recorder.record(token_id, self.bitmask, is_forced=bool(self._forced))
         if self.tracer and (self._tokens_left or token_id in self.vocabulary.eos_token_ids):
             self.tracer.record(token_id, self.matcher, self._text.pending_left, is_forced=bool(self._forced))
-        if self._forced and self._forced.popleft() != token_id:
-            self._forced.clear()
+        if self._forced:
+            self._forced.popleft()
         if token_id in self._text.stops.tokens and not self._text.pending_left:
             self.end(f"stop token {token_id}")
             return
@@ -216,7 +241,7 @@ class Row:
 
 
 class Probe(Row):
-    """Writes nothing: it keeps the model's logits after its ids, for `exact` healing."""
+    """Writes nothing: it keeps the model's logits after its ids, for `exact` healing or for labels."""
 
     def __init__(self, input_ids: list[int], vocabulary: Vocabulary, context_length: int) -> None:
         unhealed = heal(input_ids, vocabulary, mode=0)
@@ -230,15 +255,24 @@ class Probe(Row):
     @property
     def logits(self) -> Any:
         if self._logits is None:
-            raise self.error or GenerationError("the engine gave no logits to weigh", setting="heal")
+            raise self.error or GenerationError("the engine gave no logits to weigh")
         return self._logits
+
+
+def observe_rows(rows: Sequence[Row], logits: Any) -> None:
+    """Shows each row its logits before the mask goes on. Nothing is read from the device until `accept`."""
+    for index, row in enumerate(rows):
+        if not row.is_finished and (row.tracer or row._budget_is_in_play):
+            row._unmasked = logits[index].clone() if hasattr(logits, "clone") else logits[index].copy()
+    recorders = [None if row.is_finished or row._forced else row._recorder for row in rows]
+    if any(recorders):
+        observe_together(recorders, logits[:, : len(rows[0].vocabulary)], np.array([r.bitmask for r in rows]))
 
 
 def mask_rows(rows: Sequence[Row], logits: Any) -> None:
     """Masks a (rows, vocabulary) array of logits in place, and fails the rows that have no token left."""
     logits = as_numpy_if_free(logits)
-    for index, row in enumerate(rows):
-        row.observe(logits[index])
+    observe_rows(rows, logits)
     apply_bitmask(logits, np.array([row.bitmask for row in rows]))
     stuck = rows_without_candidate(logits)
     for index, row in enumerate(rows):

@@ -11,6 +11,11 @@ class Stops:
     def __init__(self, conditions: Iterable[str | int], vocabulary: Vocabulary) -> None:
         self.tokens: set[int] = set()
         self._strings: list[bytes] = []
+        self._vocabulary = vocabulary
+        self.add(conditions)
+
+    def add(self, conditions: Iterable[str | int]) -> None:
+        vocabulary = self._vocabulary
         for condition in conditions:
             if isinstance(condition, int):
                 self.tokens.add(condition)

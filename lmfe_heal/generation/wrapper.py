@@ -5,6 +5,7 @@ from contextlib import aclosing, closing
 from typing import Any
 
 from lmfe_heal.generation.engine import AsyncEngine, Engine, Options
+from lmfe_heal.generation.labels import Choice
 from lmfe_heal.generation.request import Batch, Prompt
 from lmfe_heal.generation.result import Result, unless_failed
 from lmfe_heal.generation.streaming import Feed, Update
@@ -38,6 +39,9 @@ class Wrapper:
         - `describe=False`: whether to write the schema into the prompt.
         - `skip_forced=True`: whether to write forced text without asking the model.
         - `trace=False`: whether to fill `Result.trace`.
+        - `confidence=False`: whether to fill the probabilities in `Result.fields`.
+        - `source=None`: the text that the schema's quotes come from.
+        - `stop=None`: a string or a token id that ends the output, or a list of them.
 
         Other options go to the engine.
         """
@@ -56,6 +60,17 @@ class Wrapper:
         """As `generate`, with an update whenever the text grows. Closing the iterator stops the model."""
         batch, feed = Batch.of_one(prompt, schema, options, self._engine), Feed()
         return feed.from_thread(lambda: self._run(batch, options, feed)[0])
+
+    def choose(self, prompt: Prompt, labels: Iterable[str], **options: Any) -> dict[str, float]:
+        """Each label's probability as the whole text that follows the prompt, likeliest first.
+
+        They add up to 1. The options are `generate`'s for a prompt: `heal`, `special_tokens` and
+        `chat_template_kwargs`.
+        """
+        choice = Choice(prompt, labels, options, self._engine)
+        with self._engine.turn:
+            self._engine.score(choice.probes, {})
+        return choice.probabilities()
 
     def _run(self, batch: Batch, options: Options, feed: Feed | None = None) -> list[Result]:
         with self._engine.turn:
@@ -104,6 +119,12 @@ class AsyncWrapper:
     def stream(self, prompt: Prompt, schema: Any = None, **options: Any) -> AsyncGenerator[Update, None]:
         """As `Wrapper.stream`, for `async for`."""
         return self._stream(Batch.of_one(prompt, schema, options, self._engine), options)
+
+    async def choose(self, prompt: Prompt, labels: Iterable[str], **options: Any) -> dict[str, float]:
+        """As `Wrapper.choose`."""
+        choice = Choice(prompt, labels, options, self._engine)
+        await self._engine.score(choice.probes, {})
+        return choice.probabilities()
 
     async def _stream(self, batch: Batch, options: Options) -> AsyncGenerator[Update, None]:
         await self._weigh(batch, options)

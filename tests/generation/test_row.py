@@ -65,3 +65,16 @@ def test_a_result_pickles():
     with pytest.raises(CutOffError) as caught:
         _ = result.value
     assert (caught.value.text, caught.value.limit, caught.value.value) == ("a", "max_tokens", 1)
+
+
+@pytest.mark.parametrize("token", [B, SPECIAL, -1, 7, 99])
+def test_a_token_from_outside_the_mask_never_finishes_a_row(token):
+    assert isinstance(row_after([A, token], "a+", stop=[token]).result().error, TokenError)
+    assert isinstance(row_after([A, token], "a+", max_tokens=1).result().error, TokenError)
+
+
+def test_a_token_that_the_tokenizer_lacks_fails_the_row():
+    vocabulary = Vocabulary([None, None, b"a"], eos_token_ids=[END])
+    row = Row(heal([A], vocabulary, mode=0), input_ids=[A], max_tokens=9, context_length=99)
+    row.accept(1)
+    assert "the tokenizer does not have" in str(row.result().error)
