@@ -83,7 +83,7 @@ def parsed(text: str, name: str) -> Any:
     try:
         return json.loads(text.removeprefix("\ufeff"))
     except (ValueError, RecursionError) as error:
-        raise UsageError(f"{PREFIX}{name} must be JSON text, as from json.dumps: {error}") from None
+        raise UsageError(f"{name} must be JSON text, as from json.dumps: {error}") from None
 
 
 def spellings_of(branch: Branch, path: tuple[int, ...] = ()) -> Iterator[Spelling]:

@@ -61,6 +61,10 @@ class Connection:
         with self._response("GET", path) as response:
             return self._parsed(response.read())
 
+    def post(self, path: str, body: dict[str, Any]) -> Any:
+        with self._response("POST", path, json.dumps(body)) as response:
+            return self._parsed(response.read())
+
     def events(self, path: str, body: dict[str, Any]) -> Generator[Any, None, None]:
         """Closing this closes the connection, on which the server drops the request."""
         with self._response("POST", path, json.dumps(body)) as response:

@@ -2,6 +2,7 @@
 
 import threading
 from collections import OrderedDict
+from collections.abc import Callable, Hashable
 from functools import cache
 
 from lmfe_heal.errors import UsageError
@@ -17,7 +18,7 @@ CAPACITY = 128 << 20
 _BYTES_PER_PARSER = 32_000
 _BYTES_PER_CHARACTER = 100
 
-_Key = tuple[str | None, ...]
+_Key = tuple[Hashable, ...]
 
 lent_parsers: dict[str, Recognizer] = {}
 """Parsers that are code, by key. Only the engine's owner puts them here, and never a request."""
@@ -42,12 +43,16 @@ class ParserCache:
         key = (arguments.schema_, arguments.options, arguments.regex, arguments.parser)
         if all(text is None for text in key):
             return None
+        return self.get(key, lambda limits: descriptions.build(_description(arguments), limits))
+
+    def get(self, key: _Key, build: Callable[[Limits], Recognizer]) -> Recognizer:
+        """The texts in the key count towards the capacity."""
         with self._lock:
             if key in self._parsers:
                 self._parsers.move_to_end(key)
                 return self._parsers[key]
         try:
-            parser = descriptions.build(_description(arguments), self._limits)
+            parser = build(self._limits)
         except RecursionError:
             raise nesting_error("the parser") from None
         with self._lock:
@@ -67,16 +72,16 @@ def shared_cache() -> ParserCache:
 
 def _description(arguments: Arguments) -> object:
     if arguments.parser is not None:
-        return parsed(arguments.parser, "parser")
+        return parsed(arguments.parser, f"{PREFIX}parser")
     if arguments.schema_ is None:
         return {"type": "RegexParser", "pattern": arguments.regex}
-    options = parsed(arguments.options or "{}", "options")
+    options = parsed(arguments.options or "{}", f"{PREFIX}options")
     if not isinstance(options, dict) or not options.keys() <= set(descriptions.SCHEMA_OPTIONS):
         raise UsageError(
             f"{PREFIX}options is an object that may set {', '.join(descriptions.SCHEMA_OPTIONS)}"
         )
-    return {"type": "JsonSchemaParser", "schema": parsed(arguments.schema_, "schema"), **options}
+    return {"type": "JsonSchemaParser", "schema": parsed(arguments.schema_, f"{PREFIX}schema"), **options}
 
 
 def _size(key: _Key) -> int:
-    return _BYTES_PER_PARSER + _BYTES_PER_CHARACTER * sum(len(text or "") for text in key)
+    return _BYTES_PER_PARSER + _BYTES_PER_CHARACTER * sum(len(part) for part in key if isinstance(part, str))
