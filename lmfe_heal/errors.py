@@ -1,4 +1,4 @@
-"""Every error that the library raises. Each carries its facts as attributes."""
+"""Every error and warning that the library raises. Each carries its facts as attributes."""
 
 from typing import Any
 
@@ -121,3 +121,16 @@ class CutOffError(Error):
         self.text = text
         self.limit = limit
         self.value = value
+
+
+class SchemaWarning(UserWarning):
+    """A schema is legal, but a part of it constrains nothing and was almost surely meant to."""
+
+    def __init__(self, reason: str, pointer: str = "", keyword: str | None = None) -> None:
+        super().__init__(reason, pointer, keyword)
+        self.reason = reason
+        self.pointer = pointer
+        self.keyword = keyword
+
+    def __str__(self) -> str:
+        return f"schema at #{self.pointer}: {self.reason}"

@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterable, Iterator
-from functools import partial
 from typing import Any, NamedTuple
 
 from lmfe_heal.errors import LimitError
@@ -12,13 +11,13 @@ from lmfe_heal.parsers.json_schema.logic.key_regions import MAX_REGIONS
 from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, Schema
 from lmfe_heal.parsers.json_schema.reading.drafts import DEFAULT, Draft
 from lmfe_heal.parsers.json_schema.reading.faults import escape
+from lmfe_heal.parsers.json_schema.reading.openapi import respelled
 from lmfe_heal.parsers.json_schema.reading.reader import read_schema
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.metering import within
 from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern
 
 _INVITATIONS = ("additionalProperties", "unevaluatedProperties", "propertyNames")
-_BY_LOWER_CASE = {keyword.lower(): keyword for keyword in DEFAULT.keywords}
 
 
 class Note(NamedTuple):
@@ -32,8 +31,7 @@ def notes_on(parser: JsonRecognizer) -> list[Note]:
     """In the order of the schema's own document. Limits on spelling are left out: they hold everywhere."""
     is_python_type, options = parser.adapter is not None, parser.arguments
     document = parser.document
-    read_again = partial(read_schema, check_formats=options["check_formats"], for_pydantic=is_python_type)
-    _, library = within(parser.limits, read_again, document, options["registry"])
+    _, library, _ = within(parser.limits, read_schema, document, options["registry"], parser.rules)
     read = {
         identity: (constraint, scope.draft)
         for scope in library.scopes.values()
@@ -44,13 +42,15 @@ def notes_on(parser: JsonRecognizer) -> list[Note]:
     for pointer, schema in _objects_in(document):
         if id(schema) in read:
             constraint, draft = read.pop(id(schema))
+            if parser.rules.is_openapi and (schema := respelled(schema)).get("nullable") is True:
+                constraint = _keywords(constraint)["anyOf"][0]
             keywords = _keywords(constraint)
             found = _narrowed(schema, keywords, draft, constraint in negated, options["undeclared_keys"])
             notes += [Note(f"{pointer}/{below}", reason) for below, reason in found]
             notes += [
                 Note(f"{pointer}/{name}", why, False) for name, why in _ignored(schema, keywords, draft)
             ]
-    return notes
+    return notes + [Note(warning.pointer, warning.reason, False) for warning in parser.warnings]
 
 
 def _objects_in(document: Any) -> Iterator[tuple[str, dict[str, Any]]]:
@@ -124,12 +124,9 @@ def _disagreement(pattern: SchemaPattern) -> str | None:
 def _ignored(schema: dict[str, Any], keywords: Keywords, draft: Draft) -> Iterator[tuple[str, str]]:
     is_hidden = draft.reference_hides_siblings and "$ref" in schema
     for name in schema:
-        meant = _BY_LOWER_CASE.get(str(name).lower().replace("_", ""))
-        if meant is None or name == "$ref":
+        if name not in DEFAULT.keywords or name == "$ref":
             continue
-        if meant != name:
-            yield name, f"this is no keyword; {meant} is one"
-        elif name not in draft.keywords:
+        if name not in draft.keywords:
             yield name, "the schema's draft does not have this keyword"
         elif is_hidden:
             yield name, "this draft ignores whatever stands beside $ref"

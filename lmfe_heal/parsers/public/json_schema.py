@@ -33,7 +33,8 @@ class JsonSchemaParser(BuiltInParser):
     """The JSON documents that a schema allows.
 
     `schema` is a dict, a bool, JSON text, a pydantic model or any type that `TypeAdapter` takes.
-    None is any JSON.
+    None is any JSON. OpenAI's `response_format` is unwrapped. A key that is ignored, but looks like a
+    keyword or a field, gives a `SchemaWarning`. `dialect="openapi"` reads `nullable` and Gemini's spellings.
 
     These shape what the model writes, and never reject text that the prompt already holds:
 
@@ -65,6 +66,7 @@ class JsonSchemaParser(BuiltInParser):
         max_whitespace: int = _UNSET,
         registry: Documents = None,
         check_formats: bool = True,
+        dialect: Literal["openapi"] | None = None,
         limits: Limits | None = None,
         json_schema: Any = None,
     ) -> None:
@@ -83,6 +85,7 @@ class JsonSchemaParser(BuiltInParser):
             max_whitespace=whitespace if max_whitespace is _UNSET else max_whitespace,
             registry=registry,
             check_formats=check_formats,
+            dialect=dialect,
             limits=limits,
         )
         if is_forced or array_length:

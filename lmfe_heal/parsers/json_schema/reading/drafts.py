@@ -28,6 +28,9 @@ class Draft:
     has_dependencies: bool = True
 
 
+QUOTE = "x-quote"
+"""Our own keyword, in every draft: a string must stand in the source."""
+
 _ASSERTIONS = frozenset(
     "type enum const multipleOf minimum maximum exclusiveMinimum exclusiveMaximum minLength maxLength "  # noqa: SIM905
     "pattern minItems maxItems uniqueItems minContains maxContains minProperties maxProperties required "

@@ -14,8 +14,8 @@ class Fault(Exception):
         """The value at fault, which may be a member of the keyword's value."""
         self.member: str | int | None = None
 
-    def place(self, schema: dict[str, Any], keyword: str) -> None:
-        self.schema, self.keyword, value = schema, keyword, schema[keyword]
+    def place(self, schema: dict[str, Any], keyword: str, value: Any) -> None:
+        self.schema, self.keyword = schema, keyword
         if isinstance(value, dict | list | tuple):
             members = value.items() if isinstance(value, dict) else enumerate(value)
             self.member = next((key for key, member in members if member is self.found), None)

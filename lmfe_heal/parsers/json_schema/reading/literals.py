@@ -44,7 +44,10 @@ def types(value: Any) -> int:
         if name == "function":
             raise Fault('this is a tool\'s definition; pass its "parameters", which are the schema')
         if not isinstance(name, str) or name not in TYPES:
-            raise unexpected(name, f"one of {', '.join(TYPES)}")
+            fault = unexpected(name, f"one of {', '.join(TYPES)}")
+            if isinstance(name, str) and name.lower() in TYPES:
+                fault.reason += '; for Gemini\'s spelling, pass dialect="openapi"'
+            raise fault
         bits |= TYPES[name]
     return bits
 

@@ -1,40 +1,56 @@
 """One quick pass over a schema: it checks each keyword, follows each reference, and compiles nothing."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
-from typing import Any
+from itertools import islice
+from typing import Any, NamedTuple
 
-from lmfe_heal.errors import PatternError, SchemaError
+from lmfe_heal.errors import PatternError, SchemaError, SchemaWarning
 from lmfe_heal.parsers.json_schema.formats import format_named, pydantic_format
-from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, of_kinds
 from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, Schema
-from lmfe_heal.parsers.json_schema.logic.values import OBJECT
-from lmfe_heal.parsers.json_schema.reading import drafts, literals
+from lmfe_heal.parsers.json_schema.logic.values import NULL, OBJECT
+from lmfe_heal.parsers.json_schema.reading import drafts, literals, openapi
 from lmfe_heal.parsers.json_schema.reading.assembly import REFERENCES, assemble
 from lmfe_heal.parsers.json_schema.reading.faults import Fault, escape, pointer_to
+from lmfe_heal.parsers.json_schema.reading.mistakes import PROSE, QUIET, mistakes_in
 from lmfe_heal.parsers.json_schema.reading.references import Library, NeedsIndexError, Scope
 from lmfe_heal.parsers.limits import past_limit
 from lmfe_heal.parsers.metering import check_time, running
 from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern, schema_pattern
 
+_MOST_WARNINGS = 20
+_LEFT_BY_PYDANTIC = ("gt", "ge", "lt", "le", "multiple_of", "min_length", "max_length")
+"""It leaves these in a schema where they follow a validator. They are enforced all the same."""
+
+
+class Rules(NamedTuple):
+    """How a schema is to be read."""
+
+    check_formats: bool
+    for_pydantic: bool
+    is_openapi: bool
+
 
 def read_schema(
-    document: Any, documents: dict[str, Any], *, check_formats: bool, for_pydantic: bool
-) -> tuple[Constraint, Library]:
+    document: Any, documents: dict[str, Any], rules: Rules
+) -> tuple[Constraint, Library, list[SchemaWarning]]:
     """Raises `SchemaError` for a schema that is malformed, can't be enforced, or has no valid instance."""
     bound_names: tuple[str, ...] = ()
     is_indexed = False
     while True:
         library = Library(document, documents, bound_names, is_indexed=is_indexed)
-        reader = _Reader(library, check_formats, for_pydantic)
+        reader = _Reader(library, rules)
         try:
             root = reader.read_document(document)
             # Only now is it known which dynamic anchors make one subschema mean several things.
             if len(library.dynamic_names) > len(bound_names):
                 bound_names = tuple(sorted(library.dynamic_names))
             elif root.is_satisfiable():
-                return root, library
+                faults = islice(reader.mistakes(document), _MOST_WARNINGS)
+                errors = [_error(fault, document, library) for fault in faults]
+                return root, library, [SchemaWarning(e.reason, e.pointer, e.keyword) for e in errors]
             else:
                 raise reader.locate_emptiness(root, document)
         except NeedsIndexError:
@@ -55,10 +71,11 @@ def _error(fault: Fault, document: Any, library: Library) -> SchemaError:
 
 
 class _Reader:
-    def __init__(self, library: Library, check_formats: bool, for_pydantic: bool) -> None:
+    def __init__(self, library: Library, rules: Rules) -> None:
         self.library = library
-        self._check_formats = check_formats
-        self._for_pydantic = for_pydantic
+        self._check_formats, self._for_pydantic, self._is_openapi = rules
+        self._unknown: list[tuple[dict[str, Any], list[Any]]] = []
+        """The subschemas that have keys which are neither keywords nor annotations, and those keys."""
         self._referring: list[tuple[Schema, dict[str, Any], Scope]] = []
         self._limits = running.job.limits
         self._depth = self._parts = 0
@@ -107,8 +124,10 @@ class _Reader:
     def _read(self, schema: dict[str, Any], scope: Scope) -> Constraint:
         draft, keywords = scope.draft, {}
         plain, nested = _readers(draft)
-        hidden = draft.reference_hides_siblings and "$ref" in schema
-        for name, value in (("$ref", schema["$ref"]),) if hidden else schema.items():
+        spelled, unknown = openapi.respelled(schema) if self._is_openapi else schema, None
+        is_nullable = self._is_openapi and spelled.pop("nullable", False) is True
+        hidden = draft.reference_hides_siblings and "$ref" in spelled
+        for name, value in (("$ref", spelled["$ref"]),) if hidden else spelled.items():
             try:
                 if name in plain:
                     if name in _LISTS:
@@ -119,16 +138,39 @@ class _Reader:
                     if (found := nested[name](self, value, scope)) is not None:
                         keywords[name] = found
                     self._depth -= 1
+                elif not (type(value) is str and name in PROSE) and name not in QUIET:
+                    if unknown is None:
+                        self._unknown.append((schema, unknown := []))
+                    unknown.append(name)
             except Fault as fault:
                 if name == drafts.REFUSED:
                     fault.schema = schema
                 elif fault.schema is None:
-                    fault.place(schema, name)
+                    fault.place(schema, name, value)
                 raise
         constraint = assemble(keywords, draft, plain_integers=self._for_pydantic)
         if not keywords.keys().isdisjoint(REFERENCES) and isinstance(constraint, Schema):
             self._referring.append((constraint, schema, scope))
+        if is_nullable:
+            return assemble({"anyOf": (constraint, of_kinds(NULL))}, draft, plain_integers=False)
         return constraint
+
+    def mistakes(self, document: Any) -> Iterator[Fault]:
+        """Those that deserve a warning. A key may hold what a reference leads to, so this comes last."""
+        scopes = self.library.scopes.values()
+        for schema, names in self._unknown:
+            check_time()
+            if self._for_pydantic:
+                names = [name for name in names if name not in _LEFT_BY_PYDANTIC]
+            if self._referring:
+                names = [n for n in names if not any(id(schema.get(n)) in s.constraints for s in scopes)]
+            spelled = openapi.respelled(schema) if self._is_openapi else schema
+            try:
+                for name, reason in mistakes_in(spelled, names, is_root=schema is document):
+                    yield Fault(reason, name, schema)
+            except Fault as fault:
+                fault.schema = schema
+                raise
 
     def _descend(self, value: Any) -> None:
         self._depth += 1
@@ -185,7 +227,7 @@ class _Reader:
         except CycleError as error:
             schema = next(schema for constraint, schema, _ in self._referring if constraint in error.args[1])
             reason = "this reference leads back to itself without going into a member; remove it"
-            raise Fault(reason, next(name for name in REFERENCES if name in schema), schema) from None
+            raise Fault(reason, next((name for name in REFERENCES if name in schema), None), schema) from None
 
     def locate_emptiness(self, constraint: Constraint, document: Any) -> Fault:
         """Follows what is required down to the innermost subschema that nothing satisfies."""
@@ -213,7 +255,7 @@ class _Reader:
 def _refuse_tool_definition(document: Any) -> None:
     """Read as a schema it has no keyword, so it would silently allow anything."""
     if isinstance(document, dict) and isinstance(document.get("name"), str):
-        for key in ("parameters", "input_schema", "inputSchema", "schema"):
+        for key in ("parameters", "input_schema", "inputSchema", "parametersJsonSchema", "args_schema"):
             if isinstance(document.get(key), dict) and drafts.DEFAULT.keywords.isdisjoint(document):
                 raise Fault(
                     f'this is a tool\'s definition; pass its "{key}", which is the schema', key, document

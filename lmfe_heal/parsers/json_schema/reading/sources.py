@@ -10,8 +10,13 @@ from pydantic import TypeAdapter
 from referencing import Resource
 
 from lmfe_heal.errors import SchemaError, UsageError
+from lmfe_heal.parsers.json_schema.reading.drafts import DEFAULT
 from lmfe_heal.parsers.json_schema.reading.python_types import schema_of_type
 from lmfe_heal.parsers.json_schema.reading.snapshot import check_size
+
+_WRAPPED = ("json_schema", "schema", "response_format", "format")
+_LABELS = {"name", "description", "strict"}
+_MOST_WRAPPERS = 4
 
 
 @dataclass(frozen=True)
@@ -19,6 +24,43 @@ class TypeDocument:
     """The schema that a Python type gave, without the type. It is read by pydantic's rules all the same."""
 
     document: Any
+
+
+def unwrapped(schema: Any) -> Any:
+    """The schema in a `response_format` of OpenAI's, or in any part of one that holds it."""
+    schema = _parse(schema) if isinstance(schema, str | bytes) else schema
+    for _ in range(_MOST_WRAPPERS):
+        if not isinstance(schema, dict | Mapping):
+            break
+        kind, key = schema.get("type"), next((key for key in _WRAPPED if key in schema), None)
+        if key is not None and _is_wrapper(schema, key):
+            inner, description = schema[key], schema.get("description")
+            schema = _parse(inner) if isinstance(inner, str) else inner
+            if description and isinstance(schema, dict):
+                schema = {"description": description, **schema}
+        elif kind == "json_object" and len(schema) == 1:
+            return {"type": "object"}
+        elif kind == "json_schema" or (kind == "text" and len(schema) == 1):
+            raise SchemaError("this response_format holds no schema", pointer="/type", keyword="type")
+        else:
+            break
+    return schema
+
+
+def _is_format(schema: Mapping[str, Any]) -> bool:
+    return schema.get("type") in ("json_schema", "json_object")
+
+
+def _is_wrapper(schema: Mapping[str, Any], key: str) -> bool:
+    if _is_format(schema):
+        is_only_labels = isinstance(schema[key], Mapping) and "name" in schema[key].keys() <= _LABELS
+        return schema[key] is not None and not is_only_labels
+    if key != "schema":
+        inner = schema[key]
+        return len(schema) == 1 and isinstance(inner, Mapping) and ("schema" in inner or _is_format(inner))
+    is_labelled = all(isinstance(schema.get(name), str | None) for name in ("name", "description"))
+    is_known = "name" in schema or schema.keys() - {key} <= _LABELS
+    return is_labelled and is_known and schema[key] is not None and DEFAULT.keywords.isdisjoint(schema)
 
 
 def document_of(schema: Any) -> tuple[Any, TypeAdapter[Any] | None]:
