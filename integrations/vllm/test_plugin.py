@@ -2,6 +2,7 @@
 
 import json
 import re
+from importlib.metadata import entry_points
 from unittest.mock import patch
 
 import jsonschema
@@ -12,7 +13,7 @@ from vllm.exceptions import VLLMValidationError
 
 from integrations.vllm import engines
 from lmfe_heal import CharacterLevelParser, GenerationError, Limits, RegexParser, SequenceParser, StringParser
-from lmfe_heal.integrations.vllm import plugin, wrap
+from lmfe_heal.integrations.vllm import plugin, registration, wrap
 from lmfe_heal.serving.follower import Follower
 
 NAME = "lmfe_heal.integrations.vllm:LogitsProcessor"
@@ -191,7 +192,20 @@ def test_an_engine_without_the_plug_in_is_found_out(tiny):
         wrap(tiny).generate("a", re.compile("[0-9]{4}"))
 
 
-def test_another_version_refuses_only_the_requests_that_use_the_plug_in():
+def test_under_another_version_the_entry_point_only_refuses_our_arguments():
+    update = SamplingParams.update_from_generation_config
+    with (
+        patch("importlib.metadata.version", lambda name: "0.33.0"),
+        patch.object(SamplingParams, "update_from_generation_config", update),  # To undo what it does.
+    ):
+        registration.register.__wrapped__()
+        asking().update_from_generation_config({})
+        with pytest.raises(VLLMValidationError, match=r"found vllm 0\.33\.0"):
+            asking(regex="a").update_from_generation_config({})
+    assert not entry_points(group="vllm.logits_processors")
+
+
+def test_under_another_version_the_named_processor_only_refuses_our_arguments():
     with patch("importlib.metadata.version", lambda name: "0.99.0"):
         refusing = plugin._processor()
     refusing.validate_params(asking())

@@ -16,6 +16,7 @@ import openai
 import pytest
 
 from integrations import conformance_real
+from integrations.conformance_openai import *  # noqa: F403
 from lmfe_heal import GenerationError
 from lmfe_heal.cli import main
 from lmfe_heal.integrations.vllm import ServerError, wrap
@@ -23,7 +24,8 @@ from lmfe_heal.integrations.vllm import ServerError, wrap
 # OpenAI's client says so of completions, which vLLM still serves.
 pytestmark = pytest.mark.filterwarnings("ignore:deprecated:DeprecationWarning")
 
-KEY = "sesame"
+KEY = "unused"  # What the shared tests send.
+SCHEDULER = "lmfe_heal.integrations.vllm.Scheduler"
 YEAR = {"type": "object", "properties": {"born": {"type": "integer"}}, "required": ["born"]}
 
 test_the_same_prompts = conformance_real.test_the_same_prompts_and_schemas_give_valid_healed_output
@@ -40,7 +42,9 @@ def url(model_folder, tmp_path_factory):
     options = (
         f"--served-model-name smol --host 127.0.0.1 --port {port} --api-key {KEY} --dtype float32 "
         "--enforce-eager --max-model-len 1024 --max-num-seqs 8 --max-num-batched-tokens 1024 "
-        "--max-logprobs -1 --kv-cache-memory-bytes 134217728 --gpu-memory-utilization 0.1"
+        "--max-logprobs -1 --kv-cache-memory-bytes 134217728 --gpu-memory-utilization 0.1 "
+        f"--scheduler-cls {SCHEDULER} --enable-auto-tool-choice --tool-call-parser hermes "
+        '--override-generation-config {"top_k":2}'
     )
     command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", model_folder, *options.split()]
     log = tmp_path_factory.mktemp("server") / "log"
@@ -70,12 +74,16 @@ def real(url):
 
 
 @pytest.fixture
-def client(url):
-    with openai.OpenAI(base_url=f"{url}/v1", api_key=KEY, max_retries=0) as client:
-        yield client
+def base_url(url):
+    return f"{url}/v1"
 
 
-def complete(client, extra=None, **arguments):
+@pytest.fixture
+def model_name():
+    return "smol"
+
+
+def ask(client, extra=None, **arguments):
     body = {"vllm_xargs": {f"lmfe_heal_{name}": value for name, value in arguments.items()}, **(extra or {})}
     return client.completions.create(model="smol", prompt="Year: ", temperature=0, extra_body=body).choices
 
@@ -94,10 +102,10 @@ def test_a_plain_client_passes_a_schema_in_a_chat(client):
 
 def test_bad_requests_among_good_ones(client):
     with ThreadPoolExecutor(4) as pool:
-        good = pool.submit(complete, client, {"n": 2, "temperature": 1}, regex="[0-9]{6}")
-        refused = pool.submit(complete, client, schema='{"type": "text"}')
-        failed = pool.submit(complete, client, {"bad_words": ["7"]}, regex="1-7")
-        free = pool.submit(complete, client, {"max_tokens": 3})
+        good = pool.submit(ask, client, {"n": 2, "temperature": 1}, regex="[0-9]{6}")
+        refused = pool.submit(ask, client, schema='{"type": "text"}')
+        failed = pool.submit(ask, client, {"bad_words": ["7"]}, regex="1-7")
+        free = pool.submit(ask, client, {"max_tokens": 3})
     assert [bool(re.fullmatch("[0-9]{6}", choice.text)) for choice in good.result()] == [True, True]
     assert free.result()[0].finish_reason == "length"
     with pytest.raises(openai.BadRequestError, match="schema at #"):
@@ -114,7 +122,29 @@ def test_a_fault_raises_from_a_plain_clients_stream(client):
 
 def test_beam_search_is_refused(client):
     with pytest.raises(openai.BadRequestError, match="beam search"):
-        complete(client, {"use_beam_search": True, "max_tokens": 1}, regex="a")
+        ask(client, {"use_beam_search": True, "max_tokens": 1}, regex="a")
+    with pytest.raises(openai.BadRequestError, match="beam search"):
+        ask(client, {"use_beam_search": True, "max_tokens": 1, "structured_outputs": {"regex": "a"}})
+
+
+def test_the_masks_of_standard_requests_are_ours(client):
+    """None of vLLM's own backends has lookaheads, or checks a tool's arguments unless it is strict."""
+    [choice] = ask(client, {"structured_outputs": {"regex": "(?!1|2)[0-9]{2}"}})
+    assert re.fullmatch("[03-9][0-9]", choice.text)
+    schema = {"properties": {"n": {"enum": [6, 7], "not": {"const": 6}}}, "required": ["n"]}
+    [choice] = client.chat.completions.create(
+        model="smol",
+        messages=[{"role": "user", "content": "Six."}],
+        tools=[{"type": "function", "function": {"name": "f", "parameters": schema}}],
+        tool_choice={"type": "function", "function": {"name": "f"}},
+        temperature=0,
+    ).choices
+    assert json.loads(choice.message.tool_calls[0].function.arguments) == {"n": 7}
+
+
+def test_wrap_does_not_take_the_servers_top_k(real):
+    results = real.generate_batch(["A word:"] * 6, max_tokens=1, heal=0, temperature=2.0, seed=0)
+    assert len({result.text for result in results}) > 2
 
 
 def test_wrap_hears_of_refusals_and_faults(real, url):

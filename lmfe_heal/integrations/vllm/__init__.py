@@ -4,16 +4,19 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, Any
 
+from lmfe_heal.integrations.versions import require_version
 from lmfe_heal.integrations.vllm.drop_in import (
     VLLMLogitsProcessor,
     build_token_enforcer_tokenizer_data,
     build_vllm_logits_processor,
     build_vllm_token_enforcer_tokenizer_data,
 )
+from lmfe_heal.integrations.vllm.registration import SUPPORTED
 from lmfe_heal.integrations.vllm.wrapping import wrap
 from lmfe_heal.serving.errors import ServerError
 
 if TYPE_CHECKING:
+    from lmfe_heal.integrations.vllm.backend import Scheduler as Scheduler
     from lmfe_heal.integrations.vllm.plugin import LogitsProcessor as LogitsProcessor
 
 __all__ = [
@@ -27,8 +30,13 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
-    if name != "LogitsProcessor":
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from lmfe_heal.integrations.vllm.plugin import LogitsProcessor
+    if name == "LogitsProcessor":
+        from lmfe_heal.integrations.vllm.plugin import LogitsProcessor
 
-    return LogitsProcessor
+        return LogitsProcessor
+    if name == "Scheduler":
+        require_version("vllm", SUPPORTED)
+        from lmfe_heal.integrations.vllm.backend import Scheduler
+
+        return Scheduler
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

@@ -21,7 +21,7 @@ from lmfe_heal.vocabulary import table_of
 _NARROWING = ("top_k", "top_p", "min_p")
 _SETTINGS = (
     *("temperature", *_NARROWING, "seed", "presence_penalty", "frequency_penalty", "repetition_penalty"),
-    *("logit_bias", "allowed_token_ids", "bad_words", "min_tokens", "stop", "stop_token_ids", "priority"),
+    *("logit_bias", "allowed_token_ids", "bad_words", "min_tokens", "stop_token_ids", "priority"),
 )
 _EVERY_LOGPROB = -1
 _LOGPROBS_UNDER_A_BUDGET = 5
@@ -93,6 +93,7 @@ class Order:
 class VllmEngine(Engine):
     """The plug-in masks, in vLLM's workers. A row only checks the tokens that come back."""
 
+    why_no_confidence = "vLLM sends back only its likeliest tokens, which don't show what the mask took away"
     _own_settings: tuple[str, ...] = ()
 
     @abstractmethod
@@ -101,7 +102,7 @@ class VllmEngine(Engine):
 
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
         settings = self._checked(options)
-        stops = [*as_list(settings.pop("stop", None)), *as_list(settings.pop("stop_token_ids", None))]
+        stops = as_list(settings.pop("stop_token_ids", None))
         orders = []
         named: dict[int, dict[str, str]] = {}
         for index, row in enumerate(rows):
@@ -119,8 +120,10 @@ class VllmEngine(Engine):
         yield from self._send(orders)
 
     def score(self, probes: Sequence[Probe], options: Options) -> None:
-        for _ in self._send([Order(probe, {}, {}) for probe in probes]):
-            pass
+        # The first goes alone, so that the others find its prompt in the prefix cache.
+        for group in (probes[:1], probes[1:]):
+            for _ in self._send([Order(probe, {}, {}) for probe in group]):
+                pass
 
     def randomness(self, options: Options) -> random.Random | None:
         settings = self._checked(options)
@@ -165,5 +168,5 @@ class VllmEngine(Engine):
 
 def refusal(reason: str) -> GenerationError:
     """For a request that vLLM did not admit."""
-    hint = '; trace and heal="exact" need max_logprobs=-1 in vLLM' if "logprobs" in reason else ""
+    hint = '; trace, choose and heal="exact" need max_logprobs=-1 in vLLM' if "logprobs" in reason else ""
     return GenerationError(f"vLLM refused the request: {reason}{hint}")

@@ -1,14 +1,17 @@
-"""What a logits processor's interface lacks, added around three methods of vLLM's front end.
+"""What vLLM's hooks lack, added around a few methods of its front end.
 
-That interface shows admission no vocabulary, and can't fail one request. Requests without our arguments pass
-straight through.
+A logits processor's admission is shown no vocabulary, and it can't fail one request. Only vLLM's own backends
+are asked about a standard request. Requests that are not for us pass straight through.
 """
 
+import argparse
 import sys
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import partial, wraps
+from copy import copy
+from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from vllm.exceptions import VLLMValidationError
@@ -16,13 +19,22 @@ from vllm.platforms import current_platform
 from vllm.v1.engine import FinishReason
 from vllm.v1.engine.input_processor import InputProcessor
 from vllm.v1.engine.output_processor import OutputProcessor
+from vllm.v1.structured_output.backend_xgrammar import validate_xgrammar_grammar
 
 from lmfe_heal.errors import Error, UsageError, VocabularyError
 from lmfe_heal.generation.engine import as_list
 from lmfe_heal.healing import seam_of
+from lmfe_heal.integrations.vllm.patching import follow
+from lmfe_heal.integrations.vllm.registration import names_our_scheduler
 from lmfe_heal.serving.arguments import FAULT, PREFIX, Arguments, ours
 from lmfe_heal.serving.constraints import Constraints
+from lmfe_heal.serving.grammar import Grammar
+from lmfe_heal.serving.structural_tags import UnsupportedTagError
+from lmfe_heal.serving.structured import structured_parser
 from lmfe_heal.vocabulary import Vocabulary, table_of
+
+BACKEND, COMPACT_BACKEND = "lmfe-heal", "lmfe-heal-compact"
+"""A backend is not shown the request's options, so `disable_any_whitespace` has one of its own."""
 
 _OVERRIDING = ("thinking_token_budget", "trace_decode_token_ids")
 """Settings with which vLLM writes tokens over the mask."""
@@ -35,11 +47,19 @@ _constraints: weakref.WeakKeyDictionary[Any, Constraints] = weakref.WeakKeyDicti
 
 
 def install() -> None:
-    _follow(InputProcessor, "process_inputs", _admit)
-    _follow(OutputProcessor, "add_request", _watch)
-    for package, name in _HTTP_REQUESTS.items():
-        if module := sys.modules.get(f"vllm.entrypoints.openai.{package}.protocol"):
-            _follow(getattr(module, name), "to_beam_search_params", _refuse_beams)
+    InputProcessor._validate_params = _without_other_backends(InputProcessor._validate_params)
+    follow(InputProcessor, "process_inputs", _admit_standard)
+    follow(InputProcessor, "process_inputs", _admit)
+    follow(OutputProcessor, "add_request", _watch)
+    _follow_beam_search(_refuse_beams)
+
+
+def serve_standard_requests(args: argparse.Namespace) -> None:
+    """For a server whose flags name our scheduler."""
+    # Left to itself, vLLM holds a tool's arguments to their schema only if the client says `strict`.
+    if getattr(args, "tool_strict_level", "") is None:
+        args.tool_strict_level = "parameter"
+    _follow_beam_search(_refuse_standard_beams)
 
 
 @contextmanager
@@ -70,17 +90,36 @@ def read_constraints(model_config: Any) -> Constraints:
     return Constraints(vocabulary, model_config.get_vocab_size())
 
 
-def _follow(owner: type, name: str, then: Callable[..., None]) -> None:
-    """Has a method call `then` with its result and its own arguments."""
-    method = getattr(owner, name)
+def _uses_backend(input_processor: Any) -> bool:
+    return names_our_scheduler(input_processor.scheduler_config.scheduler_cls)
 
-    @wraps(method)
-    def followed(*args: Any, **keywords: Any) -> Any:
-        result = method(*args, **keywords)
-        then(result, *args, **keywords)
-        return result
 
-    setattr(owner, name, followed)
+def _without_other_backends(validate: Callable[..., Any]) -> Callable[..., Any]:
+    """They would refuse a schema that we can enforce. Given no config, vLLM does not ask them."""
+
+    def validated(input_processor: Any, *args: Any, **keywords: Any) -> Any:
+        if _uses_backend(input_processor):
+            input_processor.structured_outputs_config = None
+        return validate(input_processor, *args, **keywords)
+
+    return validated
+
+
+def _admit_standard(request: Any, input_processor: Any, *_: Any, **__: Any) -> None:
+    params = request.sampling_params
+    if params is None or params.structured_outputs is None or not _uses_backend(input_processor):
+        return
+    outputs = params.structured_outputs = copy(params.structured_outputs)
+    given = {field.name: getattr(outputs, field.name) for field in fields(outputs) if field.init}
+    with as_refusal():
+        if input_processor.model_config.is_diffusion:
+            raise UsageError("a diffusion model can't be constrained")
+        constraints = constraints_of(input_processor)
+        try:
+            Grammar(structured_parser(given, constraints.vocabulary), constraints)
+        except UnsupportedTagError:
+            validate_xgrammar_grammar(params)
+    outputs._backend = COMPACT_BACKEND if outputs.disable_any_whitespace else BACKEND
 
 
 def _admit(request: Any, input_processor: Any, *_: Any, **__: Any) -> None:
@@ -133,6 +172,17 @@ def _check_settings(params: Any, constraints: Constraints, arguments: Arguments)
     if stops:
         raise UsageError(f"stopping at {stops[0]!r:.80} could pass off half an output as whole; leave it out")
     params.stop = []  # These name end tokens, which stop it anyway. As text they may be part of the output.
+
+
+def _follow_beam_search(then: Callable[..., None]) -> None:
+    for package, name in _HTTP_REQUESTS.items():
+        if module := sys.modules.get(f"vllm.entrypoints.openai.{package}.protocol"):
+            follow(getattr(module, name), "to_beam_search_params", then)
+
+
+def _refuse_standard_beams(_: Any, http_request: Any, *__: Any, **___: Any) -> None:
+    if http_request.structured_outputs or getattr(http_request.response_format, "type", "text") != "text":
+        raise VLLMValidationError("lmfe-heal: beam search can't keep a constraint")
 
 
 def _refuse_beams(_: Any, http_request: Any, *__: Any, **___: Any) -> None:

@@ -13,7 +13,7 @@ from lmfe_heal.generation.row import Row
 from lmfe_heal.integrations.versions import require_version
 from lmfe_heal.integrations.vllm import lending
 from lmfe_heal.integrations.vllm.engine import Order, Reply, VllmEngine, refusal
-from lmfe_heal.integrations.vllm.plugin import SUPPORTED
+from lmfe_heal.integrations.vllm.registration import SUPPORTED
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.serving.arguments import PREFIX

@@ -1,22 +1,25 @@
-"""What vLLM loads. It loads every installed plug-in, so a version that we don't support must still start."""
+"""The logits processor. A command that names it must still start a version that we don't support."""
 
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
 from lmfe_heal.integrations.versions import EngineVersionError, require_version
+from lmfe_heal.integrations.vllm.registration import SUPPORTED
 from lmfe_heal.serving.arguments import ours
 
-SUPPORTED = ">=0.35,<0.36"
+_INTERFACES = ("vllm.v1.sample.logits_processor", "vllm.v1.worker.gpu.sample.logits_processor")
+"""Of the older runner and the newer. 0.31 to 0.33 have both, and each takes only its own kind."""
 
 
 def _refusing(reason: str) -> type:
     """A processor that changes no logits, and refuses the requests that ask for it."""
-    try:
-        interface = import_module("vllm.v1.sample.logits_processor").LogitsProcessor  # Before 0.34.
-    except (ImportError, AttributeError):
-        interface = import_module("vllm.v1.worker.gpu.sample.logits_processor").LogitsProcessor
+    interfaces = []
+    for place in _INTERFACES:
+        with suppress(ImportError, AttributeError):
+            interfaces.append(import_module(place).LogitsProcessor)
 
-    class Refusing(interface):  # type: ignore[misc,valid-type]
+    class Refusing(*interfaces):  # type: ignore[misc]
         def __init__(self, *_: Any, **__: Any) -> None:
             pass
 

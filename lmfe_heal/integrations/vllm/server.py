@@ -19,6 +19,11 @@ from lmfe_heal.serving.errors import PassingError, ServerError
 from lmfe_heal.vocabulary import Vocabulary, sources
 
 _REFUSED = (400, 413, 422)
+_NEUTRAL = {
+    **{"temperature": 1.0, "top_k": 0, "top_p": 1.0, "min_p": 0.0},
+    **{"repetition_penalty": 1.0, "presence_penalty": 0.0, "frequency_penalty": 0.0},
+}
+"""The defaults offline. What a request leaves out, a server takes from the model's generation_config.json."""
 
 
 class _ModelCard(BaseModel):
@@ -149,6 +154,7 @@ class ServerEngine(TemplateChat, VllmEngine):
             "model": self.model,
             "prompt": order.row.ids,
             "vllm_xargs": order.arguments(),
+            **_NEUTRAL,
             **order.settings(),
             **dict.fromkeys(("stream", "return_token_ids", "return_tokens_as_token_ids"), True),
         }
