@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from lmfe_heal.lazy import cached_property
+from lmfe_heal.masking.devices import Readback
 from lmfe_heal.masking.logits import apply_bitmask, as_numpy_if_free
 
 LIKELIEST = 20
@@ -57,7 +58,7 @@ class Reading:
         apply_bitmask(both, np.concatenate([bitmask, ~bitmask]))
         self._both = both
         """The allowed tokens of every row, then the forbidden ones."""
-        self._summary = None if isinstance(both, np.ndarray) else _summary_on_device(both)
+        self._summary = None if isinstance(both, np.ndarray) else Readback(_summary_on_device(both))
 
     def odds(self, index: int, token_id: int, piece_of: Callable[[int], bytes | None]) -> Odds:
         """For a row, which has taken an allowed token."""
@@ -75,8 +76,9 @@ class Reading:
     def _sides(self) -> list[_Side]:
         if self._summary is None:
             return [_side_on_host(row) for row in self._both]
-        count = self._summary.shape[1] // 2
-        return [_Side(row[-1], list(map(int, row[:count])), row[count:-1]) for row in self._summary.tolist()]
+        summary = self._summary.wait()
+        count = summary.shape[1] // 2
+        return [_Side(row[-1], list(map(int, row[:count])), row[count:-1]) for row in summary.tolist()]
 
 
 def _summary_on_device(logits: Any) -> Any:

@@ -14,6 +14,7 @@ from lmfe_heal.generation.result import FinishReason, Result
 from lmfe_heal.generation.stops import stopped_early
 from lmfe_heal.generation.trace import Tracer, as_array, flags_of
 from lmfe_heal.healing import Healed, heal, seam_of
+from lmfe_heal.masking.devices import Readback, is_tensor
 from lmfe_heal.masking.logits import apply_bitmask, as_numpy_if_free, rows_without_candidate
 from lmfe_heal.masking.matcher import is_narrowed, without_budget
 from lmfe_heal.masking.store import word_count
@@ -66,7 +67,7 @@ class Row:
         self._forced: deque[int] = deque()
         self._text = Detokenizer(self.seam)
         self._recorder = Recorder(self.seam, self._text.piece) if confidence else None
-        self._unmasked: Any = None
+        self._unmasked: Readback | None = None
         self._prompt_length = len(input_ids)
         self._guarded(self._look_ahead)
 
@@ -184,7 +185,7 @@ class Row:
     def _advance(self, token_id: int) -> None:
         self._check(token_id)
         if self._unmasked is not None:
-            self._study(self._unmasked)
+            self._study(self._unmasked.wait())
             self._unmasked = None
         self._was_closed |= self._budget_is_in_play
         if self._recorder:
@@ -263,7 +264,8 @@ def observe_rows(rows: Sequence[Row], logits: Any) -> None:
     """Shows each row its logits before the mask goes on. Nothing is read from the device until `accept`."""
     for index, row in enumerate(rows):
         if not row.is_finished and (row.tracer or row._budget_is_in_play):
-            row._unmasked = logits[index].clone() if hasattr(logits, "clone") else logits[index].copy()
+            own = logits[index]
+            row._unmasked = Readback(own.detach().float().clone() if is_tensor(own) else own.copy())
     recorders = [None if row.is_finished or row._forced else row._recorder for row in rows]
     if any(recorders):
         observe_together(recorders, logits[:, : len(rows[0].vocabulary)], np.array([r.bitmask for r in rows]))

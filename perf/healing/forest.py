@@ -16,7 +16,7 @@ Job = Generator[list[Tokens], list[np.ndarray], T]
 
 
 def run_together(model: Any, jobs: Sequence[Job[T]]) -> list[T]:
-    forest, results = _Forest(model), {}
+    forest, results = Forest(model), {}
     answers: dict[int, Any] = dict.fromkeys(range(len(jobs)))
     while answers:
         questions = {}
@@ -30,7 +30,7 @@ def run_together(model: Any, jobs: Sequence[Job[T]]) -> list[T]:
     return [results[index] for index in range(len(jobs))]
 
 
-class _Forest:
+class Forest:
     """Every distinct prefix has one slot in one long cache, and attends to its own ancestors."""
 
     def __init__(self, model: Any) -> None:

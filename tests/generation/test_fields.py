@@ -10,11 +10,11 @@ import torch
 from pydantic import BaseModel, Field, RootModel
 
 from integrations.conformance_evidence import PAYMENT, Branching, Payment
+from integrations.plain_engine import plain
 from integrations.predictors import Scripted
 from lmfe_heal import GenerationError, JsonSchemaParser, ThinkingParser, UsageError
 from lmfe_heal.generation import odds
 from lmfe_heal.generation.wrapper import engine_of
-from tests.generation.plain_engine import plain
 
 OPENING = {"Go:\n": {'{"': 1}, '{"': {"a": 1}, '{"a': {'":': 1}, '"b': {'":': 1}, '"b":': {" null": 1}}
 OPENING |= {'"b": null': {"}": 1}, ",": {' "': 1}, ', "': {"b": 1}, '","': {"b": 1}}

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from integrations.conformance_evidence import Branching
+from integrations.plain_engine import plain
 from integrations.predictors import Noisy, flat
 from lmfe_heal import GenerationError, UsageError
-from tests.generation.plain_engine import plain
 
 LABELS = ["refund", "refund request", "refunds", "re", "billing", "日本語", "<|im_end|>", "12", "a.b", "a"]
 

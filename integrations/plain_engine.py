@@ -20,18 +20,24 @@ class PlainEngine(Engine):
     def run(self, rows, options):
         for row in rows:
             row.allow_forcing()
-            while not row.is_finished:
-                if row.skip(row.skippable):
-                    continue
-                logits = np.asarray(self.predict(tuple(row.ids)))
+        while True:
+            for row in rows:
+                while row.skippable:
+                    row.skip(row.skippable)
+            if not (rows := [row for row in rows if not row.is_finished]):
+                return
+            for row, logits in zip(rows, self.logits_for(rows), strict=True):
                 row.observe(self.convert(logits))
                 allowed = row.allowed_tokens()
                 row.accept(allowed[logits[allowed].argmax()])
             yield
 
     def score(self, probes, options):
-        for probe in probes:
-            probe.keep(self.predict(tuple(probe.ids)))
+        for probe, logits in zip(probes, self.logits_for(probes), strict=True):
+            probe.keep(logits)
+
+    def logits_for(self, rows):
+        return [self.predict(tuple(row.ids)) for row in rows]
 
     def randomness(self, options):
         return None
