@@ -13,7 +13,7 @@ from lmfe_heal.cli.demo import demo
 from lmfe_heal.cli.extract.command import extract
 from lmfe_heal.cli.generate import generate
 from lmfe_heal.cli.heal import heal
-from lmfe_heal.cli.terminal import prepare_stdout, report
+from lmfe_heal.cli.terminal import prepare_stdout, report, schema_warnings
 from lmfe_heal.errors import Error
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -42,7 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and gives its exit status."""
     prepare_stdout()
     try:
-        return app(arguments, prog_name="lmfe-heal", standalone_mode=False) or 0
+        with schema_warnings(lambda warning: report(f"warning: {warning}")):
+            return app(arguments, prog_name="lmfe-heal", standalone_mode=False) or 0
     except typer.Abort:
         return 130
     except (Error, OSError) as error:

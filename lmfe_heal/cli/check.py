@@ -5,9 +5,16 @@ from typing import Annotated
 import typer
 from rich.cells import cell_len
 
-from lmfe_heal import JsonSchemaParser, Matcher, TokenError
-from lmfe_heal.cli.inputs import GrammarOption, read_grammar, read_prompt, read_schema
-from lmfe_heal.cli.terminal import printable
+from lmfe_heal import Matcher, TokenError
+from lmfe_heal.cli.constraints import (
+    SCHEMA_HELP,
+    GrammarOption,
+    SchemaOptions,
+    read_parser,
+    with_schema_options,
+)
+from lmfe_heal.cli.inputs import read_prompt
+from lmfe_heal.cli.terminal import printable, schema_warnings
 from lmfe_heal.errors import LimitError, UsageError
 from lmfe_heal.masking.budget.steps import shortest_tokens
 from lmfe_heal.masking.forcing import byte_vocabulary
@@ -17,42 +24,38 @@ from lmfe_heal.parsers.grammar.lexing.layout import MAX_WHITESPACE
 from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer
 from lmfe_heal.parsers.json_schema.narrowings import notes_on
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
-from lmfe_heal.parsers.public.base import recognizer_of
 from lmfe_heal.parsers.recognizer import Recognizer
 
 _SHOWN = 40
 """Characters on each side of a fault."""
 
 
+@with_schema_options
 def check(
     schema: Annotated[
-        str | None,
-        typer.Argument(
-            metavar="SCHEMA", help="A JSON Schema file, a Python type, or inline JSON; none with --grammar."
-        ),
+        str | None, typer.Argument(metavar="SCHEMA", help=f"{SCHEMA_HELP} None with --grammar.")
     ] = None,
     text: Annotated[
         str | None, typer.Argument(metavar="[TEXT]", help="A document to try, or - to read it from stdin.")
     ] = None,
-    undeclared_keys: Annotated[
-        bool, typer.Option("--undeclared-keys", help="Allow keys that the schema does not name.")
-    ] = False,
+    *,
+    schema_options: SchemaOptions,
     grammar: GrammarOption = None,
 ) -> None:
     """Say how exactly a schema or a grammar is enforced, show a shortest document, and try a text."""
-    parser: Recognizer
     if grammar is not None:
-        if text is not None or undeclared_keys:
-            raise UsageError("--grammar takes the place of SCHEMA, and of --undeclared-keys")
-        parser = read_grammar(grammar)
-        document, enforcement = None if schema is None else read_prompt(schema), _grammar_enforcement(parser)
-    elif schema is None:
-        raise UsageError("give a SCHEMA, or --grammar")
+        if text is not None:
+            raise UsageError("--grammar takes the place of SCHEMA")
+        schema, text = None, schema
+    with schema_warnings(lambda _: None):  # They are among the notes below.
+        parser = read_parser(schema, None, grammar, schema_options)
+    document = None if text is None else read_prompt(text)
+    if isinstance(parser, GrammarRecognizer):
+        enforcement = _grammar_enforcement(parser)
+    elif isinstance(parser, JsonRecognizer):
+        document, enforcement = document and document.rstrip(" \t\r\n"), _enforcement(parser)
     else:
-        parser = recognizer_of(JsonSchemaParser(read_schema(schema), undeclared_keys=undeclared_keys))
-        assert isinstance(parser, JsonRecognizer)
-        document = None if text is None else read_prompt(text).rstrip(" \t\r\n")
-        enforcement = _enforcement(parser)
+        raise UsageError("give a SCHEMA that is a JSON schema or a type, or --grammar")
     fault = [] if document is None else _fault(parser, document)
     verdict = [] if document is None else fault or ["The text is accepted."]
     for line in (*enforcement, _shortest(parser), *verdict):

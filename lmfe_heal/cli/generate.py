@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
-from lmfe_heal.cli import inputs, models
+from lmfe_heal.cli import constraints, inputs, models
 from lmfe_heal.cli.explain import draw_trace
 from lmfe_heal.cli.terminal import print_output, report
 from lmfe_heal.errors import UsageError
@@ -17,11 +17,12 @@ _PREFILL_HELP = (
 )
 
 
+@constraints.with_schema_options
 def generate(
     prompt: inputs.PromptArgument,
-    schema: inputs.SchemaOption = None,
-    regex: inputs.RegexOption = None,
-    grammar: inputs.GrammarOption = None,
+    schema: constraints.SchemaOption = None,
+    regex: constraints.RegexOption = None,
+    grammar: constraints.GrammarOption = None,
     prefill: Annotated[str | None, typer.Option(metavar="TEXT", help=_PREFILL_HELP)] = None,
     chat: Annotated[bool, typer.Option("--chat", help="Send PROMPT as a user's message.")] = False,
     special_tokens: inputs.SpecialTokensOption = False,
@@ -36,12 +37,14 @@ def generate(
     explain: Annotated[
         bool, typer.Option("--explain", help="Show on stderr what the mask did at each token.")
     ] = False,
+    *,
+    schema_options: constraints.SchemaOptions,
 ) -> None:
     """Continue a prompt under a schema, a regex or a grammar; with none, only heal it."""
     parse_mode(heal)
     if chat and special_tokens:
         raise UsageError("--special-tokens is for raw prompts: a chat message is always plain text")
-    parser = inputs.read_parser(schema, regex, grammar)
+    parser = constraints.read_parser(schema, regex, grammar, schema_options)
     source: Any = inputs.read_prompt(prompt)
     if chat:
         source = [{"role": "user", "content": source}]

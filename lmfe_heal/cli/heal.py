@@ -5,7 +5,7 @@ from typing import Annotated
 import typer
 
 from lmfe_heal import healing
-from lmfe_heal.cli import inputs
+from lmfe_heal.cli import constraints, inputs
 from lmfe_heal.cli.models import DEFAULT_MODEL
 from lmfe_heal.healing.modes import parse_mode
 from lmfe_heal.vocabulary import Vocabulary, table_of
@@ -13,22 +13,25 @@ from lmfe_heal.vocabulary import Vocabulary, table_of
 _PREFILL_HELP = "The start of the output, which PROMPT ends with; '' for none."
 
 
+@constraints.with_schema_options
 def heal(
     prompt: inputs.PromptArgument,
     tokenizer: Annotated[
         str, typer.Option(metavar="SOURCE", help="A hub id, a model folder or a tokenizer file.")
     ] = DEFAULT_MODEL,
     mode: Annotated[str, typer.Option("--mode", metavar="MODE", help=inputs.MODE_HELP)] = "auto",
-    schema: inputs.SchemaOption = None,
-    regex: inputs.RegexOption = None,
-    grammar: inputs.GrammarOption = None,
+    schema: constraints.SchemaOption = None,
+    regex: constraints.RegexOption = None,
+    grammar: constraints.GrammarOption = None,
     prefill: Annotated[str, typer.Option(metavar="TEXT", help=_PREFILL_HELP)] = "auto",
     special_tokens: inputs.SpecialTokensOption = False,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="The most tokens to list; 0 for all.")] = 100,
+    *,
+    schema_options: constraints.SchemaOptions,
 ) -> None:
     """Show what healing keeps of a prompt, and which tokens may come next. Needs no model."""
     parse_mode(mode)
-    parser, text = inputs.read_parser(schema, regex, grammar), inputs.read_prompt(prompt)
+    parser, text = constraints.read_parser(schema, regex, grammar, schema_options), inputs.read_prompt(prompt)
     vocabulary = Vocabulary.load(tokenizer)
     healed = healing.heal(text, vocabulary, parser, prefill=prefill, mode=mode, special_tokens=special_tokens)
     candidates = healed.matcher().allowed_tokens()

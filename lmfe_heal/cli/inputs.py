@@ -1,14 +1,10 @@
-"""Reads the prompts and constraints that commands are given."""
+"""Reads the prompts and files that commands are given."""
 
 import codecs
-import importlib
 import math
-import os
 import re
 import sys
-from contextlib import redirect_stdout
 from enum import Enum
-from functools import reduce
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -17,9 +13,6 @@ import typer
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation import Result
 from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer, indenter_fields
-from lmfe_heal.parsers.public.schemas import recognizer_for_schema
-from lmfe_heal.parsers.recognizer import Recognizer
-from lmfe_heal.parsers.regex.parser import RegexRecognizer
 
 
 class OnLimit(str, Enum):
@@ -36,12 +29,6 @@ def _finite(number: float) -> float:
 PromptArgument = Annotated[
     str, typer.Argument(metavar="PROMPT", help="The text, or - to read it from stdin.")
 ]
-SchemaOption = Annotated[
-    str | None,
-    typer.Option(metavar="FILE|module:Class", help="A JSON Schema file, a Python type, or inline JSON."),
-]
-RegexOption = Annotated[str | None, typer.Option(metavar="PATTERN", help="A pattern for the whole output.")]
-GrammarOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A grammar, in Lark or GBNF.")]
 SpecialTokensOption = Annotated[
     bool, typer.Option("--special-tokens", help="Read the names of special tokens in PROMPT as those tokens.")
 ]
@@ -60,23 +47,11 @@ TemperatureOption = Annotated[
 SeedOption = Annotated[int | None, typer.Option(min=0, max=2**32, metavar="N", help="For sampling.")]
 
 NOT_UTF8 = "is not UTF-8, and may be in a legacy code page; save the file with the encoding UTF-8"
-_TYPE_NAME = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<name>[\w.]+)")
 
 
 def read_prompt(argument: str) -> str:
     """A last newline on stdin is kept: how a prompt ends is the whole point."""
-    return _decode(sys.stdin.buffer.read(), "the prompt on stdin") if argument == "-" else argument
-
-
-def read_parser(schema: str | None, regex: str | None, grammar: Path | None) -> Recognizer | None:
-    options = {"--schema": schema, "--regex": regex, "--grammar": grammar}
-    if len(given := [name for name, value in options.items() if value is not None]) > 1:
-        raise UsageError(f"give {given[0]} or {given[1]}, not both")
-    if grammar is not None:
-        return read_grammar(grammar)
-    if regex is not None:
-        return RegexRecognizer(regex)
-    return None if schema is None else recognizer_for_schema(read_schema(schema))
+    return decode(sys.stdin.buffer.read(), "the prompt on stdin") if argument == "-" else argument
 
 
 def read_grammar(path: Path) -> GrammarRecognizer:
@@ -107,38 +82,14 @@ def checked_value(result: Result) -> Any:
         raise UsageError(f"the output fits the schema, but {place} objects: {first['msg']}") from None
 
 
-def read_schema(source: str) -> Any:
-    if not os.path.exists(source):
-        if source.lstrip().startswith("{"):
-            return source
-        if named := _TYPE_NAME.fullmatch(source):
-            return _import_type(named["module"], named["name"])
-    return read_file(source, "the schema")
-
-
 def read_file(source: str | Path, what: str) -> str:
     try:
-        return _decode(Path(source).read_bytes(), str(source))
+        return decode(Path(source).read_bytes(), str(source))
     except OSError as error:
         raise UsageError(f"can't read {what} {str(source)!r}: {error.strerror}") from None
 
 
-def _import_type(module: str, name: str) -> Any:
-    folder, module_name = Path(), module
-    if module.endswith(".py"):
-        folder, module_name = Path(module).parent, Path(module).stem
-    sys.path.insert(0, str(folder.resolve()))
-    try:
-        with redirect_stdout(sys.stderr):
-            found = reduce(getattr, name.split("."), importlib.import_module(module_name))
-    except Exception as error:  # The user's module may raise anything.
-        raise UsageError(f"can't load {module}:{name}: {type(error).__name__}: {error}") from None
-    if found is None:
-        raise UsageError(f"{module}:{name} is None, not a schema")
-    return found
-
-
-def _decode(data: bytes, what: str) -> str:
+def decode(data: bytes, what: str) -> str:
     refuse_utf16(data, what)
     try:
         return re.sub("\r\n?", "\n", data.decode("utf-8-sig"))

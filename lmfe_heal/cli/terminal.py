@@ -3,6 +3,12 @@
 import io
 import re
 import sys
+import warnings
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from lmfe_heal.errors import SchemaWarning
 
 _CONTROL = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -25,3 +31,21 @@ def printable(text: str) -> str:
 def report(message: str) -> None:
     line = " ".join(part.strip() for part in message.splitlines() if part.strip())
     print(f"lmfe-heal: {printable(line)}", file=sys.stderr)
+
+
+@contextmanager
+def schema_warnings(show: Callable[[SchemaWarning], None]) -> Iterator[None]:
+    """Shows each once, and without the line of our own source that Python would quote."""
+    shown, show_other = set(), warnings.showwarning
+
+    def show_any(message: Warning | str, *place: Any, **more: Any) -> None:
+        if not isinstance(message, SchemaWarning):
+            show_other(message, *place, **more)
+        elif str(message) not in shown:
+            shown.add(str(message))
+            show(message)
+
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", SchemaWarning)
+        warnings.showwarning = show_any
+        yield

@@ -1,8 +1,9 @@
-"""A quick engine for tests. Run as a program, it is `lmfe-heal`, and is killed in its second batch."""
+"""A quick engine for tests. As a program it is `lmfe-heal`, killed at the moment that is named first."""
 
 import os
 import signal
 import sys
+from pathlib import Path
 
 import numpy as np
 
@@ -58,13 +59,22 @@ class Echo(Engine):
         return None
 
 
+def die():
+    os.kill(os.getpid(), signal.SIGKILL)
+
+
 class Doomed(Echo):
     def run(self, rows, options):
         if self.batch_sizes:
-            os.kill(os.getpid(), signal.SIGKILL)
+            die()
         return super().run(rows, options)
 
 
 if __name__ == "__main__":
-    models.load = Doomed(Vocabulary.load(SMOLLM2)).load
+    moment, replace = sys.argv.pop(1), Path.replace
+    models.load = (Doomed if moment == "second-batch" else Echo)(Vocabulary.load(SMOLLM2)).load
+    if moment == "before-renaming":
+        Path.replace = lambda *paths: die()
+    if moment == "after-renaming":
+        Path.replace = lambda *paths: (replace(*paths), die())
     sys.exit(main())

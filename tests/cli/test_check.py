@@ -77,7 +77,9 @@ def test_keywords_that_do_nothing_are_pointed_out(check):
         "format": "isbn",
     }
     ignored = check(schema)[1].partition("These constrain nothing:")[2]
-    assert all(part in ignored for part in ("#/const:", "minLength is one", "'isbn' is only an annotation"))
+    assert all(
+        part in ignored for part in ("#/const:", "did you mean 'minLength'", "'isbn' is only an annotation")
+    )
 
 
 def test_a_rejected_text_is_shown_with_its_place_and_what_was_allowed(check):

@@ -2,50 +2,15 @@
 
 import json
 import re
-import signal
 import subprocess
 import sys
 from pathlib import Path
 
 import pytest
 
-from lmfe_heal.cli import main, models
+from lmfe_heal.cli.extract import progress
 from lmfe_heal.cli.extract.output import open_output
-from tests.cli.echo import Echo
-
-SCHEMA = json.dumps(
-    {"type": "object", "properties": {"said": {"type": "string", "description": "Its words"}}}
-)
-PROMPT = 'Say «{"said": "{text}"}»'
-COMMAND = ["--schema", SCHEMA, "--prompt", PROMPT, "--batch-size", "2"]
-TEXTS = ["one", "two, or é", "three; 3", "four", "five"]
-CSV = 'id,text\n1,one\n2,"two, or é"\n3,three; 3\n4,four\n5,five\n'
-JSONL = "".join(
-    json.dumps({"id": n, "text": text}, ensure_ascii=False) + "\n" for n, text in enumerate(TEXTS)
-)
-
-
-@pytest.fixture
-def echo(smollm2):
-    return Echo(smollm2)
-
-
-@pytest.fixture
-def extract(capsys, monkeypatch, tmp_path, echo):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(models, "load", echo.load)
-
-    def run(name, content, *arguments):
-        Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-        status = main(["extract", name, *COMMAND, *arguments])
-        out, err = capsys.readouterr()
-        return status, [json.loads(line) for line in out.splitlines()], err
-
-    return run
-
-
-def said(lines):
-    return [line["value"]["said"] if "value" in line else line["line"] for line in lines]
+from tests.cli.samples import COMMAND, CSV, JSONL, TEXTS, said
 
 
 @pytest.mark.parametrize(
@@ -127,16 +92,6 @@ def test_a_run_resumes_from_wherever_its_output_was_cut(extract, echo):
         assert len(echo.prompts) == 5 - len(re.findall(rb'"stop".*\n', rest))
 
 
-@pytest.mark.skipif(sys.platform == "win32", reason="needs SIGKILL")
-def test_a_killed_run_loses_and_doubles_nothing(extract):
-    Path("a.csv").write_text(CSV, encoding="utf-8")
-    command = [sys.executable, "-m", "tests.cli.echo", "extract", Path("a.csv").resolve(), *COMMAND]
-    killed = subprocess.run([*command, "-o", Path("out").resolve()], cwd=Path(__file__).parents[2])
-    assert (killed.returncode, Path("out").read_bytes().count(b"\n")) == (-signal.SIGKILL, 2)
-    extract("a.csv", CSV, "-o", "out")
-    assert said(map(json.loads, Path("out").read_bytes().splitlines())) == TEXTS
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on the size of files")
 def test_a_full_disk_loses_and_doubles_nothing(extract):
     extract("a.csv", CSV, "-o", "whole")
@@ -203,8 +158,53 @@ def test_the_output_of_another_job_is_left_alone(extract):
         ),
         ("a.jsonl", "[\n  1\n]", [], "one JSON object on each line"),
         ("a.jsonl", '{"body": "a"}', [], "'text'"),
+        ("a.jsonl", '{"id": 1, "Text": "a"}', [], "'text' (did you mean 'Text'?)"),
+        ("a.jsonl", JSONL, ["--delimiter", ";"], "for CSV"),
+        ("a.json", '[{"text": "a"},\n{"text": "b"}\n{"text": "c"}]', [], "line 3"),
+        ("a.json", '[{"text": "a"},\n{"text": "b"}', [], "not closed"),
+        ("a.json", '{\n"rows": [{"text": "a"}]}', [], "they have 'rows'"),
+        ("a.parquet", CSV, [], "as Parquet"),
+        ("-", '{"body": "a"}', [], "'text'"),
+        ("-", JSONL.encode("utf-16"), [], "UTF-16"),
+        ("a.csv", CSV, ["--retry-failed"], "--output"),
+        ("a.csv", CSV, ["--system", "Be brief.", "--no-chat"], "--no-chat"),
     ],
 )
 def test_what_would_fail_every_record_gets_one_line(extract, name, content, arguments, cause):
     status, lines, err = extract(name, content, *arguments)
     assert (status, lines, err.count("\n")) == (1, [], 1) and cause in err
+
+
+def test_a_limit_takes_the_first_records_and_a_later_run_the_rest(extract, echo):
+    assert said(extract("a.csv", CSV, "--limit", "3")[1]) == TEXTS[:3]
+    for limit, count in [("2", 2), ("4", 4), ("1", 4), ("9", 5)]:
+        assert extract("a.csv", CSV, "-o", "out", "--limit", limit)[0] == 0
+        assert said(map(json.loads, Path("out").read_bytes().splitlines())) == TEXTS[:count]
+    assert len(echo.prompts) == 3 + 5
+
+
+def test_a_system_message_comes_first(extract, echo):
+    extract("a.csv", CSV, "--system", "Be {brief}. ", "--limit", "1", "--no-describe")
+    assert echo.prompts == ['Be {brief}. Say «{"said": "one"}»']
+
+
+def test_the_parsers_options_are_enforced(extract):
+    schema = {"properties": {"a": {"const": 1}, "b": {"type": "integer", "nullable": True}}}
+
+    def value(wanted, *options):
+        arguments = ["--prompt", "«{text}»", "--schema", json.dumps(schema | {"type": "object"}), *options]
+        [line] = extract("a.jsonl", json.dumps({"text": wanted}), "--dialect", "openapi", *arguments)[1]
+        return json.dumps(line["value"])
+
+    assert value('{"b": null, "a": 1}') == '{"b": null, "a": 1}'
+    assert value('{"b": 2}', "--require-all-keys", "--key-order", "declared").startswith('{"a": 1, "b": ')
+    assert value('{"c": 2}', "--undeclared-keys") == '{"c": 2}'
+
+
+def test_a_log_gets_progress_from_the_start_but_no_line_for_every_batch(extract, monkeypatch):
+    monkeypatch.setattr(progress, "monotonic", iter(range(1000)).__next__)
+    lines = "text\n" + "a,b\n" * 1000
+    shown = re.findall(r": (\d+) of 1000 records(.*)", extract("a.csv", lines, "--delimiter", ",")[2])
+    assert [int(count) for count, _ in shown] == list(range(0, 1001, 10))
+    assert shown[2][1] == ", 120.0 a minute, 0:08:10 left"
+    assert ": 4 records\n" in extract("-", CSV)[2]

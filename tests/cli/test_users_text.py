@@ -9,16 +9,10 @@ from pathlib import Path
 import pytest
 
 from lmfe_heal.cli import main, models
-from tests.cli.echo import Echo
 from tests.faults.workload import tokenizer_json
 
 HOSTILE = "[/b][red]:smile:\x1b]0;x\x07\x9b2J\r{{ 1 }}<|im_end|>"
 SCHEMA = '{\n  "properties": {"café": {"const": 1}},\n  "required": ["café"],\n  "type": "object"\n}\n'
-
-
-@pytest.fixture
-def echo(smollm2):
-    return Echo(smollm2)
 
 
 @pytest.fixture

@@ -1,1 +1,1 @@
-"""`lmfe-heal extract`: a file of records in, one line of JSON for each out."""
+"""`lmfe-heal extract`: records in, one result for each out."""

@@ -1,42 +1,42 @@
-"""The command's options, and its loop over batches."""
+"""The command and its options."""
 
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from lmfe_heal.cli import inputs, models
+from lmfe_heal.cli import constraints, inputs, models
 from lmfe_heal.cli.extract import remote
 from lmfe_heal.cli.extract.extraction import Extraction
-from lmfe_heal.cli.extract.output import open_output
-from lmfe_heal.cli.extract.records import RecordFormat, read_records
+from lmfe_heal.cli.extract.job import Job, Runner, batches
+from lmfe_heal.cli.extract.keys import job_key
+from lmfe_heal.cli.extract.output import is_output, open_output
+from lmfe_heal.cli.extract.reading.source import RecordFormat, Source
 from lmfe_heal.cli.extract.template import PromptTemplate
+from lmfe_heal.cli.extract.writing.columns import columns_for
 from lmfe_heal.cli.terminal import report
 from lmfe_heal.errors import UsageError
 from lmfe_heal.healing.modes import parse_mode
 
 _COUNTED = {"stop": "finished", "closed": "closed early", "length": "cut off", "error": "failed"}
+_INPUT_HELP = "The records: JSONL, JSON, CSV or Parquet, a folder of text files, or - for stdin."
+_OUTPUT_HELP = "Where results go: .csv, .tsv, .parquet, or else JSONL. An unfinished file is resumed."
 
 
+@constraints.with_schema_options
 def extract(
-    source: Annotated[Path, typer.Argument(metavar="FILE", help="The records, as JSONL or CSV in UTF-8.")],
+    source: Annotated[Path, typer.Argument(metavar="INPUT", help=_INPUT_HELP)],
     prompt: Annotated[
         str | None, typer.Option(metavar="TEMPLATE", help="The prompt, with {name} for a record's field.")
     ] = None,
     prompt_file: Annotated[Path | None, typer.Option(metavar="FILE", help="The same, from a file.")] = None,
-    schema: inputs.SchemaOption = None,
-    regex: inputs.RegexOption = None,
-    grammar: inputs.GrammarOption = None,
-    output: Annotated[
-        Path | None,
-        typer.Option(
-            "--output", "-o", metavar="FILE", help="Where results go. An unfinished file is resumed."
-        ),
-    ] = None,
+    schema: constraints.SchemaOption = None,
+    regex: constraints.RegexOption = None,
+    grammar: constraints.GrammarOption = None,
+    output: Annotated[Path | None, typer.Option("--output", "-o", metavar="FILE", help=_OUTPUT_HELP)] = None,
     overwrite: Annotated[bool, typer.Option("--overwrite", help="Start --output afresh.")] = False,
     keep: Annotated[
         list[str] | None, typer.Option(metavar="FIELD", help="Copy this field to the results. Repeatable.")
@@ -44,7 +44,9 @@ def extract(
     prefill_column: Annotated[
         str | None, typer.Option(metavar="FIELD", help="The field that holds the start of the answer.")
     ] = None,
-    format: Annotated[RecordFormat | None, typer.Option(help="By default, FILE's name says.")] = None,
+    format: Annotated[
+        RecordFormat | None, typer.Option(help="INPUT's format. By default its name says.")
+    ] = None,
     delimiter: Annotated[
         str | None,
         typer.Option(metavar="CHARACTER", help="For CSV. By default , ; | or a tab, as in the header."),
@@ -65,16 +67,44 @@ def extract(
     concurrency: remote.ConcurrencyOption = None,
     timeout: remote.TimeoutOption = None,
     retries: remote.RetriesOption = None,
+    retry_failed: Annotated[
+        bool, typer.Option("--retry-failed", help="Run the failed and cut-off records of --output again.")
+    ] = False,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Take only the first N records.")
+    ] = None,
+    system: Annotated[
+        str | None, typer.Option(metavar="TEXT", help="A system message for each chat.")
+    ] = None,
+    source_field: Annotated[
+        str | None, typer.Option("--source", metavar="FIELD", help="The field that quotes must stand in.")
+    ] = None,
+    confidence: Annotated[
+        bool, typer.Option("--confidence", help="Give the model's probability for each value.")
+    ] = False,
+    *,
+    schema_options: constraints.SchemaOptions,
 ) -> None:
-    """Run a prompt on each record of a file, and write one line of JSON for each, in order."""
+    """Run a prompt on each record of a file, and write a result for each, in order."""
     parse_mode(heal)
-    parser = inputs.read_parser(schema, regex, grammar)
+    parser = constraints.read_parser(schema, regex, grammar, schema_options)
     if parser is None:
         raise UsageError("give --schema, --regex or --grammar, to say what to extract")
     if output is not None and output.exists() and source.exists() and output.samefile(source):
         raise UsageError("--output is the file of records itself; name another")
+    if retry_failed and (output is None or overwrite):
+        raise UsageError("--retry-failed needs the --output of an earlier run, without --overwrite")
+    if system is not None and not chat:
+        raise UsageError("--system is for a chat; with --no-chat, put its text into the prompt")
+    if getattr(parser, "has_quotes", False) and source_field is None:
+        raise UsageError("the schema has a quote; name the field that it must stand in, with --source FIELD")
+    if source_field is not None and not getattr(parser, "has_quotes", False):
+        raise UsageError('--source needs a Quote in the schema: {"type": "string", "x-quote": true}')
     template = _read_template(prompt, prompt_file, chat=chat)
-    client, model = models.connect(
+    records = Source(
+        path=source, format=format, delimiter=_read_delimiter(delimiter), is_output=partial(is_output, output)
+    )
+    client, model = remote.connect(
         server,
         model,
         engine,
@@ -86,11 +116,19 @@ def extract(
     )
     extraction = Extraction(
         template=template,
+        system=system,
         parser=parser,
-        model=model or models.DEFAULT_MODEL,
+        job_key=job_key(
+            parser,
+            model or models.DEFAULT_MODEL,
+            describe=describe,
+            confidence=confidence,
+            **schema_options.changing_values(),
+        ),
         chat=chat,
-        prefill_column=prefill_column,
-        kept=keep or [],
+        prefill_field=prefill_column,
+        source_field=source_field,
+        kept=list(dict.fromkeys(["path"] * records.has_text_files + (keep or []))),
         options={
             "describe": describe,
             "heal": heal,
@@ -98,30 +136,26 @@ def extract(
             "on_limit": on_limit.value,
             "temperature": temperature,
             "seed": seed,
+            **({"confidence": True} if confidence else {}),
         },
     )
-    records = read_records(source, extraction.fields, format, _read_delimiter(delimiter))
 
-    with open_output(output, [extraction.key(record) for record in records], overwrite=overwrite) as results:
-        if done := results.counts.total():
-            report(f"{output} has {done} of {len(records)} results already")
-        if done < len(records):
-            generator = client or models.load(model, engine, batch_size)
-            extraction.check(generator)
-            work = (generator, records[done:], done + 1, batch_size)
-            if client:
-                batches = remote.batches(extraction, *work, concurrency or remote.CONCURRENCY)
-            else:
-                batches = extraction.batches(*work)
-            with _progress(done, len(records)) as show, closing(batches):
-                for lines in batches:
-                    results.write(lines)
-                    for line in lines:
-                        if "error" in line:
-                            report(f"{source}, line {line['line']}: {line['error']}")
-                    show(results.counts.total())
-    report(_summary(results.counts))
-    raise typer.Exit(1 if results.counts["length"] or results.counts["error"] else 0)
+    def start() -> Runner:
+        generator = client or models.load(model, engine, batch_size)
+        extraction.check(generator)
+        if client:
+            return partial(remote.batches, extraction, client, batch_size, concurrency or remote.CONCURRENCY)
+        return partial(batches, extraction, generator, batch_size)
+
+    total = records.survey(extraction.fields, limit)
+    job = Job(
+        extraction=extraction, source=records, output_path=output, limit=limit, retry_failed=retry_failed
+    )
+    columns = columns_for(parser, extraction.kept, confidence=confidence)
+    with open_output(output, columns, overwrite=overwrite) as results:
+        job.run(results, total, start)
+    report(_summary(job.counts))
+    raise typer.Exit(1 if job.counts["length"] or job.counts["error"] else 0)
 
 
 def _read_template(prompt: str | None, file: Path | None, *, chat: bool) -> PromptTemplate:
@@ -139,22 +173,6 @@ def _read_delimiter(option: str | None) -> str | None:
     if delimiter is not None and (len(delimiter) != 1 or delimiter in '" \r\n'):
         raise UsageError(f"--delimiter must be one character, and no quote, space or line break: {option!r}")
     return delimiter
-
-
-@contextmanager
-def _progress(done: int, total: int) -> Iterator[Callable[[int], None]]:
-    """A bar on a terminal, and a line for each batch in a log."""
-    from rich.console import Console
-    from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeRemainingColumn
-
-    console = Console(stderr=True)
-    if not console.is_terminal:
-        yield lambda count: report(f"{count} of {total} records")
-        return
-    columns = (BarColumn(), MofNCompleteColumn(), "records", TimeRemainingColumn())
-    with Progress(*columns, console=console, redirect_stdout=False, transient=True) as progress:
-        task = progress.add_task("", completed=done, total=total)
-        yield lambda count: progress.update(task, completed=count)
 
 
 def _summary(counts: Counter[str]) -> str:
