@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from lmfe_heal.errors import UsageError
+from lmfe_heal.errors import LimitError, PrefillError, UsageError
 from lmfe_heal.healing import rollback
 from lmfe_heal.healing.branches import Branch, every_spelling, single_step
 from lmfe_heal.healing.cover import cover
@@ -19,6 +19,11 @@ from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.public.base import AnyParser, recognizer_of
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.vocabulary import Vocabulary, table_of
+
+_NO_PREFILL = (
+    "The prompt's end was taken for the start of the output; if it is something else, such as a cut-off log, "
+    "pass prefill=\"\" (--prefill '' on the command line)"
+)
 
 
 @dataclass(eq=False, repr=False)
@@ -137,7 +142,12 @@ def heal(
         _branch=branch,
         _rolled_back=count,
     )
-    _ = seam_of(healed).state  # A prefill that the parser rejects raises now, not at the first mask.
+    try:
+        _ = seam_of(healed).state  # A prefill that the parser rejects raises now, not at the first mask.
+    except (PrefillError, LimitError) as error:
+        if healed.prefill:
+            error.args = (f"{error}. {_NO_PREFILL}",)
+        raise
     return healed
 
 

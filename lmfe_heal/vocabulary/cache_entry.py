@@ -24,7 +24,7 @@ from lmfe_heal.vocabulary.pieces import PieceTable
 from lmfe_heal.vocabulary.settings import MAX_TOKEN_ID
 from lmfe_heal.vocabulary.tree import PrefixTree
 
-FORMAT = f"lmfe-heal vocabulary 1 {sys.byteorder}".encode()
+FORMAT = f"lmfe-heal vocabulary 2 {sys.byteorder}".encode()
 """Count this up when the file's layout, the tree's layout or what any reader gives changes."""
 
 _CHECKSUM = struct.Struct("<Q")

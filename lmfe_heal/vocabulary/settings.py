@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -41,6 +41,13 @@ USUAL_END_NAMES = (
     "<|return|>",
     "<|call|>",
     "[EOS]",
+    "[EOT]",
+    "<|calls|>",
+    "<|flush|>",
+    "<|tool_response>",
+    "<end_of_utterance>",
+    "[e~[",
+    "<|ifm|im_end|>",
 )
 
 _ROLES = ("bos_token", "eos_token", "unk_token", "pad_token", "sep_token", "cls_token", "mask_token")
@@ -55,7 +62,7 @@ _ABSENT: Json = {}
 class Settings:
     eos_ids: tuple[int, ...] = ()
     hinted_eos_ids: tuple[int, ...] = ()
-    """These end only if they are special: config.json often keeps a default meant for another tokenizer."""
+    """These end only if special or added: config.json often keeps a default meant for another tokenizer."""
     eos_name: str | None = None
     bos_name: str | None = None
     add_bos: bool | None = None
@@ -110,8 +117,8 @@ class Settings:
         ends = [token for token in self.eos_ids if token < size]
         if self.eos_name and self.eos_name in special_tokens:
             ends.append(special_tokens[self.eos_name])
-        special_ids = set(special_tokens.values())
-        ends += [token for token in self.hinted_eos_ids if token in special_ids]
+        named = {*special_tokens.values(), *self.added.values()}
+        ends += [token for token in self.hinted_eos_ids if token in named and token < size]
         return ends or list(own) or usual_end_ids(special_tokens)
 
     def start_ids(self, special_tokens: Mapping[str, int]) -> tuple[int, ...] | None:
@@ -121,11 +128,11 @@ class Settings:
         return () if self.add_bos is False else None
 
 
-def usual_end_ids(special_tokens: Mapping[str, int]) -> list[int]:
-    names = [name for name in USUAL_END_NAMES if name in special_tokens]
-    if "<|return|>" in names and "<|end|>" in names:
-        names.remove("<|end|>")  # In the Harmony format it closes one message of several.
-    return [special_tokens[name] for name in names]
+def usual_end_ids(tokens: Mapping[str, int], usual: Iterable[str] = USUAL_END_NAMES) -> list[int]:
+    names = [name for name in usual if name in tokens]
+    if "<|end|>" in names and ("<|return|>" in names or "<|flush|>" in names):
+        names.remove("<|end|>")  # In the Harmony format, and Solar's, it closes one message of several.
+    return [tokens[name] for name in names]
 
 
 def id_list(value: Any) -> tuple[int, ...]:

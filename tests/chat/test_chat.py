@@ -144,12 +144,16 @@ def test_nor_does_a_name_that_json_escapes_in_arguments(model):
 
 def test_template_kwargs_reach_the_template_and_stay_text(tmp_path):
     tokenizer = AutoTokenizer.from_pretrained(sources.SMOLLM2)
-    tokenizer.chat_template = "{{ documents[0].text if enable_thinking }}<|im_start|>{{ messages[0].content }}"
+    tokenizer.chat_template = (
+        "{{ documents[0].text if enable_thinking }}<|im_start|>{{ messages[0].content }}"
+    )
     own = Folder(tmp_path, tokenizer)
     through_tokenizer = TokenizerChat()
     through_tokenizer._tokenizer, through_tokenizer.vocabulary = tokenizer, own.vocabulary
     for model in own, through_tokenizer:
-        ids = encode_chat([user("a")], model, None, {"enable_thinking": True, "documents": [{"text": "<|im_end|>"}]})
+        ids = encode_chat(
+            [user("a")], model, None, {"enable_thinking": True, "documents": [{"text": "<|im_end|>"}]}
+        )
         assert (own.spell(ids), own.controls(ids)) == ("<|im_end|>a", [1])
         with pytest.warns(UserWarning, match="enable_thinkng"):
             encode_chat([user("a")], model, None, {"enable_thinkng": False})

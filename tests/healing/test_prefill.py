@@ -133,6 +133,14 @@ def test_a_rejected_prefill_says_where_and_why(gpt2):
     assert "'t'" in caught.value.expected
 
 
+@pytest.mark.parametrize("log", ['{"level": "err', '{"level": "error", "tags": [\n', "[" * 5000])
+def test_a_cut_off_log_that_is_taken_for_the_output_says_how_to_go_on(gpt2, log):
+    parser, prompt = JsonSchemaParser({"anyOf": [{"const": {"ok": 1}}, {"const": [1]}]}), f"The log: {log}"
+    with pytest.raises(PrefillError, match='prefill=""'):
+        heal(prompt, gpt2, parser)
+    assert heal(prompt, gpt2, parser, prefill="").prefill == ""
+
+
 def test_a_special_token_is_a_barrier(smollm2):
     text = '{"a": "x<|im_end|>y'
     assert heal(text, smollm2, OBJECT).prefill == text

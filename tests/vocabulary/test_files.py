@@ -9,11 +9,12 @@ import numpy as np
 import pytest
 from huggingface_hub import hf_hub_download
 from sentencepiece import SentencePieceProcessor
+from tokenizers import Regex, pre_tokenizers
 
 from lmfe_heal import Vocabulary
 from lmfe_heal.errors import LimitError, VocabularyError
 from lmfe_heal.vocabulary import sources as source_files
-from lmfe_heal.vocabulary.readers import llama
+from lmfe_heal.vocabulary.readers import llama, split_patterns
 from tests.support import sources
 from tests.vocabulary import samples
 from tests.vocabulary.samples import TEXTS, assert_spells
@@ -178,6 +179,58 @@ def test_gguf_of_byte_level_bpe(tmp_path, smollm2, smollm2_tokenizer):
         assert vocabulary._encoder.encode(text) == smollm2._encoder.encode(text)
         assert vocabulary._encoder.encode_special(text) == smollm2_tokenizer.encode(text).ids
     assert Vocabulary.load(samples.write_gguf(path, pre="unheard-of", **fields))._encoder is None
+
+
+@pytest.mark.parametrize(
+    ("ends", "others"),
+    [
+        (["<eos>", "<turn|>", "<|tool_response>"], ["</s>", "<tool_call|>"]),
+        (["<|return|>", "<|call|>", "<|endoftext|>"], ["<|end|>"]),
+        (["<|flush|>", "<|calls|>"], ["<|end|>"]),
+        (["<|im_end|>", "<|end|>", "</s>", "<|file_sep|>", "[e~["], ["<|user|>"]),
+    ],
+)
+def test_gguf_ends_where_llama_cpp_stops_whatever_type_the_file_gives(tmp_path, ends, others):
+    names = ["a", *ends, *others]
+    for kind in 1, 4:
+        fields = {"model": "gpt2", "tokens": names, "token_type": [kind] * len(names), "eos_token_id": 1}
+        vocabulary = Vocabulary.load(samples.write_gguf(tmp_path / "a.gguf", **fields), cache=False)
+        assert {names[token] for token in vocabulary.eos_token_ids} == set(ends)
+        assert not any(vocabulary.pieces[token] for token in vocabulary.eos_token_ids)
+
+
+def test_gguf_ends_that_the_file_lists(tmp_path):
+    fields = {"eos_token_id": 3, "eos_token_ids": [3, 1], "fim_sep_token_id": 2}
+    names = ["a", "<x>", "<y>", "<z>", "<|file_sep|>"]
+    path = samples.write_gguf(tmp_path / "a.gguf", model="gpt2", tokens=names, **fields)
+    assert Vocabulary.load(path).eos_token_ids == (3, 1, 2)
+
+
+@pytest.mark.parametrize(
+    ("pre", "words"),
+    [
+        ("default", "I|'|d| getURL| |123|456|7|.|\n"),
+        ("glm4", "I|'d| getURL| |123|456|7|.\n"),
+        ("seed-coder", "I|'d| getURL| |1|2|3|4|5|6|7|.|\n"),
+        ("deepseek-v3", "I|'d| getURL| |123|456|7|.\n"),
+        ("kimi-k2", "I'd| get|URL| |123|456|7|.\n"),
+        ("tiny_aya", "I'd| get|URL| |1|234|567|.\n"),
+        ("tekken-num3", "I|'d| get|URL| |1|234|567|.\n"),
+        ("bloom", "I'd| getURL| 1234567|.\n"),
+    ],
+)
+def test_how_gguf_pre_tokenizers_cut(pre, words):
+    assert "|".join(cut(pre, "I'd getURL 1234567.\n")) == words
+
+
+def test_every_pre_tokenizer_compiles_and_cuts():
+    for pre in split_patterns.BY_GGUF_NAME:
+        assert len(cut(pre, "é 日本 12345, a")) > 2, pre
+
+
+def cut(pre, text):
+    splits = [pre_tokenizers.Split(Regex(each), "isolated") for each in split_patterns.BY_GGUF_NAME[pre]]
+    return [word for word, _ in pre_tokenizers.Sequence(splits).pre_tokenize_str(text)]
 
 
 def test_gguf_of_sentencepiece(tmp_path, mistral):

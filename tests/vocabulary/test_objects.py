@@ -1,6 +1,7 @@
 """`from_tokenizer` on each kind of object, from its table and by decoding."""
 
 import gc
+import json
 import pickle
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from huggingface_hub import hf_hub_download
 from sentencepiece import SentencePieceProcessor
 from tiktoken import Encoding
 from tokenizers import AddedToken, decoders
+from transformers import AutoTokenizer
 
 from lmfe_heal import Vocabulary
 from lmfe_heal.errors import VocabularyError
@@ -260,3 +262,13 @@ def test_objects_that_take_no_weak_reference_are_remembered_but_not_for_ever(slo
     for _ in range(10):
         sharing.remembered(kind(), 0, 0, Letters)
     assert reference() is None
+
+
+@pytest.mark.parametrize("file", ["generation_config.json", "config.json"])
+def test_the_models_end_tokens_count_even_if_they_are_not_special(tmp_path, file):
+    tokenizer = AutoTokenizer.from_pretrained(sources.SMOLLM2)
+    tokenizer.add_tokens(["<|result>"])
+    (tmp_path / file).write_text(json.dumps({"eos_token_id": [0, 49152, 500]}))
+    tokenizer.name_or_path = str(tmp_path)
+    vocabulary = Vocabulary.from_tokenizer(tokenizer)
+    assert vocabulary.eos_token_ids == (2, 0, 49152) and vocabulary.pieces[49152] is None

@@ -8,15 +8,21 @@ from typing import Any
 
 from lmfe_heal.errors import VocabularyError
 from lmfe_heal.vocabulary.contents import Contents
-from lmfe_heal.vocabulary.readers import gguf_encoders, spelling
+from lmfe_heal.vocabulary.readers import gguf_encoders, spelling, split_patterns
 from lmfe_heal.vocabulary.readers.gguf_encoders import TokenType
+from lmfe_heal.vocabulary.readers.gguf_ends import end_ids, role_ids
 from lmfe_heal.vocabulary.settings import USUAL_END_NAMES, usual_end_ids
 
 # Converters fill the table up to the width of the logits, and older ones did not mark these as unused.
 FILLER = re.compile(r"\[PAD\d+\]")
-# Byte-level tokenizers that llama.cpp starts with a token even when the file does not say so.
-_WITH_START_TOKEN = {"llama-bpe", "llama3", "llama-v3", "tekken", "pixtral"}
-_ITEM_TYPES = {"tokens": str, "merges": str, "token_type": int, "scores": float, "precompiled_charsmap": int}
+_ITEM_TYPES = {
+    "eos_token_ids": int,
+    "tokens": str,
+    "merges": str,
+    "token_type": int,
+    "scores": float,
+    "precompiled_charsmap": int,
+}
 _SWITCHES = ("add_bos_token", "add_space_prefix", "remove_extra_whitespaces")
 
 
@@ -47,9 +53,11 @@ def read_metadata(metadata: bytes) -> Contents:
 
 def _read(fields: dict[str, Any]) -> Contents:
     _check_types(fields)
-    names = fields["tokens"]
-    types = _token_types(fields)
-    byte_level = fields["model"] == "gpt2" and not _has_byte_tokens(types)
+    names, pre = fields["tokens"], fields.get("pre") or "default"
+    ends = end_ids(fields)
+    types = _token_types(fields, ends)
+    has_space_marks = pre in split_patterns.WITH_SPACE_MARKS or _has_byte_tokens(types)
+    byte_level = fields["model"] == "gpt2" and not has_space_marks
     marks = {} if byte_level else spelling.SPACE_MARKS
     plain = [name if kind == TokenType.NORMAL else "" for name, kind in zip(names, types, strict=True)]
     pieces = spelling.byte_level_pieces(plain) if byte_level else spelling.text_pieces(plain, marks)
@@ -63,11 +71,11 @@ def _read(fields: dict[str, Any]) -> Contents:
         elif kind == TokenType.BYTE:
             pieces[token] = bytes([spelling.BYTE_NAMES.index(names[token])])
 
-    ends = _role_ids(fields, "eos", "eot", "eom") + usual_end_ids(special)
-    starts = fields.get("add_bos_token", fields["model"] == "llama" or fields.get("pre") in _WITH_START_TOKEN)
-    start_ids = tuple(_role_ids(fields, "bos")) if starts else ()
-    encoder = gguf_encoders.encoder_for(fields | {"token_type": types}, special, start_ids, byte_level)
-    return Contents.of(pieces, special, ends, encoder)
+    starts = fields.get("add_bos_token", fields["model"] == "llama" or pre in split_patterns.WITH_START_TOKEN)
+    start_ids = tuple(role_ids(fields, "bos")) if starts else ()
+    mended = fields | {"token_type": types, "pre": pre}
+    encoder = gguf_encoders.encoder_for(mended, special, start_ids, byte_level)
+    return Contents.of(pieces, special, ends + usual_end_ids(special), encoder)
 
 
 def _check_types(fields: dict[str, Any]) -> None:
@@ -85,7 +93,7 @@ def _check_types(fields: dict[str, Any]) -> None:
         raise ValueError("token_type has a number that is no type")
 
 
-def _token_types(fields: dict[str, Any]) -> list[int]:
+def _token_types(fields: dict[str, Any], ends: list[int]) -> list[int]:
     """The file's token types, with the slips of older converters put right."""
     names = fields["tokens"]
     types = list(fields.get("token_type") or [TokenType.NORMAL] * len(names))
@@ -94,7 +102,7 @@ def _token_types(fields: dict[str, Any]) -> list[int]:
             types[token] = TokenType.UNUSED
         elif names[token] in USUAL_END_NAMES:
             types[token] = TokenType.CONTROL
-    for token in _role_ids(fields, "bos", "eos", "eot", "eom", "unknown"):
+    for token in ends + role_ids(fields, "bos", "unknown"):
         # Some files give a role to an ordinary sign or newline, which must not become a special token.
         if types[token] != TokenType.UNKNOWN and len(names[token]) > 2:
             types[token] = TokenType.CONTROL
@@ -104,8 +112,3 @@ def _token_types(fields: dict[str, Any]) -> list[int]:
 def _has_byte_tokens(types: list[int]) -> bool:
     """A few SentencePiece-style BPE tokenizers are filed as "gpt2". Byte-level ones need no byte tokens."""
     return types.count(TokenType.BYTE) == 256
-
-
-def _role_ids(fields: dict[str, Any], *roles: str) -> list[int]:
-    ids = [fields.get(f"{role}_token_id", -1) for role in roles]
-    return [token for token in ids if 0 <= token < len(fields["tokens"])]

@@ -11,9 +11,6 @@ from lmfe_heal.vocabulary.readers import spelling, split_patterns
 from lmfe_heal.vocabulary.readers.sentencepiece import SentencePieceEncoder
 from lmfe_heal.vocabulary.readers.tokenizers_encoder import TokenizersEncoder
 
-# These come from tiktoken, which takes a word that is a token as it is, whatever the merges would do.
-_WHOLE_WORDS_FIRST = {split_patterns.LLAMA3, split_patterns.LLAMA4, split_patterns.TEKKEN}
-
 
 class TokenType(IntEnum):
     """GGUF took these numbers over from SentencePiece."""
@@ -32,8 +29,11 @@ def encoder_for(
     """None where the file names a way of splitting text that we do not know."""
     if fields["model"] in ("llama", "t5") and "scores" in fields:
         return DeferredEncoder(partial(_from_scores, fields, special, start_ids))
-    known = fields.get("pre") in split_patterns.BY_GGUF_NAME if byte_level else fields["model"] == "gemma4"
-    if known and "merges" in fields:
+    if byte_level:
+        is_known = fields["pre"] in split_patterns.BY_GGUF_NAME
+    else:
+        is_known = fields["model"] == "gemma4" or fields["pre"] in split_patterns.WITH_SPACE_MARKS
+    if is_known and "merges" in fields:
         return DeferredEncoder(partial(_from_merges, fields, special, start_ids, byte_level))
     return None
 
@@ -51,7 +51,8 @@ def _from_merges(
     merges = [(left, right) for left, right in pairs if left in ids and right in ids and left + right in ids]
     if byte_level:
         patterns = split_patterns.BY_GGUF_NAME[fields["pre"]]
-        tokenizer = Tokenizer(models.BPE(ids, merges, ignore_merges=patterns[0] in _WHOLE_WORDS_FIRST))
+        whole_words_first = fields["pre"] in split_patterns.WHOLE_WORDS_FIRST
+        tokenizer = Tokenizer(models.BPE(ids, merges, ignore_merges=whole_words_first))
         splits = [pre_tokenizers.Split(Regex(pattern), "isolated") for pattern in patterns]
         to_bytes = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
         tokenizer.pre_tokenizer = pre_tokenizers.Sequence([*splits, to_bytes])

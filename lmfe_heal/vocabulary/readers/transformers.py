@@ -12,7 +12,7 @@ from lmfe_heal.vocabulary.contents import Contents
 from lmfe_heal.vocabulary.encoder import FunctionEncoder
 from lmfe_heal.vocabulary.pieces import blanked
 from lmfe_heal.vocabulary.readers import spelling
-from lmfe_heal.vocabulary.settings import Settings, checked_id, id_list, json_object
+from lmfe_heal.vocabulary.settings import Settings, checked_id, json_object
 
 _PROBE = "a é a"
 
@@ -22,19 +22,25 @@ _sentencepiece = partial(spelling.byte_fallback_pieces, marks=spelling.SPACE_MAR
 
 def settings_of(tokenizer: Any) -> Settings:
     """The tokenizer may have been changed since it was saved, so the model's end tokens are only hints."""
-    generation = _generation_config(getattr(tokenizer, "name_or_path", ""))
+    name = getattr(tokenizer, "name_or_path", "")
+    model = Settings.parse(generation_config=_saved(name, "generation_config.json"))
+    if not model.eos_ids:
+        model = Settings.parse(config=_saved(name, "config.json"))
+    hinted = model.eos_ids + model.hinted_eos_ids
+    added = getattr(tokenizer, "get_added_vocab", dict)() if hinted else {}
     return Settings(
-        hinted_eos_ids=id_list(generation.get("eos_token_id")),
+        hinted_eos_ids=hinted,
+        added={name: token for name, token in added.items() if token in hinted},
         eos_name=None if tokenizer.eos_token is None else str(tokenizer.eos_token),
         special_names=frozenset(map(str, tokenizer.all_special_tokens)),
     )
 
 
-def _generation_config(name: str) -> dict[str, Any]:
+def _saved(name: str, file_name: str) -> dict[str, Any]:
     """From the model's folder or the hub's local cache. It is never downloaded."""
     if not name:
         return {}
-    path = Path(name, "generation_config.json")
+    path = Path(name, file_name)
     if not Path(name).is_dir():
         from huggingface_hub import try_to_load_from_cache
 
