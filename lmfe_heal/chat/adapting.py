@@ -40,10 +40,11 @@ def adapted(
     return Adapter(render, tools).adapt([checked_message(message) for message in messages], example_call)
 
 
-def shows_tools(render: Render) -> bool:
-    """Whether the template tells the model of the tools that it is given."""
+def shows_tools(render: Render, tools: Tools = None) -> bool:
+    """Whether the template tells the model of tools. Some fail on the schemas of these very `tools`."""
     parameters = {"type": "object", "properties": {"key": {"type": "string"}}, "required": ["key"]}
-    adapter = Adapter(render, [{"type": "function", "function": {"name": _MARK, "parameters": parameters}}])
+    probe = {"type": "function", "function": {"name": _MARK, "parameters": parameters}}
+    adapter = Adapter(render, [*(tools or []), probe])
     questions = [_QUESTION], rewrites.with_parts({"user"}, [_QUESTION])
     return any(_MARK in adapter._text(question) for question in questions)
 
@@ -55,8 +56,8 @@ class Adapter:
     def render(self, chat: Chat, *, continues: bool = False) -> str:
         """Raises `UsageError` for whatever the template raises."""
         errors = []
-        # Some templates can't do without a list of tools, or without a description of each.
-        for tools in (self._tools, _described(self._tools)) if self._tools else (None, []):
+        # Some templates can't do without a list of tools, or without the optional fields of each.
+        for tools in (self._tools, [*map(_filled, self._tools)]) if self._tools else (None, []):
             try:
                 return self._render(chat, add_generation_prompt=not continues, tools=tools)
             except Exception as error:  # A template is a program, and may raise anything.
@@ -209,8 +210,14 @@ class _Marks:
         return mark
 
 
-def _described(tools: list[dict[str, Any]]) -> Tools:
-    return [{**tool, "function": {"description": "", **tool["function"]}} for tool in tools]
+def _filled(tool: dict[str, Any]) -> dict[str, Any]:
+    parameters = {
+        "type": "object",
+        "properties": {},
+        "required": [],
+        **tool["function"].get("parameters", {}),
+    }
+    return {**tool, "function": {"description": "", **tool["function"], "parameters": parameters}}
 
 
 def _rewritten(chat: Chat, steps: Sequence[Rewrite]) -> Chat:

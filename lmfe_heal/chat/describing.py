@@ -12,6 +12,9 @@ from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.parser import RegexRecognizer
 
 HERMES_CALL = '<tool_call>\n{"name": ..., "arguments": {...}}\n</tool_call>'
+_QUOTED = "Copy it word for word from the text."
+_BY_NAME = ("properties", "patternProperties", "dependentSchemas", "$defs", "definitions")
+_VALUES = ("const", "enum", "default", "examples")
 
 
 def instruction_for(parser: Recognizer | None) -> str | None:
@@ -21,7 +24,7 @@ def instruction_for(parser: Recognizer | None) -> str | None:
         return instruction_for_tools(parser.tools)
     answer = parser.answer_recognizer
     if isinstance(answer, JsonRecognizer):
-        return outline(_document(answer))
+        return outline(_as_told(_document(answer)))
     if isinstance(answer, RegexRecognizer) and isinstance(answer.source, str):
         return f"Answer with text that matches this regular expression:\n{answer.source}"
     if isinstance(answer, GrammarRecognizer) and not answer.parsers:
@@ -34,7 +37,7 @@ def instruction_for(parser: Recognizer | None) -> str | None:
 
 
 def instruction_for_tools(tools: Sequence[dict[str, Any]], example_call: str | None = None) -> str:
-    listed = [json.dumps(tool, ensure_ascii=False) for tool in tools]
+    listed = [json.dumps(_as_told(tool), ensure_ascii=False) for tool in tools]
     return "\n".join(
         ["You can call these tools:", *listed, "Write a call like this:", example_call or HERMES_CALL]
     )
@@ -43,3 +46,20 @@ def instruction_for_tools(tools: Sequence[dict[str, Any]], example_call: str | N
 def _document(parser: JsonRecognizer) -> Any:
     """For a type, pydantic's own schema: the one that we enforce spells its checks out at length."""
     return parser.document if parser.adapter is None else parser.adapter.json_schema()
+
+
+def _as_told(schema: Any) -> Any:
+    """Told of "default: null", a model leaves the field null. And "x-quote" would mean nothing to it."""
+    if isinstance(schema, list):
+        return [_as_told(part) for part in schema]
+    if not isinstance(schema, dict):
+        return schema
+    told = {}
+    for keyword, value in schema.items():
+        if keyword in _BY_NAME and isinstance(value, dict):
+            told[keyword] = {name: _as_told(part) for name, part in value.items()}
+        elif not (keyword == "default" and value is None):
+            told[keyword] = value if keyword in _VALUES else _as_told(value)
+    if told.pop("x-quote", False) is True:
+        told["description"] = f"{told.get('description', '')} {_QUOTED}".lstrip()
+    return told

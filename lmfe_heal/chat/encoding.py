@@ -73,7 +73,7 @@ def encode_chat(
 
 
 def _text_of(chat: Chat, render: Render, tools: Tools, example_call: str | None) -> str:
-    if tools and not shows_tools(render):
+    if tools and not shows_tools(render, tools):
         chat, tools = with_instruction(chat, instruction_for_tools(tools, example_call)), None
     adapter = Adapter(render, tools)
     *earlier, last = chat

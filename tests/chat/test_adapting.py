@@ -175,5 +175,6 @@ def test_templates_that_need_tools_and_their_descriptions():
         "{% for t in tools %}{{ t.function.name + t.function.description }}{% endfor %}" + turns()
     )
     assert shows_tools(render) and not shows_tools(renderer_of(turns()))
+    assert not shows_tools(render, [{"function": {"name": 1}}])
     assert Adapter(render, None).render([Q]) == "[user]Q"
     assert Adapter(render, [{"function": {"name": "f"}}]).render([Q]) == "f[user]Q"

@@ -42,3 +42,17 @@ def test_other_roots_and_rare_keywords():
     )
     assert instruction_for(recognizer_of(JsonSchemaParser())).endswith("\n- value (anything)")
     assert instruction_for(recognizer_of(RegexParser(r"\d+"))).endswith("\n\\d+")
+
+
+def test_a_null_default_is_not_mentioned_and_a_quote_is_explained():
+    class Note(BaseModel):
+        default: str | None = None
+        count: int = 3
+        parts: list[Part] | None = None
+        mode: dict = {"default": None}
+
+    told = instruction_for(recognizer_of(JsonSchemaParser(Note)))
+    assert "default: null" not in told and "- default (optional)" in told
+    assert "default: 3" in told and 'default: {"default": null}' in told
+    quoted = JsonSchemaParser({"properties": {"who": {"type": "string", "x-quote": True}}})
+    assert instruction_for(recognizer_of(quoted)).endswith("optional): Copy it word for word from the text.")

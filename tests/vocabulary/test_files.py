@@ -174,7 +174,7 @@ def test_gguf_of_byte_level_bpe(tmp_path, smollm2, smollm2_tokenizer):
     path.write_bytes(path.read_bytes()[:-8000])  # The weights are not looked at.
     vocabulary = Vocabulary.load(tmp_path)
     assert vocabulary.pieces == (*smollm2.pieces, "é é".encode(), None, None)
-    assert (set(vocabulary.eos_token_ids), vocabulary.special_tokens) == ({0, 2}, smollm2.special_tokens)
+    assert (set(vocabulary.eos_token_ids), vocabulary.special_tokens) == ({0, 2, 4}, smollm2.special_tokens)
     for text in TEXTS:
         assert vocabulary._encoder.encode(text) == smollm2._encoder.encode(text)
         assert vocabulary._encoder.encode_special(text) == smollm2_tokenizer.encode(text).ids

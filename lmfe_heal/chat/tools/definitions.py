@@ -1,13 +1,14 @@
-"""Reads a tool from an OpenAI-style definition or from a function."""
+"""Reads a tool from a definition, a function or a class."""
 
 import copy
+import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import Any, NamedTuple
 
+from lmfe_heal.chat.tools.sdks import function_in, is_definition
 from lmfe_heal.errors import SchemaError, UsageError
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
-from lmfe_heal.parsers.public.arguments import checked_text
 
 _NO_PARAMETERS = {"type": "object", "properties": {}}
 _NOTHING_SAID = {**_NO_PARAMETERS, "required": []}
@@ -30,18 +31,36 @@ def read_tool(tool: Any, options: Mapping[str, Any]) -> Tool:
     """`options` are those of `JsonSchemaParser`."""
     if isinstance(tool, Tool):
         return tool
-    if isinstance(tool, Mapping):
-        function = _function_in(tool)
+    if is_definition(tool):
+        function = function_in(tool, is_openapi=options.get("dialect") == "openapi")
+        if isinstance(function.get("parameters"), type):
+            return _of_class(function, options)
+        function = copy.deepcopy({**function, "parameters": function.get("parameters", _NO_PARAMETERS)})
         with _faults_of(function["name"]):
             return Tool(function, JsonRecognizer(_object_schema(function["parameters"]), **options), dict)
     if not callable(tool):
-        raise UsageError(f"a tool is an OpenAI-style definition or a function, not {tool!r:.80}")
+        raise UsageError(f"a tool is a definition, a function or a pydantic model, not {tool!r:.80}")
     from lmfe_heal.chat.tools import functions  # pydantic is slow to import.
 
+    if functions.is_record(tool):
+        description = inspect.cleandoc(vars(tool).get("__doc__") or "")
+        return _of_class({"name": tool.__name__, "description": description, "parameters": tool}, options)
     with _faults_of(functions.name_of(tool)):
         model = functions.parameters_of(tool)
         recognizer = JsonRecognizer(model, **options)
     return Tool(functions.describe(tool, model), recognizer, functions.arguments_of)
+
+
+def _of_class(function: dict[str, Any], options: Mapping[str, Any]) -> Tool:
+    """The class's fields are the parameters."""
+    from lmfe_heal.chat.tools import functions
+
+    with _faults_of(function["name"]):
+        recognizer = JsonRecognizer(function["parameters"], **options)
+        assert recognizer.adapter is not None
+        parameters = functions.parameters_in(recognizer.adapter.json_schema())
+        _object_schema(parameters)
+    return Tool({**function, "parameters": parameters}, recognizer, functions.fields_of)
 
 
 @contextmanager
@@ -51,19 +70,6 @@ def _faults_of(name: str) -> Iterator[None]:
     except SchemaError as error:
         reason = f"in the parameters of the tool {name!r}, {error.reason}"
         raise SchemaError(reason, pointer=error.pointer, keyword=error.keyword) from None
-
-
-def _function_in(tool: Mapping[str, Any]) -> dict[str, Any]:
-    """Chat Completions nests the fields under "function", and the Responses API does not."""
-    function = tool.get("function", tool)
-    if tool.get("type", "function") != "function" or not isinstance(function, Mapping):
-        raise UsageError(f'only tools of the type "function" can be called, not {tool!r:.80}')
-    name = checked_text(function.get("name"), "a tool's name")
-    for key in ("input_schema", "inputSchema"):
-        if key in function and "parameters" not in function:
-            raise UsageError(f'the tool {name!r} has "{key}", which must be named "parameters"')
-    fields = {key: value for key, value in function.items() if key != "type" and value is not None}
-    return copy.deepcopy({**fields, "parameters": fields.get("parameters", _NO_PARAMETERS)})
 
 
 def _object_schema(parameters: Any) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""A function's signature and docstring as a tool. The function is never called.
+"""A function's signature and docstring, or a class's fields, as a tool. The function is never called.
 
 pydantic can validate against a function directly, but calls it in doing so. So a model stands in for it.
 """
@@ -11,8 +11,10 @@ from typing import Annotated, Any
 
 from pydantic import BaseModel, ConfigDict, Field, PydanticUserError, create_model
 from pydantic.fields import FieldInfo
+from typing_extensions import is_typeddict
 
 from lmfe_heal.errors import SchemaError, UsageError
+from lmfe_heal.parsers.json_schema.reading.python_types.stand_ins import is_v1_model, with_stand_ins
 
 _SECTION = re.compile(r"^(?:(?:Args|Arguments|Parameters|Returns?|Raises|Yields):\s*$|:\w.*:)", re.MULTILINE)
 
@@ -36,7 +38,7 @@ def parameters_of(function: Callable[..., Any]) -> type[BaseModel]:
         if parameter.kind is parameter.POSITIONAL_ONLY:
             raise SchemaError(f"{name!r} is positional-only, but a call names its arguments")
         if name not in fixed and parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            kind = Any if parameter.annotation is parameter.empty else parameter.annotation
+            kind = Any if parameter.annotation is parameter.empty else with_stand_ins(parameter.annotation)
             default = ... if parameter.default is parameter.empty else parameter.default
             # With a prefix, no parameter can clash with a member of BaseModel.
             prefix = "filled_" if isinstance(default, FieldInfo) else "stated_"
@@ -51,6 +53,33 @@ def arguments_of(model: Any) -> dict[str, Any]:
     """Defaults are left to the function, but for those written as `Field(...)`, which it can't apply."""
     given = model.model_fields_set
     return {key.partition("_")[2]: value for key, value in model if key in given or key.startswith("filled_")}
+
+
+def is_record(kind: Any) -> bool:
+    is_model = isinstance(kind, type) and issubclass(kind, BaseModel)
+    return is_model or is_v1_model(kind) or is_typeddict(kind)
+
+
+def parameters_in(schema: dict[str, Any]) -> dict[str, Any]:
+    """A class's schema as a template shows parameters. That of a class within itself is only a reference."""
+    if "$ref" in schema:
+        schema = {"$defs": schema["$defs"], **schema["$defs"][schema["$ref"].rpartition("/")[2]]}
+    shown = {key: value for key, value in _untitled(schema).items() if key != "description"}
+    return shown | {"properties": {key: _untitled(part) for key, part in shown.get("properties", {}).items()}}
+
+
+def fields_of(record: Any) -> dict[str, Any]:
+    """Those that the model wrote, under the names that the class takes."""
+    if isinstance(record, BaseModel):
+        given = record.model_fields_set
+        aliases = {name: field.validation_alias for name, field in type(record).model_fields.items()}
+    elif is_v1_model(type(record)):
+        given = record.__fields_set__
+        aliases = {name: field.alias for name, field in record.__fields__.items()}
+    else:
+        return dict(record if isinstance(record, dict) else vars(record))
+    names = {name: alias for name, alias in aliases.items() if isinstance(alias, str)}
+    return {names.get(name, name): value for name, value in record if name in given}
 
 
 def describe(function: Callable[..., Any], model: type[BaseModel]) -> dict[str, Any]:

@@ -10,7 +10,7 @@ from lmfe_heal.errors import VocabularyError
 from lmfe_heal.vocabulary.contents import Contents
 from lmfe_heal.vocabulary.readers import gguf_encoders, spelling, split_patterns
 from lmfe_heal.vocabulary.readers.gguf_encoders import TokenType
-from lmfe_heal.vocabulary.readers.gguf_ends import end_ids, role_ids
+from lmfe_heal.vocabulary.readers.gguf_ends import OTHER_END_NAMES, end_ids, role_ids
 from lmfe_heal.vocabulary.settings import USUAL_END_NAMES, usual_end_ids
 
 # Converters fill the table up to the width of the logits, and older ones did not mark these as unused.
@@ -75,7 +75,7 @@ def _read(fields: dict[str, Any]) -> Contents:
     start_ids = tuple(role_ids(fields, "bos")) if starts else ()
     mended = fields | {"token_type": types, "pre": pre}
     encoder = gguf_encoders.encoder_for(mended, special, start_ids, byte_level)
-    return Contents.of(pieces, special, ends + usual_end_ids(special), encoder)
+    return Contents.of(pieces, special, ends + usual_end_ids(special, OTHER_END_NAMES), encoder)
 
 
 def _check_types(fields: dict[str, Any]) -> None:

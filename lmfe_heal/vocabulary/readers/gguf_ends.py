@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from lmfe_heal.vocabulary.settings import usual_end_ids
+from lmfe_heal.vocabulary.settings import USUAL_END_NAMES, usual_end_ids
 
 _NAMES = (
     *("</s>", "<eos>", "[EOS]", "<|endoftext|>", "<|end_of_text|>", "<｜end▁of▁sentence｜>", "<|end|>"),
@@ -10,6 +10,8 @@ _NAMES = (
     *("<end_of_turn>", "<turn|>", "<end_of_utterance>", "<|return|>", "<|flush|>"),
     *("<|eom_id|>", "<|call|>", "<|calls|>", "<|tool_response>"),
 )
+OTHER_END_NAMES = [name for name in USUAL_END_NAMES if name not in _NAMES]
+"""llama.cpp does not know these, but a model that writes one has finished."""
 # A model that fills in the middle of a file has finished when it pads, or starts another file.
 _NAMES_BY_ROLE = {
     "fim_pad": ("<|fim_pad|>", "<fim-pad>", "<fim_pad>", "<PAD>", "[PAD]"),
