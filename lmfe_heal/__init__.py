@@ -12,7 +12,7 @@ from lmfe_heal.characterlevelparser import (
 )
 from lmfe_heal.chat.thinking import ThinkingParser
 from lmfe_heal.chat.tools.calls import ToolCall, ToolReply
-from lmfe_heal.chat.tools.parser import ToolCallParser
+from lmfe_heal.chat.replies.parser import ToolCallParser
 from lmfe_heal.errors import (
     BudgetError,
     CutOffError,

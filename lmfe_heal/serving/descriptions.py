@@ -9,7 +9,7 @@ from typing import Any
 
 from lmfe_heal.chat.thinking import ThinkingParser
 from lmfe_heal.chat.tools.definitions import Tool, read_tool
-from lmfe_heal.chat.tools.parser import ToolCallParser
+from lmfe_heal.chat.replies.parser import ToolCallParser
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer
 from lmfe_heal.parsers.json_schema.reading.sources import TypeDocument

@@ -1,6 +1,6 @@
 """The recognizer of a tree of nodes."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Hashable, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -23,21 +23,24 @@ class CombinedRecognizer(Recognizer):
         self.node = node
         self.limits = node.limits or DEFAULT_LIMITS
         self.markers = {}
-        self._variants: dict[frozenset[tuple[str, int]], Recognizer] = {}
+        self.end_tokens: frozenset[str] = frozenset()
+        self._variants: dict[Hashable, Recognizer] = {}
 
-    def _first_place(self) -> Place:
+    def first_place(self) -> Place:
         tables = self.tables
         place: Place | None = tables.others.get(Place)
-        return place or tables.keep(tables.others, Place, tables.run(self.node.first_place, self.markers))
+        return place or tables.keep(
+            tables.others, Place, tables.run(self.node.first_place, self.markers, self.end_tokens)
+        )
 
     def first_state(self) -> State:
-        return start_of(ending(True, self._first_place()))
+        return start_of(ending(True, self.first_place()))
 
     def _after_prefill(self, prefill: bytes) -> State:
-        return reading.resume(self._first_place(), prefill)
+        return reading.resume(self.first_place(), prefill)
 
     def value(self, text: str) -> Any:
-        return self.tables.run(reading.value_of, self._first_place(), text)
+        return self.tables.run(reading.value_of, self.first_place(), text)
 
     @property
     def root_openers(self) -> str:
@@ -56,15 +59,17 @@ class CombinedRecognizer(Recognizer):
                     f"{name} ends the output in this vocabulary, so it can't be a marker inside one; "
                     "leave it out of the parser, or out of eos_token_ids"
                 )
-        if ids == self.markers:
+        enders = {name: special_tokens[name] for name in self.node.enders if name in special_tokens}
+        ends = frozenset([name for name, token_id in enders.items() if token_id in end_ids])
+        ids |= {name: token_id for name, token_id in enders.items() if name not in ends}
+        if ids == self.markers and ends == self.end_tokens:
             return self
-        if known := self._variants.get(frozenset(ids.items())):
+        if known := self._variants.get(key := (frozenset(ids.items()), ends)):
             return known
         variant = object.__new__(type(self))
-        vars(variant).update(
-            vars(self), markers=ids, _variants={}, tables=Tables(self.limits), masks=WeakKeyDictionary()
-        )
-        return self._variants.setdefault(frozenset(ids.items()), variant)
+        vars(variant).update(vars(self), markers=ids, end_tokens=ends, _variants={})
+        vars(variant).update(tables=Tables(self.limits), masks=WeakKeyDictionary())
+        return self._variants.setdefault(key, variant)
 
 
 def node_of(recognizer: Recognizer) -> Node:

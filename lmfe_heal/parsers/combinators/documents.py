@@ -11,19 +11,23 @@ from lmfe_heal.parsers.combinators.terminals import followed
 from lmfe_heal.parsers.engine.protocol import END, Move
 from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.engine.tables import current_tables
+from lmfe_heal.parsers.json_schema.logic.graph import Graph
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.json_schema.states.document import Root, resume
 
 
 class Document(Leaf):
-    def __init__(self, parser: JsonRecognizer) -> None:
+    """With a `graph`, a value under that in the parser's style."""
+
+    def __init__(self, parser: JsonRecognizer, graph: Graph | None = None) -> None:
         self.parser = parser
+        self._graph = graph
         self.root_openers = parser.root_openers
         self.limits = parser.limits
 
     def start(self, then: Place, written: bytes) -> Move | None:
         current_tables().clear_too(self.parser.tables)
-        graph, style = self.parser.graph, self.parser.style.interned()
+        graph, style = self._graph or self.parser.graph, self.parser.style.interned()
         number = partial(followed, followers=then.first_bytes)
         if written:
             state = resume(graph, style, written, number)
@@ -33,10 +37,11 @@ class Document(Leaf):
         return None if lexer is END else (lexer, (then, *frames))
 
     def alone(self, *, lenient: bool) -> State:
-        if not lenient:
+        if not lenient and self._graph is None:
             return self.parser.start()
-        style = replace(self.parser.style.lenient(), max_whitespace=sys.maxsize)
-        return State.after(Root(self.parser.graph, style).start())
+        style = self.parser.style
+        style = replace(style.lenient(), max_whitespace=sys.maxsize) if lenient else style.interned()
+        return State.after(Root(self._graph or self.parser.graph, style).start())
 
     def value(self, text: str) -> Any:
         return self.parser.value(text)

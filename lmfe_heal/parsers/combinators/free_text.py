@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 from typing import Any
 
-from lmfe_heal.parsers.combinators.leaves import Leaf, Marker
+from lmfe_heal.parsers.combinators.leaves import Leaf, Marker, before
 from lmfe_heal.parsers.combinators.nodes import Node, keeping
 from lmfe_heal.parsers.combinators.places import Place
-from lmfe_heal.parsers.combinators.terminals import followed, token_limited
-from lmfe_heal.parsers.engine.dfa import DfaState
+from lmfe_heal.parsers.combinators.terminals import token_limited
+from lmfe_heal.parsers.engine.dfa import Counted, DfaState
 from lmfe_heal.parsers.engine.protocol import Move
 from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.regex import charset
@@ -48,17 +48,25 @@ def without(marker: str) -> Language:
 class Text(Leaf):
     """Text of a language, in at most so many tokens and then the fewest characters that finish it."""
 
-    def __init__(self, language: Language, max_tokens: int | None = None, *, suffix: str = "") -> None:
-        self.first = state_of(language)
+    def __init__(
+        self,
+        language: Language,
+        max_tokens: int | None = None,
+        *,
+        suffix: str = "",
+        lengths: tuple[int, int | None] = (0, None),
+    ) -> None:
+        self.first = state_of(language, *lengths)
         self.max_tokens = max_tokens
         self.suffix = suffix
-        self.may_be_empty = language.accepts_empty
+        self.may_be_empty = language.accepts_empty and not lengths[0]
 
     def start(self, then: Place, written: bytes) -> Move:
         state = self.first.feed(written)
-        assert state is not None and isinstance(state.lexer, DfaState)
-        dfa = followed(state.lexer, then.first_bytes, is_fresh=True)
-        return dfa if self.max_tokens is None else token_limited(dfa, self.max_tokens), (then,)
+        assert state is not None and isinstance(state.lexer, Counted | DfaState)
+        lexer, frames = before(state.lexer, then)
+        is_limited = self.max_tokens is not None and isinstance(lexer, DfaState)
+        return token_limited(lexer, self.max_tokens) if is_limited else lexer, frames  # type: ignore[arg-type]
 
     def alone(self, *, lenient: bool) -> State:
         return self.first

@@ -50,6 +50,8 @@ class Entry(Place):
         self.leaf = leaf
         self.then = then
         self.initials = leaf.initials
+        if isinstance(leaf, _Special):
+            self.special_name = leaf.text
 
     def onward(self) -> Sequence[Place]:
         return (self.then,) if self.leaf.may_be_empty else ()
@@ -116,17 +118,21 @@ class Automaton(Leaf):
     def start(self, then: Place, written: bytes) -> Move:
         state = self.parser.resume(written) if written else self.parser.start()
         lexer, is_alone = state.lexer, state.continuation and state.continuation[1] is None
-        if is_alone and isinstance(lexer, Counted):
-            dfa = followed(lexer.dfa, then.first_bytes, is_fresh=not lexer.least)
-            return Counted(dfa, lexer.least, lexer.most), (then,)
-        dfa = lexer if is_alone and isinstance(lexer, DfaState) else _dfa_of(state)
-        return followed(dfa, then.first_bytes, is_fresh=True), (then,)
+        return before(lexer if is_alone and isinstance(lexer, Counted | DfaState) else _dfa_of(state), then)
 
     def alone(self, *, lenient: bool) -> State:
         return self.parser.start()
 
     def value(self, text: str) -> Any:
         return self.parser.value(text)
+
+
+def before(lexer: Counted | DfaState, then: Place) -> Move:
+    """Reads a lexeme that is not empty, and goes on to a place."""
+    if isinstance(lexer, DfaState):
+        return followed(lexer, then.first_bytes, is_fresh=True), (then,)
+    dfa = followed(lexer.dfa, then.first_bytes, is_fresh=not lexer.least)
+    return Counted(dfa, lexer.least, lexer.most), (then,)
 
 
 class _StateAsDfa(DfaState):

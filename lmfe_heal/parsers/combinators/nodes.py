@@ -22,6 +22,8 @@ class Node:
     depth = 0
     markers: frozenset[str] = frozenset()
     """The names of the special tokens in it."""
+    enders: frozenset[str] = frozenset()
+    """The same for those that may turn out to be end tokens, as nothing of it has to follow them."""
     numbered_tokens: Mapping[int, tuple[int, int]] = MappingProxyType({})
     """The special tokens that a grammar in it names by id, each with its line and column there."""
     root_openers = ""
@@ -31,9 +33,11 @@ class Node:
         """The place before it, where `then` is the place after it."""
         raise NotImplementedError
 
-    def first_place(self, special_tokens: Mapping[str, int] | None = None) -> Place:
+    def first_place(
+        self, special_tokens: Mapping[str, int] | None = None, end_tokens: frozenset[str] = frozenset()
+    ) -> Place:
         """The start of an output that is this node alone."""
-        scope = Scope(lambda: self.bound, special_tokens or {}, WeakValueDictionary())
+        scope = Scope(lambda: self.bound, special_tokens or {}, WeakValueDictionary(), end_tokens=end_tokens)
         return self.enter(places.Finish(scope.child(1)), scope.child(0))
 
     @cached_property
@@ -44,10 +48,11 @@ class Node:
         raise NotImplementedError
 
 
-class _Branch(Node):
+class Branch(Node):
     def __init__(self, parts: Iterable[Node]) -> None:
         self.parts = tuple(parts)
         self.markers = frozenset().union(*[part.markers for part in self.parts])
+        self.enders = frozenset().union(*[part.enders for part in self.parts])
         self.numbered_tokens = dict([pair for part in self.parts for pair in part.numbered_tokens.items()])
         self.limits = widest([part.limits for part in self.parts])
         self.depth = 1 + max((part.depth for part in self.parts), default=0)
@@ -63,8 +68,10 @@ class _Branch(Node):
         return sum(bases)
 
 
-class Group(_Branch):
+class Group(Branch):
     """Its parts, one after another."""
+
+    opening = places.Opening
 
     def __init__(self, parts: Iterable[Node], build: Build = list) -> None:
         super().__init__(parts)
@@ -79,7 +86,7 @@ class Group(_Branch):
                 place = part.enter(place, scope.child(index))
             return [place]
 
-        return scope.place(places.Opening, unfold)
+        return scope.place(self.opening, unfold)
 
 
 def keeping(index: int, *parts: Node) -> Group:
@@ -87,7 +94,7 @@ def keeping(index: int, *parts: Node) -> Group:
     return Group(parts, itemgetter(index))
 
 
-class Either(_Branch):
+class Either(Branch):
     def __init__(self, parts: Iterable[Node]) -> None:
         super().__init__(parts)
         self.may_be_empty = any(part.may_be_empty for part in self.parts)
@@ -107,7 +114,7 @@ def optional(part: Node) -> Node:
     return Either([part, Group([], lambda _: None)])
 
 
-class Repeat(_Branch):
+class Repeat(Branch):
     """Its value is a list. Rounds that would be empty are left out, of the count too."""
 
     def __init__(self, part: Node, least: int, most: float = inf) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -27,12 +28,16 @@ class Scope(NamedTuple):
     special_tokens: Mapping[str, int]
     """The markers that the vocabulary has as special tokens."""
     places: WeakValueDictionary[Hashable, Place]
-    path: tuple[int, ...] = ()
+    path: tuple[Hashable, ...] = ()
     """Where in the tree of nodes. The rounds of a repeat have the same path, and differ in `room`."""
     room: Room = ()
+    end_tokens: frozenset[str] = frozenset()
+    """The names, among a node's `enders`, of those that end an output in the vocabulary."""
+    go_to: Callable[[Hashable], Place] | None = None
+    """The place of each state of the innermost `Machine`."""
 
-    def child(self, index: int, *counters: tuple[int, float]) -> Scope:
-        return Scope(*self[:3], (*self.path, index), self.room + counters)
+    def child(self, index: Hashable, *counters: tuple[int, float]) -> Scope:
+        return Scope(*self[:3], (*self.path, index), self.room + counters, *self[5:])
 
     def place(self, kind: Callable[..., Place], *arguments: Any) -> Place:
         """Places are made as they are reached, and a repeat comes back to the same ones."""
@@ -43,6 +48,8 @@ class Scope(NamedTuple):
 class Place(Frame):
     initials: frozenset[int] = frozenset()
     """The bytes that `start` may read first."""
+    special_name = b""
+    """Set if it reads a special token."""
 
     def __init__(self, scope: Scope) -> None:
         charge(_PLACE_SIZE)
@@ -56,6 +63,10 @@ class Place(Frame):
         """What reads on from here."""
         return None
 
+    def shortcut(self) -> list[Move] | None:
+        """Moves that read all that its ways on would, if it has some that are quicker."""
+        return None
+
     def _reachable(self) -> Iterator[Place]:
         frontier, pending = Frontier(), list[Place]([self])
         while pending:
@@ -63,10 +74,11 @@ class Place(Frame):
             place = pending.pop()
             if frontier.admits(place.position(), place.room()):
                 yield place
-                pending += reversed(place.onward())
+                if place.shortcut() is None:
+                    pending += reversed(place.onward())
 
     def after(self, label: Any) -> Move | list[Move]:
-        moves = [move for place in self._reachable() if (move := place.start())]
+        moves = [move for place in self._reachable() for move in place.shortcut() or [place.start()] if move]
         return moves[0] if len(moves) == 1 else moves
 
     @cached_property
@@ -74,6 +86,13 @@ class Place(Frame):
         """A `byte_table` of what may be read next, if anything may."""
         found = frozenset[int]().union(*{place.initials for place in self._reachable()})
         return byte_table(found) if found else None
+
+    @cached_property
+    def first_letters(self) -> frozenset[int]:
+        """The same where special tokens stand as their names."""
+        names = [name for place in self._reachable() if (name := place.special_name)]
+        table = self.first_bytes or bytes(256)
+        return frozenset([*[name[0] for name in names], *compress(range(256), table)])
 
     def completions(self, label: Any) -> Iterable[Completion]:
         """It goes by the tree and not by `after`, in which a repeat would offer rounds for ever."""
@@ -133,3 +152,19 @@ class Closing(Place):
 
     def onward(self) -> Sequence[Place]:
         return (self.then,)
+
+
+class Noted(Place):
+    """Where a transcript takes a note."""
+
+    def __init__(self, scope: Scope, note: Any, then: Place) -> None:
+        super().__init__(scope)
+        self.note = note
+        self.then = then
+
+    def onward(self) -> Sequence[Place]:
+        return (self.then,)
+
+
+class Transcribing(Opening):
+    """Before a group whose value is made of notes, and not of its parts' values."""

@@ -6,16 +6,23 @@ order of preference, and of two that meet it keeps the first. So each part takes
 
 from __future__ import annotations
 
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 from lmfe_heal.errors import PrefillError, UsageError
 from lmfe_heal.parsers.combinators.leaves import Entry, Leaf
-from lmfe_heal.parsers.combinators.places import Closing, Finish, Opening, Place
+from lmfe_heal.parsers.combinators.places import Closing, Finish, Noted, Opening, Place, Transcribing
 from lmfe_heal.parsers.engine.expectations import expected_at
 from lmfe_heal.parsers.engine.frontier import Frontier
 from lmfe_heal.parsers.engine.protocol import ending
 from lmfe_heal.parsers.engine.state import State, any_of, start_of
 from lmfe_heal.parsers.metering import allow_for_text, check_time
+
+
+Notes = list[tuple[Any, str]]
+"""Each note that was passed, with the text from there to the next."""
+
+_Passed = tuple[Place, int, int]
 
 
 class _Trail(NamedTuple):
@@ -32,7 +39,7 @@ class _Reading(NamedTuple):
     trail: _Trail
 
 
-class _Reader:
+class Reader:
     def __init__(self, first: Place, *, lenient: bool) -> None:
         self._lenient = lenient
         self._first_states: dict[Leaf, State] = {}
@@ -50,13 +57,19 @@ class _Reader:
             moved = [(state, *rest) for old, *rest in self.readings if (state := old.feed(byte))]
             if not moved:
                 return False
-            self.offset, self.readings, self.finished = offset + 1, [], None
-            frontier = Frontier()
+            self.offset, self.readings, self.finished = self.offset + 1, [], None
+            frontier, upcoming = Frontier(), data[offset + 1 : offset + 2] if not self._lenient else b""
             for reading in map(_Reading._make, moved):
                 self._keep(reading, frontier)
-                if reading.state.can_end():
+                is_hopeless = upcoming and upcoming[0] not in reading.entry.then.first_letters
+                if not is_hopeless and reading.state.can_end():
                     self._enter(reading.entry.then, reading.trail, frontier)
         return True
+
+    def notes(self, data: bytes) -> list[Notes]:
+        """For each reading of `data`, which is all that it has read. A finished one comes first."""
+        trails = [self.finished, *[reading.trail for reading in self.readings]]
+        return [_notes(_passed(trail, len(data)), data) for trail in trails if trail]
 
     def _enter(self, first: Place, earlier: _Trail | None, frontier: Frontier) -> None:
         pending = [_Trail(first, self.offset, earlier)]
@@ -81,7 +94,7 @@ class _Reader:
 
 def resume(first: Place, prefill: bytes) -> State:
     """The state after text that the user wrote. Raises `PrefillError`."""
-    reader = _Reader(first, lenient=True)
+    reader = Reader(first, lenient=True)
     is_read = reader.read(prefill)
     read = prefill[: reader.offset]
     moves = [entry.leaf.start(entry.then, read[trail.offset :]) for _, entry, trail in reader.readings]
@@ -99,20 +112,30 @@ def value_of(first: Place, text: str) -> Any:
     data = text.encode()
     # The strict reading comes first: leniently, a union's earlier part may take what a later part wrote.
     for lenient in (False, True):
-        reader = _Reader(first, lenient=lenient)
+        reader = Reader(first, lenient=lenient)
         if reader.read(data) and reader.finished:
             return _evaluate(reader.finished, data)
     raise UsageError(f"{text!r:.80} is not a whole output of this parser, so it has no value")
 
 
-def _evaluate(last: _Trail, data: bytes) -> Any:
+def _passed(last: _Trail | None, end: int) -> list[_Passed]:
     passed = []
-    while last.earlier:
-        passed.append((last.earlier.place, last.earlier.offset, last.offset))
-        last = last.earlier
+    while last:
+        passed.append((last.place, last.offset, end))
+        last, end = last.earlier, last.offset
+    return passed[::-1]
+
+
+def _evaluate(last: _Trail, data: bytes) -> Any:
+    passed = iter(_passed(last, len(data)))
     groups: list[list[Any]] = [[]]
-    for place, start, end in reversed(passed):
-        if isinstance(place, Opening):
+    for place, start, end in passed:
+        if isinstance(place, Transcribing):
+            inside = list(_rest_of_group(passed))
+            closing = inside[-1][0]
+            assert isinstance(closing, Closing)
+            groups[-1].append(closing.build(_notes(inside, data)))
+        elif isinstance(place, Opening):
             groups.append([])
         elif isinstance(place, Closing):
             value = place.build(groups.pop())
@@ -120,3 +143,20 @@ def _evaluate(last: _Trail, data: bytes) -> Any:
         elif isinstance(place, Entry):
             groups[-1].append(place.leaf.value(data[start:end].decode()))
     return groups[0][0]
+
+
+def _rest_of_group(passed: Iterator[_Passed]) -> Iterator[_Passed]:
+    depth = 1
+    while depth:
+        yield (step := next(passed))
+        depth += isinstance(step[0], Opening) - isinstance(step[0], Closing)
+
+
+def _notes(passed: Iterable[_Passed], data: bytes) -> Notes:
+    spans: list[list[Any]] = []
+    for place, start, end in passed:
+        if isinstance(place, Noted):
+            spans.append([place.note, start, end])
+        elif spans:
+            spans[-1][2] = end
+    return [(note, data[start:end].decode()) for note, start, end in spans]

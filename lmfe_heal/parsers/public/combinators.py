@@ -34,7 +34,7 @@ class Combination(CombinedRecognizer):
     def __reduce__(self) -> tuple[Any, ...]:
         # Flat, so that the deepest nesting that we allow stays within the recursion limit.
         call = self.kind, list(self.arguments), *self.arguments.values()
-        return _rebuilt, call, {"markers": self.markers}
+        return _rebuilt, call, {"markers": self.markers, "end_tokens": self.end_tokens}
 
     def named_characters(self) -> Iterable[str]:
         named = named_in_argument([*self.arguments.values()])

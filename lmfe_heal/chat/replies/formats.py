@@ -1,0 +1,133 @@
+"""A format of replies as plain data, and the formats that have names.
+
+Its strings are markup, in which special tokens stand as their names. Four characters are placeholders.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Collection
+from typing import Literal, NamedTuple
+
+from lmfe_heal.parsers.json_schema.logic.values import ALL_KINDS
+
+NAME, ID, INDEX, KEY = "\ue000", "\ue001", "\ue002", "\ue003"
+"""The tool's name, the call's id, its number in the reply, and an argument's name."""
+
+
+class Wrapping(NamedTuple):
+    """What stands around a value of some kinds."""
+
+    before: str
+    after: str
+    kinds: int = ALL_KINDS
+    spelling: Literal["json", "raw", "python"] = "json"
+    """How a string is written between the two."""
+
+
+class Listing(NamedTuple):
+    """The members of an object or an array, in a notation that is not JSON."""
+
+    wrappings: tuple[Wrapping, ...]
+    separator: str = ""
+    opening: str = ""
+    closing: str = ""
+
+
+class Notation(NamedTuple):
+    arguments: Listing
+    objects: Listing | None = None
+    arrays: Listing | None = None
+    """Where these two are None, such a value is JSON."""
+    is_python: bool = False
+    """Whether the template writes `True`, `False` or `None`. JSON's words are allowed in any case."""
+    takes_json: bool = True
+    """Whether an object or an array may be JSON although there is a listing for it."""
+
+
+class Calls(NamedTuple):
+    """One way to write calls. A tuple holds alternatives."""
+
+    first: tuple[str, ...]
+    """Up to the name of the first call."""
+    middle: str
+    """From a name to its arguments."""
+    closing: tuple[str, ...]
+    """After the arguments of each call."""
+    next: tuple[str, ...] = ()
+    """From there to the next name, if a reply may hold several calls."""
+    ending: str = ""
+    spare: str = ""
+    """What ends the turn after that. The model's end token may cut it short."""
+    notation: Notation | None = None
+    """None where the arguments are one JSON object."""
+    has_short_ids: bool = False
+    """Whether an id must be nine letters and digits."""
+    is_parallel: bool = True
+    """Whether several calls are allowed unless the user says."""
+
+
+class ReplyFormat(NamedTuple):
+    calls: tuple[Calls, ...] = ()
+    reasoning: tuple[str, str] | None = None
+    """What opens it and what closes it."""
+    text_opening: str = ""
+    text_ending: str = ""
+    before_calls: str | None = ""
+    """What stands between text and calls, or None if a reply holds only one of the two."""
+
+    def within_a_turn(self, end_tokens: Collection[str]) -> ReplyFormat:
+        """Without the parts that a model could only write by going on past one of its end tokens."""
+
+        def fits(*markup: str) -> bool:
+            return not any(name in text for name in end_tokens for text in markup)
+
+        return self._replace(
+            calls=tuple(calls if fits(*calls.next) else calls._replace(next=()) for calls in self.calls),
+            reasoning=self.reasoning if fits(*self.reasoning or ()) else None,
+            before_calls=self.before_calls if fits(self.before_calls or "") else None,
+        )
+
+
+_HERMES = ReplyFormat(
+    (
+        Calls(
+            first=('<tool_call>\n{ "name": "',),
+            middle='", "arguments": ',
+            closing=(" }\n</tool_call>",),
+            next=('\n<tool_call>\n{ "name": "',),
+        ),
+    )
+)
+_LLAMA_CALLS = ('{ "name": "', '{ "type": "function", "name": "')
+_LLAMA = ReplyFormat(
+    (
+        Calls(
+            first=tuple(tag + call for tag in ("<|python_tag|> ", "") for call in _LLAMA_CALLS),
+            middle='", "parameters": ',
+            closing=(" }",),
+            next=tuple(f"; {call}" for call in _LLAMA_CALLS),
+            is_parallel=False,  # Its chat templates refuse a turn with several calls.
+        ),
+    )
+)
+_MISTRAL = ReplyFormat(
+    (
+        Calls(
+            first=('[TOOL_CALLS] [ { "name": "',),
+            middle='", "arguments": ',
+            closing=(" }", f', "id": "{ID}" }}'),
+            next=(', { "name": "',),
+            ending=" ]",
+            has_short_ids=True,
+        ),
+    )
+)
+FORMATS = {"hermes": _HERMES, "qwen": _HERMES, "llama3": _LLAMA, "mistral": _MISTRAL}
+
+
+def example_call(style: ReplyFormat) -> str:
+    """A call in a format that has a name, to show to a model."""
+    calls = style.calls[0]
+    text = f"{calls.first[0]}...{calls.middle}{{...}}{calls.closing[0]}{calls.ending}"
+    return re.sub(r'(?<=[>{\[\]]) | (?=[}\]])|"(?=\.{3})|(?<=\.{3})"', "", text)

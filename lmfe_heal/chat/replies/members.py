@@ -1,0 +1,215 @@
+"""A tool's arguments, and the objects and arrays in them, in a notation that is not JSON.
+
+The logic of JSON schemas says which member may come next, and what its value must satisfy.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from math import inf
+from typing import Any, NamedTuple
+
+from lmfe_heal.chat.replies.formats import KEY, Listing, Notation
+from lmfe_heal.chat.replies.notes import Role, note
+from lmfe_heal.chat.replies.placeholders import filled
+from lmfe_heal.chat.replies.values import Values, key_as_json
+from lmfe_heal.errors import SchemaError
+from lmfe_heal.parsers.combinators.free_text import Text
+from lmfe_heal.parsers.combinators.leaves import Literal
+from lmfe_heal.parsers.combinators.markup import Markup
+from lmfe_heal.parsers.combinators.nodes import Node
+from lmfe_heal.parsers.combinators.places import Bound, Place, Scope
+from lmfe_heal.parsers.combinators.transcripts import Chain, Jump, Machine, Switch, one_of
+from lmfe_heal.parsers.engine.tables import current_tables
+from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
+from lmfe_heal.parsers.json_schema.logic.branches import branches, spread
+from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+from lmfe_heal.parsers.json_schema.logic.enums import Among
+from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, both, closes, shapes_in, solve
+from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
+from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, having
+from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, OBJECT, Written
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
+from lmfe_heal.parsers.json_schema.states.offers import Offer, Shaped, object_shapes
+from lmfe_heal.parsers.regex import word_lists
+from lmfe_heal.parsers.regex.schema_pattern import language_of
+
+_FREE_KEY = r"[\w$@#][\w$@#./+-]*(?: [\w$@#./+-]+)*"
+_NODE_SIZE = 3000
+
+
+class Arguments(Node):
+    """`sequel` is the markup that follows the last of them."""
+
+    may_be_empty = True
+
+    def __init__(self, parser: JsonRecognizer, notation: Notation, sequel: str) -> None:
+        self._parser, self._notation = parser, notation
+        self._listing = notation.arguments._replace(closing=sequel)
+        self.limits = parser.limits
+        listings = [each for each in (notation.arguments, notation.objects, notation.arrays) if each]
+        texts = [text for each in listings for part in (each[1:], *each.wrappings) for text in part[:3]]
+        self.markers = Chain(*[Markup(text) for text in texts if isinstance(text, str)]).markers
+        if _compares_values(parser.graph.root, OBJECT):
+            raise SchemaError("this format can't keep all the arguments together from having certain values")
+
+    def enter(self, then: Place, scope: Scope) -> Place:
+        current_tables().clear_too(self._parser.tables)
+        values = Values(self._parser, self._parser.graph, self._notation, _container)
+        return _Object(values, values.graph.root, self._listing, is_outermost=True).enter(then, scope)
+
+    def measure(self) -> Bound:
+        return inf, 0
+
+
+def _container(values: Values, constraint: Constraint, kind: int) -> Node | None:
+    listing = values.notation.objects if kind == OBJECT else values.notation.arrays
+    # Places keep no text, so they can't compare values. Nor can they tell when to stop filling a recursion.
+    if listing is None or _compares_values(constraint, kind) or values.parser.style.require_all_keys:
+        return None
+    return (_Object if kind == OBJECT else _Array)(values, constraint, listing)
+
+
+def _compares_values(constraint: Constraint, kind: int) -> bool:
+    return any(shape.compares_values for shape in shapes_in(constraint.form(kind)))
+
+
+class _Open(NamedTuple):
+    """A state of an object or an array, under one alternative of its schema."""
+
+    formula: Formula
+    size: int = 0
+    keys: frozenset[str] = frozenset()
+    offer: Offer | None = None
+    has_members: bool = False
+
+    @property
+    def written(self) -> Written:
+        return Written(self.size, self.keys, ())
+
+
+class _Container(Machine):
+    first = None
+    brackets: str
+
+    def __init__(
+        self, values: Values, constraint: Constraint, listing: Listing, *, is_outermost: bool = False
+    ) -> None:
+        self._values, self._constraint, self._listing = values, constraint, listing
+        self._closing = Chain(note(adds=self.brackets[1]), filled("" if is_outermost else listing.closing))
+
+    def options(self, state: _Open | None) -> Sequence[Node]:
+        tables, key = current_tables(), (self._constraint, self._listing, self.brackets, state)
+        options: list[Node] | None = tables.others.get(key)
+        return options or tables.keep(tables.others, key, list(self._options(state)), _NODE_SIZE)
+
+    def _options(self, state: _Open | None) -> Iterator[Node]:
+        if state is None:
+            opening = note(adds=self.brackets[0]), filled(self._listing.opening)
+            yield Chain(*opening, one_of(map(Jump, self._alternatives())))
+            return
+        if members := list(self._next_members(state)):
+            yield Chain(self._lead(state.has_members), one_of(members))
+        if closes(state.formula, state.written):
+            yield self._closing
+
+    def ways_out(self, state: _Open | None) -> Sequence[Node]:
+        if state is None:
+            return self.options(None)
+        parts = []
+        for index, (position, value) in enumerate(self._plan(state)):
+            is_first = not (index or state.has_members)
+            key = position if isinstance(position, str) else None
+            wrapped = self._values.wrapped(Among([value]), self._listing, key)
+            parts += [self._lead(not is_first), Literal(key or ""), wrapped]
+        return [Chain(*parts, self._closing)]
+
+    def _lead(self, has_members: bool) -> Node:
+        before, is_keyed, _ = self._listing.wrappings[0].before.partition(KEY)
+        return filled(self._listing.separator * has_members + (before if is_keyed else ""))
+
+    def _plan(self, state: _Open) -> list[tuple[Any, Any]]:
+        solution = solve(state.formula, state.written)
+        assert solution is not None
+        return solution[1]()
+
+    def _alternatives(self) -> Iterator[_Open]:
+        raise NotImplementedError
+
+    def _next_members(self, state: _Open) -> Iterator[Node]:
+        raise NotImplementedError
+
+
+class _Array(_Container):
+    brackets = "[]"
+
+    def _alternatives(self) -> Iterator[_Open]:
+        return map(_Open, spread(self._constraint.form(ARRAY), ArrayShape()))
+
+    def _next_members(self, state: _Open) -> Iterator[Node]:
+        for case, formula in branches(state.formula, state.size, state.written, False):
+            is_steady = isinstance(formula, ArrayShape) and formula.most is None and not formula.counters
+            size = state.size + 1
+            if is_steady and isinstance(formula, ArrayShape):  # From here on, all sizes are alike.
+                size = min(size, max(formula.least, len(formula.prefix)))
+            item = self._values.wrapped(case, self._listing, None)
+            yield Chain(note(adds=", " * state.has_members), item, Jump(_Open(formula, size, has_members=True)))
+
+
+class _Object(_Container):
+    brackets = "{}"
+
+    def _alternatives(self) -> Iterator[_Open]:
+        form = self._constraint.form(OBJECT)
+        for option in form.options if isinstance(form, Either) else (form,):
+            offer = Offer(ObjectShape() if option is True else option)
+            for formula in spread(option, ObjectShape()):
+                for key in offer.declared if self._values.parser.style.require_all_keys else ():
+                    filled_in = both((formula, having(key)))
+                    formula = filled_in if solve(filled_in, NOTHING_WRITTEN) else formula
+                yield _Open(formula, offer=offer)
+
+    def _shaped(self, state: _Open) -> Shaped:
+        assert state.offer is not None
+        return Shaped(state.formula, state.offer, state.written, self._values.parser.style)
+
+    def _plan(self, state: _Open) -> list[tuple[Any, Any]]:
+        shaped = self._shaped(state)
+        order = {key: index for index, key in enumerate(shaped.offer.declared)}
+        plan = super()._plan(state._replace(formula=shaped.offered))
+        return sorted(plan, key=lambda member: order.get(member[0], len(order)))
+
+    def _next_members(self, state: _Open) -> Iterator[Node]:
+        shaped, written = self._shaped(state), state.written
+        names = dict.fromkeys(shaped.offer.declared)
+        for shape in object_shapes(shaped.offered):
+            names |= dict.fromkeys(shape.names)
+        names |= dict.fromkeys([key for key, _ in self._plan(state)])
+        cases = {}
+        for key in filter(shaped.allows, names):
+            after = _Open(True, state.size + 1, state.keys | {key}, state.offer, True)
+            options = [
+                Chain(self._values.wrapped(case, self._listing, key), Jump(after._replace(formula=formula)))
+                for case, formula in branches(shaped.taking(key, state.formula), key, written, False)
+            ]
+            if key and options:
+                cases[key] = Chain(note(adds=key_as_json(key, not state.has_members)), one_of(options))
+        if cases:
+            yield Switch(cases)
+        yield from self._free_members(state, shaped, names)
+
+    def _free_members(self, state: _Open, shaped: Shaped, names: dict[str, None]) -> Iterator[Node]:
+        """Those with keys of the model's own. They count for nothing, as one may repeat another."""
+        shape = shaped.offered
+        repeats_key = any(KEY in wrapping.after for wrapping in self._listing.wrappings)
+        if not isinstance(shape, ObjectShape) or not shape.is_roomy() or repeats_key:
+            return
+        for region in regions(shape.patterns):
+            key = next(unused_keys(region, names, state.written), None)
+            if key is None or not shaped.allows(key):
+                continue
+            keys = region & language_of(_FREE_KEY) & ~word_lists.one_of([*names, *state.keys])
+            if not keys.is_empty():
+                opening = note(Role.RAW_STRING, ', "' if state.has_members else '"')
+                value = self._values.wrapped(shape.value(key), self._listing, key)
+                yield Chain(opening, Text(keys), note(adds='": '), value, Jump(state._replace(has_members=True)))
