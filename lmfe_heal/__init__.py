@@ -10,9 +10,9 @@ from lmfe_heal.characterlevelparser import (
     StringParser,
     UnionParser,
 )
+from lmfe_heal.chat.replies.parser import ToolCallParser
 from lmfe_heal.chat.thinking import ThinkingParser
 from lmfe_heal.chat.tools.calls import ToolCall, ToolReply
-from lmfe_heal.chat.replies.parser import ToolCallParser
 from lmfe_heal.errors import (
     BudgetError,
     CutOffError,

@@ -4,9 +4,8 @@ from collections.abc import Iterable
 from typing import Any
 
 from lmfe_heal.parsers.combinators.combined import node_of
-from lmfe_heal.parsers.combinators.free_text import UntilMarker
-from lmfe_heal.parsers.combinators.leaves import Marker
-from lmfe_heal.parsers.combinators.nodes import Node, keeping, optional
+from lmfe_heal.parsers.combinators.markup import Markup, UntilMarkup
+from lmfe_heal.parsers.combinators.nodes import Group, Node, keeping, optional
 from lmfe_heal.parsers.named_characters import WHITESPACE
 from lmfe_heal.parsers.public.arguments import checked_count, checked_text
 from lmfe_heal.parsers.public.base import recognizer_of
@@ -20,7 +19,7 @@ class ThinkingParser(Combinator):
     """Free reasoning up to `end_marker`, then an answer. Its value is the answer's.
 
     `schema` is what `generate` takes: a JSON schema, a type, a compiled pattern, a parser, or None for any
-    text. Each marker is a special token where the vocabulary has one, and text elsewhere. The output may
+    text. A marker is any mix of text and the names of special tokens. The output may
     leave out `start_marker`, as a chat template may have written it. After `max_reasoning_tokens`,
     `end_marker` is forced.
     """
@@ -40,8 +39,8 @@ class ThinkingParser(Combinator):
         answer = recognizer_for_schema(schema) or recognizer_of(FreeTextParser())
         node = keeping(
             -1,
-            optional(Marker(start_marker)),
-            UntilMarker(end_marker, max_reasoning_tokens),
+            optional(Group([Markup(start_marker, is_exact=True)])),
+            UntilMarkup(end_marker, max_reasoning_tokens),
             node_of(RegexRecognizer(r"[ \t\r\n]{0,4}")),
             node_of(answer),
         )

@@ -35,8 +35,8 @@ class Choice:
         if unknown := [name for name in options if name not in _OPTIONS]:
             raise UsageError(f"choose samples nothing and takes no {unknown[0]}, only {', '.join(_OPTIONS)}")
         labels, vocabulary = _checked(labels), model.vocabulary
-        request = Request(prefill="", **options)
-        healed = request.healed(prompt, None, model)
+        request = Request(**options)
+        healed = request.healed_for_labels(prompt, model)
         paths = [_tokens(healed.pending, label, vocabulary) for label in labels]
         # What all labels start with is read with the prompt, as it changes no share.
         shared = next((size for size, ids in enumerate(zip(*paths, strict=False)) if len(set(ids)) > 1), None)

@@ -3,13 +3,22 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from lmfe_heal.chat.describing import instruction_for
 from lmfe_heal.chat.encoding import encode_chat
-from lmfe_heal.chat.messages import Message, chat_prefill, is_chat, with_instruction
+from lmfe_heal.chat.messages import (
+    Message,
+    chat_prefill,
+    checked_message,
+    is_chat,
+    is_continued,
+    with_instruction,
+)
+from lmfe_heal.chat.replies.recognizer import ReplyRecognizer
+from lmfe_heal.chat.replies.settling import Settlement, parser_of_tools
 from lmfe_heal.errors import Error, UsageError
 from lmfe_heal.generation.engine import Model, Options, as_list
 from lmfe_heal.generation.result import Result, unless_failed
@@ -18,6 +27,7 @@ from lmfe_heal.healing import Healed, heal
 from lmfe_heal.healing.exact import Weighing
 from lmfe_heal.healing.modes import parse_mode
 from lmfe_heal.healing.prompt import Prompt as EncodedPrompt
+from lmfe_heal.parsers.public.arguments import checked_count
 from lmfe_heal.parsers.public.schemas import recognizer_for_schema
 from lmfe_heal.parsers.recognizer import Recognizer
 
@@ -39,6 +49,11 @@ class Request:
     confidence: bool = False
     source: str | None = None
     stop: str | int | Sequence[str | int] | None = None
+    tools: Any = None
+    tool_choice: str | Mapping[str, Any] | None = None
+    parallel_tool_calls: bool | None = None
+    chat_template_kwargs: Mapping[str, Any] | None = None
+    max_reasoning_tokens: int | None = None
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_tokens, int) or self.max_tokens < 1:
@@ -46,6 +61,8 @@ class Request:
         if self.on_limit not in ("cut", "close"):
             raise UsageError(f'on_limit must be "cut" or "close", not {self.on_limit!r}')
         parse_mode(self.heal)
+        if self.max_reasoning_tokens is not None:
+            checked_count(self.max_reasoning_tokens, "max_reasoning_tokens")
 
     def input_ids(self, healed: Healed, model: Model) -> list[int]:
         if healed.input_ids:
@@ -68,20 +85,26 @@ class Request:
         row.stop_at(as_list(self.stop))
         return row
 
-    def healed(self, prompt: Any, parser: Recognizer | None, model: Model) -> Healed:
+    def healed(
+        self, prompt: Any, parser: Recognizer | None, model: Model, calls: ReplyRecognizer | None = None
+    ) -> Healed:
+        """`calls` is the parser of its tools, which a batch makes only once."""
         vocabulary, prefill = model.vocabulary, self.prefill
-        if self.source is not None:
-            if parser is None:
-                raise UsageError("source is for the quotes in a schema, and there is no schema")
-            parser = parser.with_source(self.source)
-        mode = "cover" if self.heal == "exact" else self.heal  # `Batch.weigh` does the rest.
+        reply = Settlement(model, calls, parser, self.chat_template_kwargs, self.max_reasoning_tokens)
         instruction = instruction_for(parser) if self.describe else None
         if is_chat(prompt):
-            tools = list(parser.tools) if parser else None  # A chat is always told of these.
-            messages = with_instruction(prompt, instruction) if instruction and not tools else prompt
-            ids = encode_chat(messages, model, tools)
+            # A chat is always told of tools.
+            is_told = not instruction or (parser is not None and parser.tools)
+            messages = prompt if is_told else with_instruction(prompt, instruction or "")
+            example = reply.example_call()
+            ids = encode_chat(messages, model, reply.tools, self.chat_template_kwargs, example)
             prefill = chat_prefill(messages, parser, prefill, EncodedPrompt(ids, vocabulary))
-            return heal(ids, vocabulary, parser, prefill=prefill, mode=mode)
+            parser = self._with_source(reply.parser(ids, is_chat=True, begun=_begun(messages)))
+            return heal(ids, vocabulary, parser, prefill=prefill, mode=self._mode)
+        self._refuse_template_kwargs()
+        if not isinstance(prompt, str):
+            prompt = EncodedPrompt.read(prompt, vocabulary, False).ids
+        parser = self._with_source(reply.parser(prompt, is_chat=False))
         if instruction:
             if not isinstance(prompt, str) or self.special_tokens:
                 raise UsageError(
@@ -91,8 +114,38 @@ class Request:
             prefill = heal(prompt, vocabulary, parser, prefill=prefill, mode=0).prefill
             prompt = f"{instruction}\n\n{prompt}"
         return heal(
-            prompt, vocabulary, parser, prefill=prefill, mode=mode, special_tokens=self.special_tokens
+            prompt, vocabulary, parser, prefill=prefill, mode=self._mode, special_tokens=self.special_tokens
         )
+
+    def healed_for_labels(self, prompt: Any, model: Model) -> Healed:
+        """A chat is taken past any reasoning, to where the answer starts."""
+        if is_chat(prompt):
+            is_begun, kwargs = _begun(prompt), self.chat_template_kwargs
+            prompt = encode_chat(prompt, model, None, kwargs)
+            prompt += [] if is_begun else Settlement(model, None, None, kwargs, None).lead_to_answer(prompt)
+        else:
+            self._refuse_template_kwargs()
+        return heal(prompt, model.vocabulary, mode=self._mode, special_tokens=self.special_tokens)
+
+    @property
+    def _mode(self) -> str | int:
+        return "cover" if self.heal == "exact" else self.heal  # `Batch.weigh` does the rest.
+
+    def _refuse_template_kwargs(self) -> None:
+        if self.chat_template_kwargs:
+            raise UsageError("chat_template_kwargs need chat messages; no template renders this prompt")
+
+    def _with_source(self, parser: Recognizer | None) -> Recognizer | None:
+        if self.source is None:
+            return parser
+        if parser is None:
+            raise UsageError("source is for the quotes in a schema, and there is no schema")
+        return parser.with_source(self.source)
+
+
+def _begun(messages: Sequence[Message]) -> str:
+    last = checked_message(messages[-1])
+    return last["content"] if is_continued(last) else ""
 
 
 class Batch:
@@ -114,6 +167,7 @@ class Batch:
         is_by_row = _is_by_row("schema", schema, len(prompts))
         schemas = schema if is_by_row else [recognizer_for_schema(schema)] * len(prompts)
         parsers: dict[int, Recognizer | None] = {}
+        calls: dict[Hashable, ReplyRecognizer | None] = {}
 
         self._model = model
         self._entries: list[Row | Result] = []
@@ -123,7 +177,10 @@ class Batch:
                 request = replace(shared, **{name: values[index] for name, values in by_row.items()})
                 if id(own_schema) not in parsers:
                     parsers[id(own_schema)] = recognizer_for_schema(own_schema)
-                healed = request.healed(prompt, parsers[id(own_schema)], model)
+                tools = request.tools, request.tool_choice, request.parallel_tool_calls
+                if (key := tuple(map(id, tools))) not in calls:
+                    calls[key] = parser_of_tools(*tools)
+                healed = request.healed(prompt, parsers[id(own_schema)], model, calls[key])
                 self._entries.append(request.row(healed, model))
             except Error as error:
                 self._entries.append(Result(finish_reason="error", _obstacle=error))
@@ -173,8 +230,9 @@ class Batch:
 def _is_by_row(name: str, value: Any, count: int) -> bool:
     if not isinstance(value, list | tuple):
         return False
-    if name == "stop" and all(isinstance(item, str | int) for item in value):
-        return False  # One row may have several, so a list for each row is a list of lists.
+    # One row may have several of these, so a list for each row is a list of lists.
+    if name in ("stop", "tools") and not any(isinstance(item, list | tuple | None) for item in value):
+        return False
     if len(value) != count:
         raise UsageError(f"{name} is a list of {len(value)}, but there are {count} prompts")
     return True

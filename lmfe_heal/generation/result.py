@@ -4,11 +4,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+from lmfe_heal.chat.replies.message import MessageReader
+from lmfe_heal.chat.tools.calls import ToolCall
 from lmfe_heal.generation.confidence import Transcript
 from lmfe_heal.generation.fields import Fields, defaults_in, written_fields
 from lmfe_heal.generation.trace import TraceStep
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.parsers.recognizer import Recognizer
 
 FinishReason = Literal["stop", "length", "closed", "error"]
 
@@ -18,7 +19,10 @@ class Result:
     """One finished generation."""
 
     text: str = ""
-    """The whole output: the part that the prompt already held, then the completion."""
+    """The whole output: the part that the prompt already held, then the completion.
+
+    Of a chat model's reply under a schema and no tools, it is the answer alone.
+    """
     completion: str = ""
     """Only what follows the prompt."""
     finish_reason: FinishReason
@@ -26,7 +30,7 @@ class Result:
     """The fault, if `finish_reason` is "error"."""
     trace: list[TraceStep] | None = None
     """What happened at each token, if `trace=True` was asked for."""
-    _parser: Recognizer | None = None
+    _reader: MessageReader = field(default_factory=lambda: MessageReader(None))
     _obstacle: Exception | None = None
     _transcript: Transcript | None = None
     _prompt_tokens: int = 0
@@ -34,13 +38,21 @@ class Result:
 
     def __post_init__(self) -> None:
         self.error = self._obstacle if self.finish_reason == "error" else None
+        self._parser, self._written = self._reader.parser, self.text
+        if self._reader.shows_only_the_answer:
+            prefill = self.text.removesuffix(self.completion)
+            self.text = self._reader.reply(self.text, is_whole=self._obstacle is None).answer or ""
+            self.completion = self.text[len(prefill) :]
 
     @cached_property
     def value(self) -> Any:
         """An instance of the schema's type, plain data, or the text. Raises after "length" or "error"."""
         if self._obstacle is not None:
             raise self._obstacle
-        return self.text if self._parser is None else self._parser.value(self.text)
+        parser = self._parser
+        if parser is not None and self._reader.shows_only_the_answer:
+            parser = parser.answer_recognizer
+        return self.text if parser is None else parser.value(self.text)
 
     @cached_property
     def fields(self) -> Fields:
@@ -48,16 +60,30 @@ class Result:
 
         An output that was cut off has the values that it finished.
         """
-        fields = written_fields(self._parser, self.text, self._transcript, is_whole=self._obstacle is None)
+        fields = written_fields(
+            self._parser, self._written, self._transcript, is_whole=self._obstacle is None
+        )
         if self._obstacle is None:
             with suppress(ValueError):  # The type's own validator objects, so nothing was filled in.
-                fields.update(defaults_in(self.value, self._parser, self.text))
+                fields.update(defaults_in(self.value, self._parser, self._written))
         return fields
 
     @property
     def reasoning(self) -> str | None:
-        """What the model wrote before its answer, under a `ThinkingParser`. It may be cut off."""
-        return None if self._parser is None else self._parser.reasoning(self.text)
+        """What the model wrote before its answer. It may be cut off."""
+        return self._reader.reply(self._written, is_whole=self._obstacle is None).reasoning
+
+    @cached_property
+    def calls(self) -> list[ToolCall]:
+        """The tool calls, with the ids that they have in `to_message()`. Raises as `value` does."""
+        if self._obstacle is not None:
+            raise self._obstacle
+        return self._reader.calls(self._written)
+
+    def to_message(self) -> dict[str, Any]:
+        """The assistant's message in OpenAI's form, to append to the chat. It may be cut off."""
+        unless_failed(self)
+        return self._reader.message(self._written, is_whole=self._obstacle is None)
 
     def __repr__(self) -> str:
         error = "" if self.error is None else f", error={self.error!r}"

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from lmfe_heal.chat.replies.message import MessageReader
 from lmfe_heal.errors import CutOffError, GenerationError, LimitError, TokenError
 from lmfe_heal.generation.confidence import Recorder, observe_together
 from lmfe_heal.generation.constraints import allows_only_end_tokens, is_allowed
@@ -46,6 +47,7 @@ class Row:
         self.healed = healed
         self.seam = seam_of(healed)
         self.vocabulary = self.seam.vocabulary
+        self.reader = MessageReader(self.seam.parser)
         self.closes = closes
         self.tracer = Tracer(self.vocabulary) if trace else None
         self.ids = input_ids
@@ -156,7 +158,7 @@ class Row:
             completion=completion,
             finish_reason="closed" if is_closed else self.finish_reason,
             trace=self.tracer.steps if self.tracer else None,
-            _parser=self.seam.parser,
+            _reader=self.reader,
             _obstacle=obstacle,
             _transcript=self._recorder and self._recorder.transcript,
             _prompt_tokens=self._prompt_length,

@@ -3,14 +3,17 @@
 import threading
 from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass
+from functools import cache
 from queue import SimpleQueue
 from typing import Any
 
+from lmfe_heal.chat.replies.message import MessageReader
+from lmfe_heal.chat.tools.calls import ToolCall, ToolReply
 from lmfe_heal.errors import GenerationError
 from lmfe_heal.generation.result import Result, unless_failed
 from lmfe_heal.generation.row import Row
 from lmfe_heal.lazy import cached_property
-from lmfe_heal.parsers.recognizer import Recognizer
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -25,7 +28,8 @@ class Update:
     """What this update adds to the completion."""
     result: Result | None
     """None but in the last update."""
-    _parser: Recognizer | None
+    _reader: MessageReader
+    _written: str
 
     @cached_property
     def value(self) -> Any:
@@ -34,16 +38,40 @@ class Update:
             return self.result.value
         from lmfe_heal.generation.partial import partial_value  # pydantic is slow to import.
 
-        return partial_value(self._parser, self.text)
+        replies = self._reader.replies
+        if replies is None:
+            return partial_value(self._reader.parser, self._written)
+        reply = self._reader.reply(self._written, is_whole=False)
+        if replies.wanted.answer and not reply.calls:
+            return partial_value(replies.wanted.answer, reply.answer) if reply.answer else None
+        calls = [
+            ToolCall(name=call.name, arguments=partial_value(_any_json(), call.arguments) or {}, id=call.id)
+            for call in reply.calls
+        ]
+        return ToolReply(content=reply.text, calls=calls) if replies.known else self.text
 
     @property
     def reasoning(self) -> str | None:
-        """The reasoning so far, under a `ThinkingParser`."""
-        return None if self._parser is None else self._parser.reasoning(self.text)
+        """The reasoning so far."""
+        if self.result is not None:
+            return self.result.reasoning
+        return self._reader.reply(self._written, is_whole=False).reasoning
+
+    @cached_property
+    def message(self) -> dict[str, Any]:
+        """`Result.to_message()` so far. Its texts and its list of calls only grow at their ends."""
+        if self.result is not None:
+            return self.result.to_message()
+        return self._reader.message(self._written, is_whole=False)
 
     def __repr__(self) -> str:
         end = "" if self.result is None else f", finish_reason={self.result.finish_reason!r}"
         return f"Update(text={self.text!r}, delta={self.delta!r}{end})"
+
+
+@cache
+def _any_json() -> JsonRecognizer:
+    return JsonRecognizer()
 
 
 class Feed:
@@ -54,6 +82,7 @@ class Feed:
         self._row: Row | None = None
         self._sent = 0
         self._received = ""
+        self._shown = 0
         self._is_abandoned = False
 
     def follow(self, rows: list[Row]) -> None:
@@ -67,7 +96,9 @@ class Feed:
             yield self._receive(self._deltas.get() or "")
 
     def last(self, result: Result) -> Update:
-        return self._receive(unless_failed(result).completion[len(self._received) :], result)
+        assert self._row is not None
+        unless_failed(result)
+        return self._receive(self._row.completion()[len(self._received) :], result)
 
     def from_thread(self, generate: Callable[[], Result]) -> Generator[Update, None, None]:
         """Runs a blocking engine beside the reader, so a slow or idle reader holds up no other call."""
@@ -106,5 +137,12 @@ class Feed:
     def _receive(self, delta: str, result: Result | None = None) -> Update:
         assert self._row is not None
         self._received += delta
-        text, parser = self._row.healed.prefill + self._received, self._row.seam.parser
-        return Update(text=text, completion=self._received, delta=delta, result=result, _parser=parser)
+        prefill, reader = self._row.healed.prefill, self._row.reader
+        text = written = prefill + self._received
+        if reader.shows_only_the_answer:
+            text = result.text if result else reader.reply(written, is_whole=False).answer or ""
+        completion = text[len(prefill) :]
+        delta, self._shown = completion[self._shown :], len(completion)
+        return Update(
+            text=text, completion=completion, delta=delta, result=result, _reader=reader, _written=written
+        )

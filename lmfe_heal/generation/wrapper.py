@@ -42,6 +42,10 @@ class Wrapper:
         - `confidence=False`: whether to fill the probabilities in `Result.fields`.
         - `source=None`: the text that the schema's quotes come from.
         - `stop=None`: a string or a token id that ends the output, or a list of them.
+        - `tools=None`: tools that the model may call in place of an answer, or a `ToolCallParser`.
+        - `tool_choice=None`, `parallel_tool_calls=None`: as in OpenAI's protocol.
+        - `chat_template_kwargs=None`: variables for the chat template, such as `enable_thinking`.
+        - `max_reasoning_tokens=None`: after so many, the reasoning is closed.
 
         Other options go to the engine.
         """

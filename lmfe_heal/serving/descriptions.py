@@ -7,9 +7,12 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from lmfe_heal.chat.thinking import ThinkingParser
-from lmfe_heal.chat.tools.definitions import Tool, read_tool
+from lmfe_heal.chat.replies.formats import checked_format
+from lmfe_heal.chat.replies.grammar import Wanted
 from lmfe_heal.chat.replies.parser import ToolCallParser
+from lmfe_heal.chat.replies.recognizer import ReplyRecognizer
+from lmfe_heal.chat.thinking import ThinkingParser
+from lmfe_heal.chat.tools.definitions import Tool
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer
 from lmfe_heal.parsers.json_schema.reading.sources import TypeDocument
@@ -78,13 +81,28 @@ def describe(recognizer: Recognizer) -> Description:
     if not isinstance(recognizer, combinators.Combination):
         raise NotDataError("a parser of your own")
     arguments = dict(recognizer.arguments)
-    if recognizer.kind is ToolCallParser:
-        keywords = {name: arguments.pop(name) for name in _CALL_OPTIONS}
-        tools = [read_tool(tool, arguments) for tool in arguments.pop("tools")]
-        return {"type": recognizer.name, "tools": {t.name: describe(t.recognizer) for t in tools}, **keywords}
+    if isinstance(recognizer, ReplyRecognizer):
+        return _describe_reply(recognizer)
     if recognizer.kind is ThinkingParser:
         arguments["schema"] = recognizer.answer_recognizer
     return {"type": recognizer.name, **{key: _part(value) for key, value in arguments.items()}}
+
+
+def _describe_reply(recognizer: ReplyRecognizer) -> Description:
+    """A format that was learned goes as its strings, as no server runs a template from a request."""
+    wanted = recognizer.wanted
+    if recognizer.kind is ToolCallParser and recognizer.has_named_format:
+        tools = {tool.name: describe(tool.recognizer) for tool in recognizer.known}
+        keywords = {name: recognizer.arguments[name] for name in _CALL_OPTIONS}
+        return {"type": recognizer.name, "tools": tools, **keywords}
+    recognizer.start()  # Raises if it has no format yet.
+    return {
+        "type": "Reply",
+        "format": recognizer.style,
+        **wanted._asdict(),
+        "tools": {tool.name: describe(tool.recognizer) for tool in wanted.tools},
+        "answer": wanted.answer and describe(wanted.answer),
+    }
 
 
 def _part(value: Any) -> Any:
@@ -114,6 +132,7 @@ class _Builder:
             "RegexParser": self._regex,
             "GrammarParser": self._grammar,
             "ToolCallParser": self._calls,
+            "Reply": self._reply,
         }
         if name not in leaves and name not in _COMBINATORS:
             raise UsageError(f"the parser {name!r:.80} is none of {', '.join([*leaves, *_COMBINATORS])}")
@@ -162,14 +181,23 @@ class _Builder:
 
     def _calls(self, keywords: Description) -> ToolCallParser:
         self._admit(keywords, "tools", *_CALL_OPTIONS)
-        if not isinstance(schemas := keywords.pop("tools"), Mapping):
+        return ToolCallParser(self._tools(keywords.pop("tools")), **keywords, limits=self._limits)
+
+    def _reply(self, keywords: Description) -> ReplyRecognizer:
+        self._admit(keywords, "format", *Wanted._fields)
+        style, tools = checked_format(keywords.pop("format")), self._tools(keywords.pop("tools"))
+        answer = (given := keywords.pop("answer")) and recognizer_of(self.parser(given))
+        return ReplyRecognizer(tools, style, Wanted(tools, answer=answer, **keywords).checked(style))
+
+    def _tools(self, schemas: Any) -> list[Any]:
+        if not isinstance(schemas, Mapping):
             raise UsageError("tools must map each name to a JsonSchemaParser")
         tools: list[Any] = []
         for name, description in schemas.items():
             if not isinstance(parser := self.parser(description), JsonRecognizer):
                 raise UsageError(f"the tool {name!r:.80} needs a JsonSchemaParser")
             tools.append(Tool({"name": name}, parser, dict))
-        return ToolCallParser(tools, **keywords, limits=self._limits)
+        return tools
 
     def _admit(self, keywords: Description, *known: str) -> None:
         if unknown := next((name for name in keywords if name not in known), None):

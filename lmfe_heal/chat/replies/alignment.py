@@ -1,7 +1,8 @@
 """Compares renderings of a template, in pieces that never split a tag or a word."""
 
 import re
-from os.path import commonprefix
+from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from lmfe_heal.parsers.combinators.markup import TAG
 
@@ -16,12 +17,17 @@ def pieces(text: str) -> list[str]:
     return _PIECE.findall(text)
 
 
+def shared_start(sequences: Iterable[Sequence[str]]) -> list[str]:
+    columns = takewhile(lambda column: len(set(column)) == 1, zip(*sequences, strict=False))
+    return [column[0] for column in columns]
+
+
 def common_start(*texts: str) -> str:
-    return "".join(commonprefix([pieces(text) for text in texts]))
+    return "".join(shared_start(map(pieces, texts)))
 
 
 def common_end(*texts: str) -> str:
-    return "".join(commonprefix([pieces(text)[::-1] for text in texts])[::-1])
+    return "".join(shared_start(pieces(text)[::-1] for text in texts)[::-1])
 
 
 def around(text: str, *words: str) -> list[str]:

@@ -9,7 +9,7 @@ from lmfe_heal.chat.replies.alignment import UnlearnableError, around, common_en
 from lmfe_heal.chat.replies.formats import ID, INDEX, NAME, Calls, Notation
 from lmfe_heal.chat.replies.notation_learning import learn_notation
 from lmfe_heal.chat.replies.probes import IDS, KEYS, NAMES, TEXT, Arguments, Probes
-from lmfe_heal.chat.replies.turn_learning import Turn
+from lmfe_heal.chat.replies.turn_learning import MAX_ENDING, Turn
 from lmfe_heal.parsers.combinators.markup import TAG
 
 _ONE, _OTHER = {KEYS[0]: 71}, {KEYS[0]: 72}
@@ -36,11 +36,14 @@ def learn_calls(probes: Probes, turn: Turn, source: str) -> tuple[Calls, ...]:
         between = ""
     closing = common_start(between, last)
     ending, spare = _split_ending(last.removeprefix(closing), turn.text_ending)
+    spare = spare[:MAX_ENDING]
     has_short_ids = ID in one and probes.turn(calls=[_ONE], ids=["call_1"]) is None
     following = (between.removeprefix(closing),) if between else ()
     if ID in ending:  # With one call a reply, nothing tells what belongs to the call from what ends it.
         closing, ending = closing + ending, ""
-    calls = Calls((first.lstrip("\n"),), middle, (closing,), following, ending, spare, notation, has_short_ids)
+    calls = Calls(
+        (first.lstrip("\n"),), middle, (closing,), following, ending, spare, notation, has_short_ids
+    )
     return _with_variants(calls, source)
 
 
@@ -66,11 +69,13 @@ def _json_in(text: str, arguments: Arguments) -> str | None:
 def _split_ending(text: str, text_ending: str) -> tuple[str, str]:
     """What closes the calls, and what ends the turn."""
     shared = common_end(text, text_ending)
-    if not shared.strip():
-        # The turn ends in a way of its own, or its end is left to the next turn.
-        last = "".join(pieces(text.rstrip())[-1:])
-        shared = text[text.rindex(last) :] if TAG.fullmatch(last) and not last.startswith("</") else ""
-    return text.removesuffix(shared), shared
+    if shared.strip():
+        return text.removesuffix(shared), shared
+    # The turn ends in a way of its own, or its end is left to the next turn.
+    last = "".join(pieces(text.rstrip())[-1:])
+    if TAG.fullmatch(last) and not re.search("</|call.*end", last):
+        return text[: text.rindex(last)], text[text.rindex(last) :]
+    return text, text_ending
 
 
 def _with_variants(calls: Calls, source: str) -> tuple[Calls, ...]:

@@ -7,9 +7,12 @@ from __future__ import annotations
 
 import re
 from collections.abc import Collection
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+from lmfe_heal.errors import LimitError, UsageError
 from lmfe_heal.parsers.json_schema.logic.values import ALL_KINDS
+
+MAX_FORMAT_LENGTH = 8000
 
 NAME, ID, INDEX, KEY = "\ue000", "\ue001", "\ue002", "\ue003"
 """The tool's name, the call's id, its number in the reply, and an argument's name."""
@@ -75,6 +78,8 @@ class ReplyFormat(NamedTuple):
     text_ending: str = ""
     before_calls: str | None = ""
     """What stands between text and calls, or None if a reply holds only one of the two."""
+    is_spaced: bool = True
+    """Whether whitespace may stand before calls that start a reply."""
 
     def within_a_turn(self, end_tokens: Collection[str]) -> ReplyFormat:
         """Without the parts that a model could only write by going on past one of its end tokens."""
@@ -97,7 +102,8 @@ _HERMES = ReplyFormat(
             closing=(" }\n</tool_call>",),
             next=('\n<tool_call>\n{ "name": "',),
         ),
-    )
+    ),
+    is_spaced=False,
 )
 _LLAMA_CALLS = ('{ "name": "', '{ "type": "function", "name": "')
 _LLAMA = ReplyFormat(
@@ -121,13 +127,36 @@ _MISTRAL = ReplyFormat(
             ending=" ]",
             has_short_ids=True,
         ),
-    )
+    ),
+    is_spaced=False,
 )
 FORMATS = {"hermes": _HERMES, "qwen": _HERMES, "llama3": _LLAMA, "mistral": _MISTRAL}
 
 
+def checked_format(data: Any) -> ReplyFormat:
+    """From plain data, which may be a stranger's."""
+    from pydantic import TypeAdapter, ValidationError  # Slow to import.
+
+    if len(repr(data)) > MAX_FORMAT_LENGTH:
+        raise LimitError("a reply's format is too long", limit="MAX_FORMAT_LENGTH", value=MAX_FORMAT_LENGTH)
+    try:
+        style = TypeAdapter(ReplyFormat).validate_python(data)
+    except ValidationError as error:
+        raise UsageError(f"this is no format of replies: {error.errors()[0]['msg']}") from None
+    listings = [each for calls in style.calls if calls.notation for each in calls.notation[:3] if each]
+    if not all([*(calls.first and calls.closing for calls in style.calls), *(each[0] for each in listings)]):
+        raise UsageError("this format of replies has an empty list of alternatives")
+    return style
+
+
 def example_call(style: ReplyFormat) -> str:
-    """A call in a format that has a name, to show to a model."""
+    """To show to a model. `...` stands for a name in JSON, and `{...}` for the arguments."""
     calls = style.calls[0]
-    text = f"{calls.first[0]}...{calls.middle}{{...}}{calls.closing[0]}{calls.ending}"
-    return re.sub(r'(?<=[>{\[\]]) | (?=[}\]])|"(?=\.{3})|(?<=\.{3})"', "", text)
+    arguments = "{...}"
+    if calls.notation:
+        wrapping = calls.notation.arguments.wrappings[-1]
+        arguments = f"{wrapping.before}VALUE{wrapping.after}"
+    text = f"{calls.first[0]}{NAME}{calls.middle}{arguments}{calls.closing[0]}{calls.ending}"
+    words = {NAME: "NAME", KEY: "ARGUMENT", ID: "a1B2c3D4e", INDEX: "0"}
+    text = text.replace(f'"{NAME}"', "...").translate(str.maketrans(words))
+    return re.sub(r"(?<=[>{\[\]]) (?=[{\[\"])| (?=[}\]])", "", text)

@@ -5,24 +5,26 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from lmfe_heal.chat.replies.formats import Calls, ReplyFormat
 from lmfe_heal.chat.replies.members import Arguments
 from lmfe_heal.chat.replies.notes import Role, note
 from lmfe_heal.chat.replies.placeholders import filled, sign_of
 from lmfe_heal.chat.tools.definitions import Tool
+from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.combinators.combined import node_of
 from lmfe_heal.parsers.combinators.free_text import Text, without
 from lmfe_heal.parsers.combinators.markup import Ending, Markup
 from lmfe_heal.parsers.combinators.nodes import Branch, Node
 from lmfe_heal.parsers.combinators.transcripts import Chain, Jump, Machine, Switch, one_of
+from lmfe_heal.parsers.public.arguments import checked_count
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.language import ANY, Language, all_of
 from lmfe_heal.parsers.regex.schema_pattern import language_of
 
 Stage = Literal["start", "reasoning", "answer", "unknown"]
-"""How far the prompt has taken the turn: not into a block of reasoning, into one, past one, or any of them."""
+"""How far the prompt has taken the turn: up to a block of reasoning, into one, past one, or any of these."""
 
 
 class Wanted(NamedTuple):
@@ -36,6 +38,16 @@ class Wanted(NamedTuple):
     """What its text is held to."""
     stage: Stage = "start"
     max_reasoning_tokens: int | None = None
+
+    def checked(self, style: ReplyFormat) -> Wanted:
+        """For one that came as plain data."""
+        if self.max_reasoning_tokens is not None:
+            checked_count(self.max_reasoning_tokens, "max_reasoning_tokens")
+        if self.stage not in get_args(Stage):
+            raise UsageError(f"a reply's stage is one of {get_args(Stage)}, not {self.stage!r:.80}")
+        if (self.must_call and not self.tools) or (self.tools and not style.calls):
+            raise UsageError("a reply with calls needs tools, and a format that has calls")
+        return self
 
 
 class Reply(Machine, Branch):
@@ -80,7 +92,9 @@ class Reply(Machine, Branch):
             thoughts &= all_of([without(sign) for sign in signs if stage == "unknown"])
         most = 0 if stage == "answer" else wanted.max_reasoning_tokens
         text = Chain() if most == 0 else Text(thoughts, most)
-        block = Chain(opening, note(Role.REASONING), text, note(), closing, Jump("body"))
+        # Free text takes the whitespace after it. Or else each space in it would start a second reading.
+        end = closing if most == 0 else Markup(closing.text.lstrip())
+        block = Chain(opening, note(Role.REASONING), text, note(), end, Jump("body"))
         if stage == "reasoning":
             return [block, *([Chain(Markup("\n"), Jump("calls"))] if wanted.tools else [])]
         # With thinking off, some models still write the closer.
@@ -89,10 +103,10 @@ class Reply(Machine, Branch):
     def _body(self) -> list[Node]:
         style, wanted = self._style, self._wanted
         opening = Markup(style.text_opening)
-        ending = Chain(note(), Ending("", style.text_ending))
+        ending = Chain(note(), Ending("", style.text_ending if wanted.answer else style.text_ending.lstrip()))
         bridge = None if style.before_calls is None or not wanted.tools else style.before_calls
         to_calls = [] if bridge is None else [Chain(note(), filled(bridge), Jump("calls"))]
-        options: list[Node] = [Chain(Markup("\n"), Jump("calls"))] if wanted.tools else []
+        options: list[Node] = [Chain(Markup("\n" * style.is_spaced), Jump("calls"))] if wanted.tools else []
         if bridge and (wanted.must_call or wanted.answer):
             options.append(Chain(opening, *to_calls))
         if wanted.must_call:
@@ -101,7 +115,10 @@ class Reply(Machine, Branch):
             return [*options, Chain(opening, note(Role.ANSWER), node_of(wanted.answer), ending)]
         if not bridge and "{" in {sign[0] for sign in self._call_signs}:
             to_calls = [Chain(note(), _marked_calls(style.calls[0]))] if bridge == "" else []
-        return [*options, Chain(opening, note(Role.TEXT), Text(self._free_text()), one_of([*to_calls, ending]))]
+        return [
+            *options,
+            Chain(opening, note(Role.TEXT), Text(self._free_text()), one_of([*to_calls, ending])),
+        ]
 
     def _free_text(self) -> Language:
         """Text that holds no markup. Where a call is bare JSON, only a text that starts like one is none."""

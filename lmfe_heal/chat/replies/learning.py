@@ -13,13 +13,14 @@ from lmfe_heal.chat.replies.formats import FORMATS, ReplyFormat
 from lmfe_heal.chat.replies.grammar import Reply, Stage, Wanted
 from lmfe_heal.chat.replies.notes import reply_of
 from lmfe_heal.chat.replies.probes import KEYS, NAMES, Probes, definition
-from lmfe_heal.chat.replies.turn_learning import learn_turn
+from lmfe_heal.chat.replies.turn_learning import MAX_ENDING, learn_turn
 from lmfe_heal.chat.template import renderer_of
 from lmfe_heal.chat.tools.definitions import read_tool
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.combinators.combined import CombinedRecognizer
 from lmfe_heal.parsers.combinators.transcripts import Transcript
 
+_NO_CALLS = "it writes no tool calls"
 _CHECKED: dict[str, Any] = {
     KEYS[0]: "12 < 13",
     KEYS[1]: -1.5,
@@ -33,8 +34,12 @@ class Learned(NamedTuple):
     format: ReplyFormat
     prompt: str = ""
     """How the template ends the prompt for the answer to a first question."""
-    obstacle: str | None = "it writes no tool calls"
+    obstacle: str | None = _NO_CALLS
     """Why the format has no calls."""
+
+    @property
+    def writes_calls(self) -> bool:
+        return self.obstacle != _NO_CALLS
 
     def with_calls(self) -> ReplyFormat:
         if self.obstacle:
@@ -46,7 +51,7 @@ class Learned(NamedTuple):
 
 
 def learn(source: str, template_kwargs: Mapping[str, Any] | None = None, *, with_tools: bool) -> Learned:
-    return _learn(source, json.dumps(template_kwargs or {}, sort_keys=True, default=str), with_tools)
+    return _learn(source, json.dumps(dict(template_kwargs or {}), default=str), with_tools)
 
 
 def stage_after(prompt: str, style: ReplyFormat) -> Stage:
@@ -63,7 +68,8 @@ def _learn(source: str, template_kwargs: str, with_tools: bool) -> Learned:
     probes = Probes(partial(renderer_of(source), **json.loads(template_kwargs)), with_tools=with_tools)
     if (turn := learn_turn(probes, source)) is None:
         return Learned(ReplyFormat())
-    learned = Learned(ReplyFormat((), *turn[1:]), probes.prompt() or "")
+    style = ReplyFormat((), turn.reasoning, turn.text_opening, turn.text_ending[:MAX_ENDING])
+    learned = Learned(style, probes.prompt() or "")
     if not probes.writes_calls:
         return learned
     try:

@@ -153,7 +153,9 @@ class _Array(_Container):
             if is_steady and isinstance(formula, ArrayShape):  # From here on, all sizes are alike.
                 size = min(size, max(formula.least, len(formula.prefix)))
             item = self._values.wrapped(case, self._listing, None)
-            yield Chain(note(adds=", " * state.has_members), item, Jump(_Open(formula, size, has_members=True)))
+            yield Chain(
+                note(adds=", " * state.has_members), item, Jump(_Open(formula, size, has_members=True))
+            )
 
 
 class _Object(_Container):
@@ -212,4 +214,6 @@ class _Object(_Container):
             if not keys.is_empty():
                 opening = note(Role.RAW_STRING, ', "' if state.has_members else '"')
                 value = self._values.wrapped(shape.value(key), self._listing, key)
-                yield Chain(opening, Text(keys), note(adds='": '), value, Jump(state._replace(has_members=True)))
+                yield Chain(
+                    opening, Text(keys), note(adds='": '), value, Jump(state._replace(has_members=True))
+                )

@@ -8,8 +8,9 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from enum import Enum, auto
-from os.path import commonprefix
+from typing import Any
 
+from lmfe_heal.chat.replies.alignment import shared_start
 from lmfe_heal.parsers.combinators.reading import Notes
 from lmfe_heal.parsers.combinators.transcripts import Note
 
@@ -96,11 +97,16 @@ def agreed(readings: Sequence[WrittenReply]) -> WrittenReply:
         if len({call.name for call in versions}) > 1:
             break
         ids = {call.id for call in versions}
-        arguments = commonprefix([call.arguments for call in versions])
+        arguments = _agreed_text([call.arguments for call in versions])
         is_whole = all(call.is_whole for call in versions)
         calls.append(WrittenCall(versions[0].name, ids.pop() if len(ids) == 1 else None, arguments, is_whole))
     reasoning, answer = (
-        None if None in texts else commonprefix(texts)
+        None if None in texts else _agreed_text(texts)
         for texts in ([each.reasoning for each in readings], [each.answer for each in readings])
     )
-    return WrittenReply(reasoning, commonprefix([reading.text for reading in readings]), answer, calls)
+    return WrittenReply(reasoning, _agreed_text([reading.text for reading in readings]), answer, calls)
+
+
+def _agreed_text(texts: Sequence[Any]) -> str:
+    least, most = min(texts), max(texts)
+    return str(least) if most.startswith(least) else "".join(shared_start([least, most]))

@@ -81,7 +81,10 @@ class Probes:
 
 def definition(name: str, arguments: Arguments) -> dict[str, Any]:
     parameters = {**_schema_of(dict(arguments)), "required": []}
-    return {"type": "function", "function": {"name": name, "description": "A tool.", "parameters": parameters}}
+    return {
+        "type": "function",
+        "function": {"name": name, "description": "A tool.", "parameters": parameters},
+    }
 
 
 def _schema_of(value: Any) -> dict[str, Any]:

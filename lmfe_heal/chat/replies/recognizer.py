@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Hashable, Iterable, Mapping, Sequence
+from collections.abc import Collection, Hashable, Iterable, Mapping, MutableMapping, Sequence
 from functools import partial
 from typing import Any
+from weakref import WeakValueDictionary
 
-from lmfe_heal.chat.replies.formats import ID, ReplyFormat
+from lmfe_heal.chat.replies.formats import FORMATS, ID, ReplyFormat
 from lmfe_heal.chat.replies.grammar import Reply, Wanted
 from lmfe_heal.chat.replies.notes import WrittenReply, agreed, reply_of
 from lmfe_heal.chat.tools.calls import ToolCall, ToolReply
@@ -19,6 +20,9 @@ from lmfe_heal.parsers.combinators.transcripts import Transcript
 from lmfe_heal.parsers.named_characters import WHITESPACE, named_in_schemas
 from lmfe_heal.parsers.public.combinators import Combination, Combinator
 from lmfe_heal.parsers.recognizer import Recognizer
+
+_MOST_SETTLED = 8
+_in_use: WeakValueDictionary[Hashable, ReplyRecognizer] = WeakValueDictionary()
 
 
 class ReplyParser(Combinator):
@@ -48,14 +52,21 @@ class ReplyRecognizer(Combination):
         return not self.known and self.wanted.answer is not None
 
     @property
+    def has_named_format(self) -> bool:
+        return any(self.style is style for style in FORMATS.values())
+
+    @property
     def has_ids(self) -> bool:
         calls = self.style.calls if self.style else ()
         return any(ID in text for each in calls for text in (*each.first, each.middle, *each.closing))
 
     def settled(self, style: ReplyFormat, **changes: Any) -> ReplyRecognizer:
-        """For a template and a prompt. It is kept, so that later calls share its masks."""
-        key = style, *changes.items()
-        return self._settled.get(key) or self._settled.setdefault(
+        """For a template and a prompt. Later calls share it, and so its masks."""
+        key: Hashable = (style, *changes.items())
+        keeper: MutableMapping[Hashable, ReplyRecognizer] = self._settled
+        if changes.get("answer") or not self.known or len(keeper) >= _MOST_SETTLED:
+            key, keeper = (self, key), _in_use
+        return keeper.get(key) or keeper.setdefault(
             key, ReplyRecognizer(self.known, style, self.wanted._replace(**changes))
         )
 
@@ -127,12 +138,12 @@ def _value_of_notes(known: Sequence[Tool], answer: Recognizer | None, notes: Not
     reply = reply_of(notes)
     if answer is not None and reply.answer is not None:
         return answer.value(reply.answer)
-    return ToolReply(content=reply.text, calls=typed_calls({tool.name: tool for tool in known}, reply))
+    return ToolReply(content=reply.text, calls=typed_calls(known, reply))
 
 
-def typed_calls(tools: Mapping[str, Tool], reply: WrittenReply) -> list[ToolCall]:
+def typed_calls(known: Sequence[Tool], reply: WrittenReply) -> list[ToolCall]:
     """Those of a whole reply."""
-    calls = []
+    calls, tools = [], {tool.name: tool for tool in known}
     for call in reply.calls:
         tool = tools[call.name]
         arguments = tool.arguments(tool.recognizer.value(call.arguments))

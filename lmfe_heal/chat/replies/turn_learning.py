@@ -9,6 +9,9 @@ from lmfe_heal.chat.replies.alignment import common_start, pieces, without_start
 from lmfe_heal.chat.replies.probes import KEYS, NAMES, TEXT, THOUGHT, Probes
 from lmfe_heal.parsers.combinators.markup import TAG, first_tag
 
+MAX_ENDING = 200
+"""So much is kept of what ends a turn. A template may go on to write a whole turn more."""
+
 _CLOSING_TAG = re.compile(r"</[\w:]*(?:think|thought|reason)[\w:]*>|\[/THINK\]")
 
 

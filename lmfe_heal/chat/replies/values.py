@@ -62,10 +62,14 @@ class Values(NamedTuple):
                 spellings = list(self._spellings(constraint, kinds, wrapping))
             before = wrapping.before if key is None else wrapping.before.partition(KEY)[2]
             if spellings:
-                opening, closing = (filled(text, key or "", is_exact=is_raw) for text in (before, wrapping.after))
+                opening, closing = (
+                    filled(text, key or "", is_exact=is_raw) for text in (before, wrapping.after)
+                )
                 options.append(Chain(opening, one_of(spellings), note(), closing))
         if not options:
-            raise SchemaError(f"each value of {key or 'an item'!r} holds the text that ends one in this format")
+            raise SchemaError(
+                f"each value of {key or 'an item'!r} holds the text that ends one in this format"
+            )
         return one_of(options)
 
     def _spellings(self, constraint: Constraint, kinds: int, wrapping: Wrapping) -> Iterator[Node]:

@@ -6,16 +6,16 @@ import re
 from collections.abc import Collection
 
 from lmfe_heal.caching import shared_cache
-from lmfe_heal.parsers.combinators.free_text import Text
+from lmfe_heal.parsers.combinators.free_text import Text, until_string, without
 from lmfe_heal.parsers.combinators.leaves import Literal, Marker
-from lmfe_heal.parsers.combinators.nodes import Node
+from lmfe_heal.parsers.combinators.nodes import Node, keeping
 from lmfe_heal.parsers.combinators.places import Bound, Place, Scope
 from lmfe_heal.parsers.combinators.transcripts import Chain, one_of
 from lmfe_heal.parsers.regex.schema_pattern import language_of
 
 MAX_SPACE = 8
 _LONGEST_NAME = 48
-_MOST_SPARE_TAGS = 12  # A template may go on to write a whole turn more.
+_MOST_SPARE_TAGS = 12
 
 TAG = re.compile(r"<[^<>\n]+>|\[/?[A-Z_ ]+\]")
 # A space before a word is part of the wording, as in `<invoke name=`.
@@ -37,6 +37,19 @@ class Markup(Node):
 
     def measure(self) -> Bound:
         return len(self.text.encode()), 0
+
+
+class UntilMarkup(Markup):
+    """Free text that does not spell the markup, and then the markup."""
+
+    def __init__(self, text: str, max_tokens: int | None) -> None:
+        super().__init__(text, is_exact=True)
+        self._with_tokens = keeping(0, Text(without(text), max_tokens), Markup(text, is_exact=True))
+        self._as_text = until_string(text, max_tokens)
+
+    def enter(self, then: Place, scope: Scope) -> Place:
+        is_text = self.markers.isdisjoint(scope.special_tokens)
+        return (self._as_text if is_text else self._with_tokens).enter(then, scope)
 
 
 class Ending(Node):

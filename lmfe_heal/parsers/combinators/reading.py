@@ -18,7 +18,6 @@ from lmfe_heal.parsers.engine.protocol import ending
 from lmfe_heal.parsers.engine.state import State, any_of, start_of
 from lmfe_heal.parsers.metering import allow_for_text, check_time
 
-
 Notes = list[tuple[Any, str]]
 """Each note that was passed, with the text from there to the next."""
 
