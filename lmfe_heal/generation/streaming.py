@@ -87,7 +87,7 @@ class Feed:
 
     def follow(self, rows: list[Row]) -> None:
         for row in rows:
-            self._row, row.on_token = row, self._send
+            self._row, self._reader, row.on_token = row, row.reader.twin(), self._send
             self._send()
 
     def waiting(self) -> Iterator[Update]:
@@ -137,7 +137,7 @@ class Feed:
     def _receive(self, delta: str, result: Result | None = None) -> Update:
         assert self._row is not None
         self._received += delta
-        prefill, reader = self._row.healed.prefill, self._row.reader
+        prefill, reader = self._row.healed.prefill, self._reader
         text = written = prefill + self._received
         if reader.shows_only_the_answer:
             text = result.text if result else reader.reply(written, is_whole=False).answer or ""

@@ -32,6 +32,12 @@ class MessageReader:
     def _first_id(self) -> int:
         return secrets.randbelow(_IDS)
 
+    def twin(self) -> MessageReader:
+        """One with the same ids, for another thread."""
+        other = MessageReader(self.parser)
+        other._first_id = self._first_id
+        return other
+
     @property
     def shows_only_the_answer(self) -> bool:
         return self.replies is not None and self.replies.is_only_an_answer
