@@ -48,7 +48,8 @@ def _each_call(body, separator=""):
 
 
 def _each_argument(body, separator="", of="f.arguments"):
-    return f"{{% for k, v in {of}.items() %}}{body}{{% if not loop.last %}}{separator}{{% endif %}}{{% endfor %}}"
+    between = f"{{% if not loop.last %}}{separator}{{% endif %}}"
+    return f"{{% for k, v in {of}.items() %}}{body}{between}{{% endfor %}}"
 
 
 _NEWLINE = "{{ '\\n' }}"
@@ -57,8 +58,8 @@ _THINKING = "{% if m.reasoning_content %}<think>\n{{ m.reasoning_content }}\n</t
 _QUOTING = (
     "{% macro value(v) %}{% if v is string %}<|q|>{{ v }}<|q|>{% elif v is mapping %}{{ '{' }}"
     + _each_argument("{{ k }}:{{ value(v) }}", ",", of="v")
-    + "{{ '}' }}{% elif v is sequence %}[{% for item in v %}{{ value(item) }}{% if not loop.last %},{% endif %}"
-    "{% endfor %}]{% else %}{{ v | tojson }}{% endif %}{% endmacro %}"
+    + "{{ '}' }}{% elif v is sequence %}[{% for item in v %}{{ value(item) }}"
+    "{% if not loop.last %},{% endif %}{% endfor %}]{% else %}{{ v | tojson }}{% endif %}{% endmacro %}"
 )
 
 FAMILIES = {
@@ -80,7 +81,7 @@ FAMILIES = {
         + _each_call(
             "<use={{ f.name }}>\n"
             + _each_argument(
-                "<arg={{ k }}>\n{{ v | tojson if v is mapping or v is sequence and v is not string else v }}\n</arg>\n"
+                "<arg={{ k }}>\n{{ v | tojson if v is iterable and v is not string else v }}\n</arg>\n"
             )
             + "</use>",
             _NEWLINE,

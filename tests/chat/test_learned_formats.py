@@ -151,20 +151,15 @@ def test_a_learned_format_is_pickled_and_goes_to_a_server_as_plain_data(family):
 
 
 @pytest.mark.parametrize(
-    ("turn", "cause"),
+    ("call", "cause"),
     [
-        ("{{ m.content }}", "writes no tool calls"),
-        (
-            "{{ m.content }}{% for c in m.tool_calls %}{{ c.function.arguments | tojson }} for {{ c.function.name }}{% endfor %}",
-            "name",
-        ),
-        (
-            "{{ m.content }}{% for c in m.tool_calls %}<c>{{ c.function.name }}{{ c.function.arguments | tojson | replace('<', '&lt;') }}</c>{% endfor %}",
-            "read back",
-        ),
+        ("", "writes no tool calls"),
+        ("{{ f.arguments | tojson }} for {{ f.name }}", "its name and then"),
+        ("<c>{{ f.name }}{{ f.arguments | tojson | replace('<', '&lt;') }}</c>", "read back"),
     ],
 )
-def test_a_template_that_cannot_be_learned_is_refused(turn, cause):
+def test_a_template_that_cannot_be_learned_is_refused(call, cause):
+    turn = "{{ m.content }}{% for f in m.tool_calls | map(attribute='function') %}" + call + "{% endfor %}"
     with pytest.raises(UsageError, match=f"{cause}.*hermes, qwen, llama3, mistral"):
         parser_of(Family(turn))
 

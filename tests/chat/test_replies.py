@@ -2,6 +2,7 @@
 
 import json
 import re
+from itertools import pairwise
 
 import pytest
 from pydantic import BaseModel
@@ -102,8 +103,8 @@ def test_a_stream_only_adds_to_its_message(family):
     script = reply_after_prompt(family, *calls, text="One <b> moment.", reasoning="a </b> c")
     updates = list(Wrapper(Reciter(family, script)).stream(QUESTION, tools=[weather]))
     last = updates[-1].result.to_message()
-    assert [json.loads(call["function"]["arguments"]) for call in last["tool_calls"]][0] == calls[0][1]
-    for before, after in zip(updates, updates[1:], strict=False):
+    assert json.loads(last["tool_calls"][0]["function"]["arguments"]) == calls[0][1]
+    for before, after in pairwise(updates):
         for key in ("content", "reasoning_content"):
             assert (after.message.get(key) or "").startswith(before.message.get(key) or "")
         earlier, later = (each.message.get("tool_calls", []) for each in (before, after))

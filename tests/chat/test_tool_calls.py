@@ -259,7 +259,6 @@ def test_a_faulty_tool_is_named(bad, reason):
         {"tools": [lambda: 1]},
         {"tools": [{"type": "web_search"}]},
         {"tools": [{"function": {}}]},
-        {"tools": [{"name": "f", "input_schema": {}}]},
         {"tools": [*TOOLS, TOOLS[0]]},
         {"format": "gpt"},
         {"tool_choice": "put"},

@@ -9,6 +9,7 @@ from lmfe_heal.chat.replies.formats import FORMATS, ReplyFormat
 from lmfe_heal.chat.replies.grammar import Wanted
 from lmfe_heal.chat.replies.recognizer import ReplyRecognizer
 from lmfe_heal.chat.tools.definitions import Tool, read_tool
+from lmfe_heal.chat.tools.sdks import ungrouped
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.limits import checked_limits
 from lmfe_heal.parsers.metering import within
@@ -65,7 +66,11 @@ class ToolCallParser(Combinator):
 
 
 def checked_tools(tools: Any) -> list[Any]:
-    if isinstance(tools, str | Mapping) or not isinstance(tools, Iterable) or not (tools := list(tools)):
+    if (
+        isinstance(tools, str | Mapping)
+        or not isinstance(tools, Iterable)
+        or not (tools := ungrouped(list(tools)))
+    ):
         raise UsageError(f"tools must be a list of one tool or more, not {tools!r:.80}")
     return list(tools)
 
