@@ -12,7 +12,7 @@ from typing import Any
 
 from lmfe_heal.chat import rewrites
 from lmfe_heal.chat.describing import HERMES_CALL
-from lmfe_heal.chat.messages import Chat, Tools, checked_message, is_continued
+from lmfe_heal.chat.messages import Chat, Tools, as_parts, checked_message, is_continued
 from lmfe_heal.chat.model import Render
 from lmfe_heal.chat.rewrites import Rewrite, unchanged
 from lmfe_heal.errors import UsageError
@@ -27,6 +27,7 @@ _CALL = {
     "tool_calls": [{"id": "call_1", "type": "function", "function": _FUNCTION}],
 }
 _RESULT = {"role": "tool", "content": "result", "tool_call_id": "call_1", "name": "probe"}
+_IMAGE = {"type": "image", "image": f"{_MARK}image"}
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning", "thought", "tool_plan")
 
 
@@ -175,6 +176,10 @@ class Adapter:
         for mark, place in marks.places.items():
             if mark not in text:
                 return UsageError(f"the chat template would drop {place}")
+        # An image is shown if the text would differ without it, and it is not just printed as a dict.
+        for index, others in _without_an_image(marked):
+            if _IMAGE["image"] in text or text == self._text(_rewritten(others, steps)):
+                return UsageError(f"the chat template would drop an image of messages[{index}]")
         return None
 
 
@@ -192,7 +197,7 @@ class _Marks:
     def _content(self, content: Any, place: str) -> Any:
         if isinstance(content, list):
             return [
-                {**part, "text": self._content(part["text"], place)} if "text" in part else part
+                {**part, "text": self._content(part["text"], place)} if "text" in part else _IMAGE
                 for part in content
             ]
         # At the end, since templates cut the assistant's reasoning off the start.
@@ -208,6 +213,16 @@ class _Marks:
         mark = f"{_MARK}{len(self.places)}m"
         self.places[mark] = place
         return mark
+
+
+def _without_an_image(chat: Chat) -> Iterator[tuple[int, Chat]]:
+    for index, message in enumerate(chat):
+        parts = as_parts(message["content"])
+        for at in (at for at, part in enumerate(parts) if part["type"] == "image"):
+            yield (
+                index,
+                [*chat[:index], {**message, "content": parts[:at] + parts[at + 1 :]}, *chat[index + 1 :]],
+            )
 
 
 def _filled(tool: dict[str, Any]) -> dict[str, Any]:

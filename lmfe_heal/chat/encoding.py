@@ -5,6 +5,7 @@ import secrets
 import warnings
 from collections.abc import Mapping, Sequence
 from functools import partial
+from itertools import groupby
 from typing import Any
 
 from lmfe_heal.chat.adapting import Adapter, shows_tools
@@ -14,13 +15,17 @@ from lmfe_heal.chat.messages import (
     Chat,
     Message,
     Tools,
+    as_parts,
     checked_message,
     checked_template_kwargs,
     is_continued,
     with_instruction,
 )
 from lmfe_heal.chat.model import ChatModel, Render
+from lmfe_heal.chat.rewrites import linked
 from lmfe_heal.errors import UsageError, VocabularyError
+from lmfe_heal.healing.prompt import IdsWithImages
+from lmfe_heal.healing.rollback import spell
 from lmfe_heal.vocabulary import Vocabulary, encoder_of, table_of
 from lmfe_heal.vocabulary.encoder import Encoder, Names
 
@@ -49,10 +54,11 @@ def encode_chat(
     if unread := [name for name in variables if name not in source]:
         warnings.warn(f"the chat template does not read chat_template_kwargs {unread!s:.200}", stacklevel=2)
     render = partial(model.render_chat, **{key: disguise.hide(variables[key], names) for key in variables})
+    checked, images = _without_images([checked_message(message) for message in messages])
+    if images and model.read_images is None:
+        raise UsageError("a message's content must be text: images need transformers' wrap(model, processor)")
     chat = []
-    for message in map(checked_message, messages):
-        if not isinstance(message["content"], str):
-            raise UsageError("a message's content must be text: this engine takes no images")
+    for message in checked:
         chat.append(disguise.hide(message, names))
         if message["role"] == "assistant":
             chat[-1]["content"] = disguise.hide(message["content"], not_its_own)
@@ -63,13 +69,35 @@ def encode_chat(
     except UnicodeEncodeError:
         raise UsageError("a message has a lone surrogate, which is not text") from None
 
+    def plain(run: str) -> list[int]:
+        return _without(set(markers.values()), encoder.encode(disguise.reveal(run)), vocabulary)
+
+    def respell(ids: list[int]) -> list[tuple[int, int]]:
+        """A processor looks for names too, so it gets the disguised text. This takes the disguise off."""
+        spelt: list[tuple[int, int]] = []
+        for is_named, group in groupby(enumerate(ids), lambda pair: pair[1] in named_ids):
+            run = list(group)
+            said = "" if is_named else spell([token for _, token in run], vocabulary).decode(errors="replace")
+            spelt += run if disguise.reveal(said) == said else [(run[-1][0], token) for token in plain(said)]
+        return spelt
+
+    named_ids = set(names.values())
+    if model.read_images is not None:
+        return IdsWithImages(*model.read_images(text, images, respell))
     # The tokenizer's own reading stands, if it finds no token by name but those that the template wrote.
-    ids, named_ids = encoder.encode_special(revealed), set(names.values())
+    ids = encoder.encode_special(revealed)
     if [token for token in ids if token in named_ids] == Names(names).encode(text, lambda _: ()):
         return ids
-    return Names(names).encode(
-        text, lambda run: _without(set(markers.values()), encoder.encode(disguise.reveal(run)), vocabulary)
-    )
+    return Names(names).encode(text, plain)
+
+
+def _without_images(chat: Chat) -> tuple[Chat, list[Any]]:
+    """The chat with only the places of its images, and those in the order in which they will be shown."""
+    if all(isinstance(message["content"], str) for message in chat):
+        return chat, []
+    chat = linked(chat)
+    parts = [part for message in chat for part in as_parts(message["content"])]
+    return chat, [part.pop("image") for part in parts if part["type"] == "image"]
 
 
 def _text_of(chat: Chat, render: Render, tools: Tools, example_call: str | None) -> str:

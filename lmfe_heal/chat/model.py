@@ -1,7 +1,7 @@
 """What must be known of a model to render its chats."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, Protocol
 
 from lmfe_heal.chat.messages import Message, Tools
@@ -22,8 +22,19 @@ class Render(Protocol):
     ) -> str: ...
 
 
+class ImageReader(Protocol):
+    def __call__(
+        self, text: str, images: Sequence[Any], respell: Callable[[list[int]], list[tuple[int, int]]]
+    ) -> tuple[list[int], Any]:
+        """The ids of a rendered chat with room for its images, and what the engine needs of those, or None.
+
+        `respell` turns the ids of `text` into the prompt's, each after the index of the one that it is from.
+        """
+
+
 class ChatModel(ABC):
     vocabulary: Vocabulary
+    read_images: ImageReader | None = None
 
     @property
     @abstractmethod

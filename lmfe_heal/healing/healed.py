@@ -9,7 +9,7 @@ from lmfe_heal.healing import rollback
 from lmfe_heal.healing.branches import Branch, every_spelling, single_step
 from lmfe_heal.healing.cover import cover
 from lmfe_heal.healing.modes import parse_mode
-from lmfe_heal.healing.prompt import Prompt
+from lmfe_heal.healing.prompt import IdsWithImages, Prompt
 from lmfe_heal.healing.steps import BranchStep, plain_step
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.masking.matcher import Matcher, matcher_at
@@ -82,6 +82,7 @@ class Healed:
     _branch: Branch | None = field(repr=False)
     _rolled_back: int = field(default=0, repr=False)
     """How many more tokens the prompt had than `input_ids` has."""
+    _images: Any = field(default=None, repr=False)
 
     def matcher(self, *, max_tokens: int | None = None) -> Matcher:
         """A new matcher for the pending bytes and then the parser. `max_tokens` counts the tokens of both."""
@@ -100,6 +101,11 @@ class Healed:
 
 def seam_of(healed: Healed) -> Seam:
     return healed._seam
+
+
+def images_of(healed: Healed) -> Any:
+    """What the engine made of the prompt's images, or None."""
+    return healed._images
 
 
 def heal(
@@ -141,6 +147,7 @@ def heal(
         _split_character=source.split_character(),
         _branch=branch,
         _rolled_back=count,
+        _images=ids.images if isinstance(ids, IdsWithImages) else None,
     )
     try:
         _ = seam_of(healed).state  # A prefill that the parser rejects raises now, not at the first mask.

@@ -18,6 +18,14 @@ from lmfe_heal.vocabulary import Vocabulary, encoder_of
 _LONGEST_CHARACTER = 4
 
 
+class IdsWithImages(list[int]):
+    """A prompt in which some tokens stand for images. Only the engine knows what `images` is."""
+
+    def __init__(self, ids: Sequence[int], images: Any) -> None:
+        super().__init__(ids)
+        self.images = images
+
+
 @dataclass(frozen=True)
 class Prompt:
     ids: Sequence[int]
