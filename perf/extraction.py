@@ -1,12 +1,13 @@
-"""What two options are worth on a real model: `python -m perf.extraction describing|skipping`."""
+"""What options give and cost on a real model: `python -m perf.extraction describing|skipping|confidence`."""
 
 from __future__ import annotations
 
 import argparse
 import random
-from time import process_time
+from time import perf_counter, process_time
 from typing import Any
 
+from integrations.timing import Stopwatch
 from lmfe_heal import JsonSchemaParser
 from perf.healing.extraction import _CITIES, _GIVEN_NAMES, _JOBS, _SENTENCES, _SURNAMES
 from perf.tables import markdown
@@ -93,13 +94,36 @@ def skipping(generator: Any, model: Any, count: int) -> str:
     return markdown(["parser", "forward passes", "CPU time, ratio", "fields right"], rows)
 
 
+def confidence(generator: Any, model: Any, count: int) -> str:
+    """The forward passes are the same either way, so only the time between them is compared."""
+    in_model, rows = Stopwatch(model, "forward"), []
+    generator.generate(chat("The first call sets torch up."), schema(KEYS["plain"]), max_tokens=4)
+    for size in (1, 16):
+        passes, beside = 0.0, {False: 0.0, True: 0.0}
+        for turn in range(count if size == 1 else 2):
+            prompts = [chat(case(turn * size + index)[0]) for index in range(size)]
+            for is_on in (False, True) if turn % 2 else (True, False):
+                in_model.take()
+                began = perf_counter()
+                results = generator.generate_batch(
+                    prompts, schema(KEYS["plain"]), confidence=is_on, max_tokens=40
+                )
+                if is_on:
+                    assert all(result.fields for result in results)
+                spent, seconds = perf_counter() - began, in_model.take()
+                passes += seconds / 2
+                beside[is_on] += spent - seconds
+        rows.append([str(size), f"{1 - (passes + beside[False]) / (passes + beside[True]):.1%}"])
+    return markdown(["batch", "fewer tokens a second"], rows)
+
+
 def main() -> None:
     import torch
     from transformers import AutoModelForCausalLM, AutoTokenizer
 
     from lmfe_heal.integrations.transformers import wrap
 
-    measures = {"describing": (describing, 40), "skipping": (skipping, 6)}
+    measures = {"describing": (describing, 40), "skipping": (skipping, 6), "confidence": (confidence, 4)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=measures)
     parser.add_argument("--records", type=int)

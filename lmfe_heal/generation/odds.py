@@ -15,7 +15,7 @@ from lmfe_heal.masking.logits import apply_bitmask, as_numpy_if_free
 LIKELIEST = 20
 """How many of the allowed tokens, and of the forbidden ones, are known by name."""
 
-_NEGLIGIBLE = 1e-5
+_NEGLIGIBLE = 1e-4
 
 Shares = list[tuple[bytes | None, float]]
 """Pieces, each with its share of the probability on its side of the mask. None is an end token."""
@@ -93,8 +93,9 @@ def _side_on_host(logits: Any) -> _Side:
     highest = float(logits.max())
     if not math.isfinite(highest):
         return _Side(highest, [], [])
-    token_ids = np.flatnonzero(logits > highest + math.log(_NEGLIGIBLE))
+    weights = logits - highest
+    log_total = highest + math.log(np.exp(weights, out=weights).sum())
+    token_ids = np.flatnonzero(logits > log_total + math.log(_NEGLIGIBLE))
     if len(token_ids) > LIKELIEST:
         token_ids = token_ids[np.argpartition(logits[token_ids], -LIKELIEST)[-LIKELIEST:]]
-    log_total = highest + math.log(np.exp(logits - highest).sum())
     return _Side(log_total, token_ids.tolist(), logits[token_ids].tolist())
