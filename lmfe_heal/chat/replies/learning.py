@@ -88,6 +88,7 @@ def _check(style: ReplyFormat, probes: Probes, header: str) -> None:
     reader = CombinedRecognizer(Transcript(Reply(style, Wanted(tools)), reply_of))
     for calls in ([_CHECKED], [_CHECKED, {KEYS[0]: "12"}])[: 1 + bool(style.calls[0].next)]:
         text = (probes.turn(calls=calls) or "").removeprefix(header)
+        text = text.rsplit(spare, 1)[0] if (spare := style.calls[0].spare) else text
         is_whole = reader.matches(text.encode())
         if not is_whole or [json.loads(call.arguments) for call in reader.value(text).calls] != calls:
             raise UnlearnableError(f"what was learned does not read back its call {text!r:.300}")
