@@ -14,6 +14,8 @@ import openai
 import pytest
 from pydantic import BaseModel, Field
 
+pytestmark = pytest.mark.filterwarnings("ignore:deprecated")  # So says the client of /v1/completions.
+
 CITIES = ("Paris", "Rome")
 WEATHER = {
     "type": "object",

@@ -7,6 +7,7 @@ from tests.support import sources
 pytest.register_assert_rewrite("integrations.conformance", "integrations.conformance_extraction")
 pytest.register_assert_rewrite("integrations.conformance_real", "integrations.conformance_structure")
 pytest.register_assert_rewrite("integrations.conformance_safety")
+pytest.register_assert_rewrite("integrations.conformance_openai", "integrations.conformance_serve")
 
 
 @pytest.fixture(scope="session")

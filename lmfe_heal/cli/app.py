@@ -13,11 +13,12 @@ from lmfe_heal.cli.demo import demo
 from lmfe_heal.cli.extract.command import extract
 from lmfe_heal.cli.generate import generate
 from lmfe_heal.cli.heal import heal
+from lmfe_heal.cli.serve import serve
 from lmfe_heal.cli.terminal import prepare_stdout, report, schema_warnings
 from lmfe_heal.errors import Error
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in (generate, extract, heal, check, demo, bench):
+for command in (generate, extract, serve, heal, check, demo, bench):
     app.command()(command)
 app.add_typer(cache.app, name="cache")
 

@@ -2,70 +2,125 @@
 
 import os
 import sys
-from contextlib import redirect_stdout
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, redirect_stdout
 from enum import Enum
+from functools import partial
 from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 
 from lmfe_heal.errors import Error, UsageError
-from lmfe_heal.generation.wrapper import Wrapper, engine_of
+from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
-_LARGEST_CACHE = 32_768
+LARGEST_CACHE = 32_768
 """In tokens. A model's whole context may not fit the GPU."""
+_PAGE = 256
+"""In tokens. ExLlama's caches have whole pages."""
+_PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
+
+_ExLlama = tuple[Callable[[], Any], Callable[[Any], Any]]
+"""What makes a generator for the loaded model, and the adapter's `wrap`."""
 
 
 class EngineName(str, Enum):
     transformers = "transformers"
     exllamav2 = "exllamav2"
+    exllamav3 = "exllamav3"
+    llamacpp = "llamacpp"
     vllm = "vllm"
 
 
+SAMPLER_NAMES = {
+    EngineName.exllamav2: {name: f"token_{name}" for name in _PENALTIES},
+    EngineName.exllamav3: dict(zip(_PENALTIES, ("rep_p", "pres_p", "freq_p"), strict=True)),
+    EngineName.llamacpp: {"repetition_penalty": "repeat_penalty"},
+}
+"""Where an engine's are not those of OpenAI's protocol."""
+
 ModelOption = Annotated[
     str | None,
-    typer.Option(metavar="ID|FOLDER", help=f"A hub id or a folder. By default {DEFAULT_MODEL}, on the CPU."),
+    typer.Option(
+        metavar="ID|PATH", help=f"A hub id, a folder or a GGUF file. By default {DEFAULT_MODEL}, on the CPU."
+    ),
 ]
-EngineOption = Annotated[EngineName, typer.Option(help="What runs the model.")]
+EngineOption = Annotated[EngineName, typer.Option(help="What runs the model. A GGUF file runs on llamacpp.")]
+
+
+def engine_for(model: str | None, engine: EngineName) -> EngineName:
+    is_gguf = model is not None and model.lower().endswith(".gguf") and not os.path.isdir(model)
+    return EngineName.llamacpp if is_gguf and engine is EngineName.transformers else engine
 
 
 def load(model: str | None, engine: EngineName, batch_size: int = 1) -> Wrapper:
-    if find_spec(engine.value) is None or find_spec("torch") is None:
-        raise UsageError(f"this needs {engine.value} and torch: in a clone, run scripts/setup {engine.value}")
-    if model is not None and model.startswith((".", "/", "~")) and not os.path.isdir(model):
+    engine = engine_for(model, engine)
+    wrapper: Wrapper
+    with _loading(model, engine):
+        if engine is EngineName.vllm:
+            wrapper = _load_vllm(model)
+        elif engine is EngineName.transformers:
+            wrapper = _load_transformers(model, batch_size, asynchronous=False)
+        elif engine is EngineName.llamacpp:
+            wrapper = _load_llamacpp(model, LARGEST_CACHE, asynchronous=False)
+        else:
+            new_generator, wrap = _EXLLAMAS[engine](model, batch_size, LARGEST_CACHE, asynchronous=False)
+            wrapper = wrap(new_generator())
+    return wrapper
+
+
+def load_async(
+    model: str | None, engine: EngineName, batch_size: int, cache_tokens: int
+) -> Callable[[], AsyncWrapper]:
+    """Gives a function for the event loop, which gives a wrapper that works."""
+    if engine is EngineName.vllm:
+        raise UsageError("vLLM has a server of its own, which takes our masks: see docs/servers.md")
+    with _loading(model, engine):
+        if engine in _EXLLAMAS:
+            return _Renewing(*_EXLLAMAS[engine](model, batch_size, cache_tokens, asynchronous=True))
+        if engine is EngineName.llamacpp:
+            wrapper: AsyncWrapper = _load_llamacpp(model, cache_tokens, asynchronous=True)
+        else:
+            wrapper = _load_transformers(model, batch_size, asynchronous=True)
+    return lambda: wrapper
+
+
+class _Renewing:
+    """ExLlama's async generators need a running loop, and a fault of the model stops them for good."""
+
+    _wrapper: AsyncWrapper
+
+    def __init__(self, new_generator: Callable[[], Any], wrap: Callable[[Any], Any]) -> None:
+        self._new_generator, self._wrap = new_generator, wrap
+        self._generator: Any = None
+
+    def __call__(self) -> AsyncWrapper:
+        if self._generator is None or self._generator.iteration_task.done():
+            self._generator = self._new_generator()
+            self._wrapper = self._wrap(self._generator)
+        return self._wrapper
+
+
+@contextmanager
+def _loading(model: str | None, engine: EngineName) -> Iterator[None]:
+    is_llamacpp = engine is EngineName.llamacpp
+    packages = ["llama_cpp"] if is_llamacpp else [engine.value, "torch"]
+    if not all(map(find_spec, packages)):
+        raise UsageError(f"this needs {' and '.join(packages)}: in a clone, run scripts/setup {engine.value}")
+    if is_llamacpp:
+        if model is None or not os.path.isfile(model):
+            raise UsageError("llamacpp needs a GGUF file as --model" + (f", not {model!r}" if model else ""))
+    elif model is not None and model.startswith((".", "/", "~")) and not os.path.isdir(model):
         raise UsageError(f"there is no model folder {model!r}")
     try:
         with redirect_stdout(sys.stderr):  # Engines print notices as they start.
-            if engine is EngineName.exllamav2:
-                return _load_exllamav2(model, is_batched=batch_size > 1)
-            if engine is EngineName.vllm:
-                return _load_vllm(model)
-            return _load_transformers(model, batch_size)
+            yield
     except Error:
         raise
     except Exception as error:  # Engines have no common error for a model that they can't load.
         reason = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UsageError(f"can't load the model {model or DEFAULT_MODEL!r}: {reason}") from error
-
-
-def connect(
-    url: str | None, model: str | None, engine: EngineName, **options: Any
-) -> tuple[Wrapper | None, str | None]:
-    """The server, if one is named, and the name of the model. An option of None is left unset."""
-    given = {name: value for name, value in options.items() if value is not None}
-    if url is None:
-        if given:
-            raise UsageError(f"--{next(iter(given)).replace('_', '-')} goes with --server")
-        return None, model
-    if engine not in (EngineName.transformers, EngineName.vllm):  # The first is the default.
-        raise UsageError(f"--server names a vLLM server, so it can't go with --engine {engine.value}")
-
-    from lmfe_heal.integrations.vllm import wrap
-
-    wrapper = wrap(url, model=model, **{"api_key": os.environ.get("VLLM_API_KEY")} | given)
-    server: Any = engine_of(wrapper)
-    return wrapper, server.model
 
 
 def _load_vllm(name: str | None) -> Wrapper:
@@ -77,7 +132,7 @@ def _load_vllm(name: str | None) -> Wrapper:
     return wrap(LLM(name or DEFAULT_MODEL, max_model_len=-1, max_logprobs=-1, trust_remote_code=False))
 
 
-def _load_transformers(name: str | None, batch_size: int) -> Wrapper:
+def _load_transformers(name: str | None, batch_size: int, *, asynchronous: bool) -> Any:
     import torch
     from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
     from transformers import AutoModelForCausalLM, AutoTokenizer
@@ -93,32 +148,72 @@ def _load_transformers(name: str | None, batch_size: int) -> Wrapper:
     dtype = "auto" if on_gpu else torch.float32
     model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
     tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-    return wrap(model.cuda() if on_gpu else model, tokenizer, batch_size=batch_size)
+    return wrap(
+        model.cuda() if on_gpu else model, tokenizer, batch_size=batch_size, asynchronous=asynchronous
+    )
 
 
-def _load_exllamav2(name: str | None, *, is_batched: bool) -> Wrapper:
-    import torch
-    from huggingface_hub import snapshot_download
+def _load_llamacpp(path: str | None, cache_tokens: int, *, asynchronous: bool) -> Any:
+    from llama_cpp import Llama
 
-    if not torch.cuda.is_available() and find_spec("exllamav2_ext") is None:
-        raise UsageError(
-            "ExLlamaV2 needs a CUDA or ROCm GPU, and torch finds none; use --engine transformers"
-        )
+    from lmfe_heal.integrations.llamacpp import wrap
+
+    metadata = Llama(path, vocab_only=True, verbose=False).metadata
+    trained_for = int(metadata.get(f"{metadata['general.architecture']}.context_length", cache_tokens))
+    llm = Llama(path, n_ctx=min(trained_for, cache_tokens), n_gpu_layers=-1, verbose=False)
+    return wrap(llm, asynchronous=asynchronous)
+
+
+def _load_exllamav2(name: str | None, batch_size: int, cache_tokens: int, *, asynchronous: bool) -> _ExLlama:
+    folder = _exllama_folder(name, "ExLlamaV2")
 
     import exllamav2
-    from exllamav2.generator import ExLlamaV2DynamicGenerator, ExLlamaV2StreamingGenerator
+    from exllamav2 import generator as generators
 
     from lmfe_heal.integrations.exllamav2 import wrap
 
-    folder = name or DEFAULT_MODEL
-    if not os.path.isdir(folder):
-        folder = snapshot_download(folder, allow_patterns=["*.json", "*.jinja", "*.safetensors"])
     config = exllamav2.ExLlamaV2Config(folder)
     model = exllamav2.ExLlamaV2(config)
-    cache = exllamav2.ExLlamaV2Cache(model, max_seq_len=min(config.max_seq_len, _LARGEST_CACHE), lazy=True)
+    cache = exllamav2.ExLlamaV2Cache(model, max_seq_len=min(config.max_seq_len, cache_tokens), lazy=True)
     model.load_autosplit(cache)
-    # Only the dynamic generator batches, and for that it needs flash-attn and whole pages.
-    can_batch = is_batched and exllamav2.attn.has_flash_attn_with_paged and cache.max_seq_len % 256 == 0
-    generator_type = ExLlamaV2DynamicGenerator if can_batch else ExLlamaV2StreamingGenerator
-    wrapper: Wrapper = wrap(generator_type(model, cache, exllamav2.ExLlamaV2Tokenizer(config)))
-    return wrapper
+    parts = model, cache, exllamav2.ExLlamaV2Tokenizer(config)
+    # Only the dynamic generators batch, and for that they need flash-attn and whole pages.
+    is_paged = batch_size > 1 and exllamav2.attn.has_flash_attn_with_paged and cache.max_seq_len % _PAGE == 0
+    if not (is_paged or asynchronous):
+        return partial(generators.ExLlamaV2StreamingGenerator, *parts), wrap
+    kind = generators.ExLlamaV2DynamicGeneratorAsync if asynchronous else generators.ExLlamaV2DynamicGenerator
+    return partial(kind, *parts, paged=is_paged, max_batch_size=batch_size if is_paged else 1), wrap
+
+
+def _load_exllamav3(name: str | None, batch_size: int, cache_tokens: int, *, asynchronous: bool) -> _ExLlama:
+    folder = _exllama_folder(name, "ExLlamaV3")
+
+    import exllamav3
+
+    from lmfe_heal.integrations.exllamav3 import wrap
+
+    config = exllamav3.Config.from_directory(folder)
+    model = exllamav3.Model.from_config(config)
+    pages = -(-min(config.max_position_embeddings, cache_tokens) // _PAGE)
+    cache = exllamav3.Cache(model, max_num_tokens=pages * _PAGE)
+    model.load()
+    kind = exllamav3.AsyncGenerator if asynchronous else exllamav3.Generator
+    tokenizer = exllamav3.Tokenizer.from_config(config)
+    return partial(kind, model, cache, tokenizer, max_batch_size=batch_size), wrap
+
+
+_EXLLAMAS = {EngineName.exllamav2: _load_exllamav2, EngineName.exllamav3: _load_exllamav3}
+
+
+def _exllama_folder(name: str | None, engine: str) -> str:
+    import torch
+    from huggingface_hub import snapshot_download
+
+    if not torch.cuda.is_available() and find_spec(f"{engine.lower()}_ext") is None:
+        raise UsageError(
+            f"{engine} needs a CUDA or ROCm GPU, and torch finds none; use --engine transformers"
+        )
+    name = name or DEFAULT_MODEL
+    if os.path.isdir(name):
+        return name
+    return str(snapshot_download(name, allow_patterns=["*.json", "*.jinja", "*.safetensors"]))

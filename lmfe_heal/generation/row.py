@@ -161,7 +161,7 @@ class Row:
             _reader=self.reader,
             _obstacle=obstacle,
             _transcript=self._recorder and self._recorder.transcript,
-            _prompt_tokens=self._prompt_length,
+            _prompt_tokens=self._prompt_length + self.healed._rolled_back,
             _completion_tokens=len(self.ids) - self._prompt_length,
         )
 

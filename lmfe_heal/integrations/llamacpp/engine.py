@@ -4,7 +4,7 @@ import random
 import threading
 from collections.abc import Generator, Sequence
 from contextlib import closing
-from typing import Any
+from typing import Any, Literal, overload
 from weakref import WeakKeyDictionary
 
 import llama_cpp
@@ -16,7 +16,8 @@ from lmfe_heal.chat.template import renderer_of
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import Engine, Options
 from lmfe_heal.generation.row import Probe, Row, mask_rows
-from lmfe_heal.generation.wrapper import Wrapper
+from lmfe_heal.generation.threaded import threaded
+from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper
 from lmfe_heal.integrations.llamacpp.sampling import Sampling
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -24,12 +25,20 @@ from lmfe_heal.vocabulary import Vocabulary
 _context_locks: WeakKeyDictionary[Any, threading.Lock] = WeakKeyDictionary()
 
 
-def wrap(llm: Any, *, chat_template: str | None = None) -> Wrapper:
+@overload
+def wrap(llm: Any, *, chat_template: str | None = None, asynchronous: Literal[False] = False) -> Wrapper: ...
+@overload
+def wrap(llm: Any, *, chat_template: str | None = None, asynchronous: Literal[True]) -> AsyncWrapper: ...
+@overload
+def wrap(llm: Any, *, chat_template: str | None = None, asynchronous: bool) -> Wrapper | AsyncWrapper: ...
+def wrap(llm: Any, *, chat_template: str | None = None, asynchronous: bool = False) -> Wrapper | AsyncWrapper:
     """Gives a `Llama` `generate`, `generate_batch` and `stream`, healed and constrained.
 
-    `chat_template` is Jinja source, in place of the template in the model's file.
+    `chat_template` is Jinja source, in place of the template in the model's file. With `asynchronous` the
+    calls are awaited, and take turns on a thread.
     """
-    return Wrapper(_LlamaCppEngine(llm, chat_template))
+    engine = _LlamaCppEngine(llm, chat_template)
+    return threaded(engine) if asynchronous else Wrapper(engine)
 
 
 class _LlamaCppEngine(Engine):

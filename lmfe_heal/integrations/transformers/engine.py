@@ -6,7 +6,7 @@ import random
 import sys
 from collections.abc import Generator, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 import torch
@@ -17,7 +17,9 @@ from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.generation.draw import Draw
 from lmfe_heal.generation.engine import Engine, Options, as_list
 from lmfe_heal.generation.row import Probe, Row
-from lmfe_heal.generation.wrapper import Wrapper
+from lmfe_heal.generation.threaded import threaded
+from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper
+from lmfe_heal.integrations.transformers.batching import RunningBatch
 from lmfe_heal.integrations.transformers.call import with_signature
 from lmfe_heal.integrations.transformers.sampling import Sampler
 from lmfe_heal.integrations.transformers.settings import Settings
@@ -25,9 +27,29 @@ from lmfe_heal.masking.devices import send
 from lmfe_heal.vocabulary import Vocabulary
 
 
-def wrap(model: Any, tokenizer: Any, *, batch_size: int = 16) -> Wrapper:
-    """Gives a causal language model `generate`, `generate_batch` and `stream`, healed and constrained."""
-    return Wrapper(_TransformersEngine(model, tokenizer, batch_size))
+@overload
+def wrap(
+    model: Any, tokenizer: Any, *, batch_size: int = 16, asynchronous: Literal[False] = False
+) -> Wrapper: ...
+@overload
+def wrap(
+    model: Any, tokenizer: Any, *, batch_size: int = 16, asynchronous: Literal[True]
+) -> AsyncWrapper: ...
+@overload
+def wrap(
+    model: Any, tokenizer: Any, *, batch_size: int = 16, asynchronous: bool
+) -> Wrapper | AsyncWrapper: ...
+def wrap(
+    model: Any, tokenizer: Any, *, batch_size: int = 16, asynchronous: bool = False
+) -> Wrapper | AsyncWrapper:
+    """Gives a causal language model `generate`, `generate_batch` and `stream`, healed and constrained.
+
+    With `asynchronous` they are awaited, and concurrent calls share one running batch.
+    """
+    engine = _TransformersEngine(model, tokenizer, batch_size)
+    if asynchronous:
+        return threaded(engine, RunningBatch(model, batch_size, engine._cache_name))
+    return Wrapper(engine)
 
 
 class _TransformersEngine(TokenizerChat, Engine):
