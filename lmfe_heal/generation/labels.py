@@ -9,12 +9,13 @@ from weakref import WeakKeyDictionary
 import numpy as np
 from numpy.typing import NDArray
 
-from lmfe_heal.chat.messages import is_chat
+from lmfe_heal.chat.messages import checked_message, is_chat, is_continued
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.generation.engine import Model, Options
 from lmfe_heal.generation.request import Prompt, Request
 from lmfe_heal.generation.row import Probe
 from lmfe_heal.generation.trace import as_array
+from lmfe_heal.healing import images_of
 from lmfe_heal.healing.exact import _log_sum
 from lmfe_heal.healing.rollback import spell
 from lmfe_heal.masking.forcing import _split
@@ -48,9 +49,11 @@ class Choice:
         for path in self._paths.values():
             for size in range(len(path) + 1):
                 children.setdefault(path[:size], set()).update(path[size : size + 1])
-        is_reply = is_chat(prompt) and prompt[-1]["role"] != "assistant"  # type: ignore[index, call-overload]
+        is_reply = is_chat(prompt) and not is_continued(checked_message(prompt[-1]))
         ends = np.array(vocabulary.eos_token_ids, np.intp) if is_reply else _closing(vocabulary)
         self._nodes = {path: _Node([*root, *path], children[path], ends, model) for path in sorted(children)}
+        for node in self._nodes.values():
+            node.images = images_of(healed)
 
     @property
     def probes(self) -> list[Probe]:

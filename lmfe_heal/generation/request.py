@@ -209,7 +209,7 @@ class Batch:
             try:
                 weighing = Weighing(entry.healed)
                 paths = [[*entry.ids, *path] for path in weighing.paths]
-                probes = [Probe(ids, model.vocabulary, model.context_length) for ids in paths]
+                probes = [Probe(ids, model.vocabulary, model.context_length, entry.images) for ids in paths]
                 if probes:
                     yield probes
                 healed = weighing.choose([probe.logits for probe in probes], rng)

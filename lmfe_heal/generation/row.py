@@ -14,7 +14,7 @@ from lmfe_heal.generation.detokenizer import Detokenizer
 from lmfe_heal.generation.result import FinishReason, Result
 from lmfe_heal.generation.stops import stopped_early
 from lmfe_heal.generation.trace import Tracer, as_array, flags_of
-from lmfe_heal.healing import Healed, heal, seam_of
+from lmfe_heal.healing import Healed, heal, images_of, seam_of
 from lmfe_heal.masking.devices import Readback, is_tensor
 from lmfe_heal.masking.logits import apply_bitmask, as_numpy_if_free, rows_without_candidate
 from lmfe_heal.masking.matcher import is_narrowed, without_budget
@@ -46,6 +46,7 @@ class Row:
             )
         self.healed = healed
         self.seam = seam_of(healed)
+        self.images = images_of(healed)
         self.vocabulary = self.seam.vocabulary
         self.reader = MessageReader(self.seam.parser)
         self.closes = closes
@@ -246,9 +247,12 @@ class Row:
 class Probe(Row):
     """Writes nothing: it keeps the model's logits after its ids, for `exact` healing or for labels."""
 
-    def __init__(self, input_ids: list[int], vocabulary: Vocabulary, context_length: int) -> None:
+    def __init__(
+        self, input_ids: list[int], vocabulary: Vocabulary, context_length: int, images: Any = None
+    ) -> None:
         unhealed = heal(input_ids, vocabulary, mode=0)
         super().__init__(unhealed, input_ids=input_ids, max_tokens=1, context_length=context_length)
+        self.images = images
         self._logits: Any = None
 
     def keep(self, logits: Any) -> None:
