@@ -35,6 +35,7 @@ from lmfe_heal.healing import Healed, heal
 from lmfe_heal.jsonschemaparser import JsonSchemaParser
 from lmfe_heal.masking import Matcher
 from lmfe_heal.masking.logits import apply_bitmask, fill_bitmasks
+from lmfe_heal.parsers.json_schema.reading.python_types.quote import Quote
 from lmfe_heal.parsers.limits import Limits
 from lmfe_heal.parsers.public.combinators import FreeTextParser, RepeatParser, SpecialToken
 from lmfe_heal.parsers.public.grammar import GrammarParser
@@ -62,6 +63,7 @@ __all__ = [
     "Matcher",
     "PatternError",
     "PrefillError",
+    "Quote",
     "RegexParser",
     "RepeatParser",
     "Result",

@@ -141,6 +141,19 @@ class TokenTree:
         rests = [(words[index], self._below.get(node) or self._descend(node)) for index, node in overrun]
         return (ids,) if ids else (), rests  # type: ignore[return-value]
 
+    def among(
+        self, words: tuple[bytes, ...], start: int, name: Hashable, spread: Callable[[], int]
+    ) -> tuple[Tokens, list[tuple[bytes, protocol.TokenTree]]]:
+        if name is None:
+            return self.along(words, start)
+        found: tuple[Tokens, list[tuple[bytes, protocol.TokenTree]]] | None = self.splits.get(name)
+        if found is None:
+            ids, overrun = self.along(words, start)
+            tokens = self.store.tokens(b"".join(ids))
+            size = sum(map(len, tokens)) + 150 * len(overrun)
+            found = self.store.keep(self.splits, name, (tokens, overrun), size)
+        return found
+
     def _descend(self, node: int) -> TokenTree:
         return self.store.keep(
             self._below, node, _residual(self.store, self._read(kernel.suffixes_below, node))

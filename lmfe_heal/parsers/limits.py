@@ -47,6 +47,9 @@ class Limits:
     max_grammar_parts: int = 50_000
     """Symbols in a grammar's rules, with templates written out; and the same for its terminals."""
 
+    max_source_length: int = 1_000_000
+    """Characters in the text that quotes come from."""
+
     def __post_init__(self) -> None:
         for field in fields(self):
             value = getattr(self, field.name)

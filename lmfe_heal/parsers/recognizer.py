@@ -7,12 +7,14 @@ from types import MappingProxyType
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from lmfe_heal.errors import PrefillError
+from lmfe_heal.errors import PrefillError, UsageError
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.engine.expectations import reject_prefill
 from lmfe_heal.parsers.engine.state import State
 from lmfe_heal.parsers.engine.tables import Tables
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS, Limits
+
+UNUSED_SOURCE = 'a source was given, but nothing quotes it; make a field a Quote, or give it "x-quote": true'
 
 
 class Recognizer:
@@ -36,6 +38,12 @@ class Recognizer:
     tools: Sequence[dict[str, Any]] = ()
     """The definitions of the tools that an output may call, for a chat template."""
 
+    has_quotes = False
+    """Whether some string in an output must stand in a source."""
+
+    quoted_source: str | None = None
+    """The source that it was given."""
+
     @cached_property
     def tables(self) -> Tables:
         """All that has been worked out for it."""
@@ -52,11 +60,34 @@ class Recognizer:
     def start(self) -> State:
         tables = self.tables
         start: State | None = tables.others.get(State)
+        if start is None:
+            self.check_source()
         return start or tables.keep(tables.others, State, tables.run(self.first_state))
 
     def resume(self, prefill: bytes) -> State:
         """The state after text that the user wrote. Raises `PrefillError`."""
+        self.check_source()
         return self.tables.run(self._after_prefill, prefill)
+
+    def check_source(self) -> None:
+        """Raises if a quote has no source. Such a recognizer can be built, but not run."""
+        if self.has_quotes and self.quoted_source is None:
+            raise UsageError("the schema has a Quote, so it needs the text to quote from; pass source=text")
+
+    def with_source(self, source: str) -> Recognizer:
+        """The recognizer whose quotes come from this text. It shares what does not depend on that."""
+        if not isinstance(source, str):
+            raise UsageError(f"source must be a str, not {type(source).__name__}")
+        if not self.has_quotes:
+            raise UsageError(UNUSED_SOURCE)
+        return self._with_source(source)
+
+    def _with_source(self, source: str) -> Recognizer:
+        raise NotImplementedError
+
+    def spans(self, text: str) -> dict[str, tuple[int, int]]:
+        """For a finished JSON document: where each quote stands in the source, by its JSON pointer."""
+        return {}
 
     def _after_prefill(self, prefill: bytes) -> State:
         start = self.start()

@@ -69,6 +69,8 @@ class Group(NamedTuple):
     """Whether what the tokens spell may matter too, as in a key, so that they are only nearly alike."""
     enters_text: bool
     """Whether they reach into a later text, whose price may depend on which others have been written."""
+    spread: int = 0
+    """If they are not alike: a bound on the bytes by which the endings after them differ."""
 
     def samples(self, allowed: Row) -> list[int]:
         """Its first allowed token, and its last too if it is mixed."""
@@ -102,6 +104,8 @@ class Grouping:
     def __init__(self, state: State, masks: Masks) -> None:
         self.entered: dict[TokenTree, bool] = {}
         """The trees that were read in a text that matters, and whether the model may invent that text."""
+        self.unlike: dict[bytes, int] = {}
+        """The sets whose tokens lead to different states, each with its spread."""
         self.whole = masks.tree
         self.ignores_room = state.lexer.likeness() is not None
         self._fine: dict[TokenTree, FineTree] = {}
@@ -117,7 +121,7 @@ class Grouping:
         entered = [(tree.everything(), tree is not self.whole, kept) for tree, kept in self.entered.items()]
         entering = tuple({part for parts, is_later, _ in entered for part in parts if is_later})
         mixed = tuple({part for parts, _, is_kept in entered for part in parts if is_kept})
-        key = Grouping, frozenset(self._parts), entering, mixed
+        key = Grouping, frozenset(self._parts), entering, mixed, frozenset(self.unlike.items())
         known: tuple[list[Group], Row] | None = self.whole.splits.get(key)
         if known is None:
             groups = self._sorted(bits_of(mixed, store.words), bits_of(entering, store.words))
@@ -131,9 +135,11 @@ class Grouping:
 
     def _sorted(self, mixed: Row, entering: Row) -> list[Group]:
         store, groups = self.whole.store, []
+        unlike, widest = bits_of(tuple(self.unlike), store.words), max(self.unlike.values(), default=0)
         for ids in _cut(*_numbered(_as_lists(tuple(set(self._parts)), store.words), 32 * store.words)):
             is_mixed, enters_text = holds(mixed, int(ids[0])), holds(entering, int(ids[0]))
-            groups.append(Group(ids, store.tokens(ids.tobytes()), is_mixed, enters_text))
+            spread = widest if holds(unlike, int(ids[0])) else 0
+            groups.append(Group(ids, store.tokens(ids.tobytes()), is_mixed, enters_text, spread))
         return groups
 
 
@@ -190,6 +196,14 @@ class FineTree:
         self.grouping.entered.setdefault(self.tree, False)
         tokens, overrun = self.tree.along(words, start)
         return _singly(tokens), [(word, self.grouping.fine(rest)) for word, rest in overrun]
+
+    def among(
+        self, words: tuple[bytes, ...], start: int, name: Hashable, spread: Callable[[], int]
+    ) -> tuple[Tokens, list[tuple[bytes, Any]]]:
+        tokens, overrun = self.tree.among(words, start, name, spread)
+        for part in tokens:
+            self.grouping.unlike[part] = max(spread(), self.grouping.unlike.get(part, 0))
+        return tokens, [(word, self.grouping.fine(rest)) for word, rest in overrun]
 
     def texts(self, tokens: Tokens, least: int = 1, most: int | None = None) -> None:
         return None

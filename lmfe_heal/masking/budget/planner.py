@@ -182,6 +182,9 @@ class _Judge(NamedTuple):
         """A price from a like state settles the clear cases, and the others are worked out here."""
         dear, prices, spare = list[bytes](), outlook.prices, self.spare
         for index, group in enumerate(outlook.groups):
+            if group.spread:
+                dear += self._dear_among(group, allowed)
+                continue
             margin = TEXT_MARGIN if group.is_mixed else 0
             if group.is_mixed and spare < margin:
                 dear += group.tokens
@@ -200,6 +203,13 @@ class _Judge(NamedTuple):
             ):
                 dear += group.tokens
         return tuple(dear)
+
+    def _dear_among(self, group: Group, allowed: Row) -> Tokens:
+        """Tokens that are not alike are judged singly, unless the budget is ample for any of them."""
+        if all(self.need(t) + group.spread + TEXT_MARGIN <= self.left for t in group.samples(allowed)):
+            return ()
+        members = members_of((group.ids.tobytes(),), allowed)
+        return (array("i", [token for token in members if self.need(token) > self.left]).tobytes(),)
 
 
 def _one_of_each(step: Step, vocabulary: Vocabulary) -> Iterable[int]:

@@ -45,6 +45,14 @@ class TokenTree(Protocol):
         """For sorted words, read from byte `start`: the tokens that are a prefix of one, and what is left of
         the longer tokens after each word that has any."""
 
+    def among(
+        self, words: tuple[bytes, ...], start: int, name: Hashable, spread: Callable[[], int]
+    ) -> tuple[Tokens, list[tuple[bytes, TokenTree]]]:
+        """`along`, for too many words to tell apart. With a `name` for the words and `start`, it is kept.
+
+        `spread` bounds the bytes by which the endings after these tokens differ, for a token budget.
+        """
+
     def texts(self, tokens: Tokens, least: int = 1, most: int | None = None) -> Texts | None:
         """The bytes of some of its tokens, or None if there are none.
 

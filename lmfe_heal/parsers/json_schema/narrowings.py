@@ -9,7 +9,7 @@ from lmfe_heal.parsers.json_schema.logic.branches import MAX_CASES
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.key_regions import MAX_REGIONS
 from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, Schema
-from lmfe_heal.parsers.json_schema.reading.drafts import DEFAULT, Draft
+from lmfe_heal.parsers.json_schema.reading.drafts import DEFAULT, QUOTE, Draft
 from lmfe_heal.parsers.json_schema.reading.faults import escape
 from lmfe_heal.parsers.json_schema.reading.openapi import respelled
 from lmfe_heal.parsers.json_schema.reading.reader import read_schema
@@ -31,7 +31,7 @@ def notes_on(parser: JsonRecognizer) -> list[Note]:
     """In the order of the schema's own document. Limits on spelling are left out: they hold everywhere."""
     is_python_type, options = parser.adapter is not None, parser.arguments
     document = parser.document
-    _, library, _ = within(parser.limits, read_schema, document, options["registry"], parser.rules)
+    library = within(parser.limits, read_schema, document, options["registry"], parser.rules).library
     read = {
         identity: (constraint, scope.draft)
         for scope in library.scopes.values()
@@ -124,7 +124,7 @@ def _disagreement(pattern: SchemaPattern) -> str | None:
 def _ignored(schema: dict[str, Any], keywords: Keywords, draft: Draft) -> Iterator[tuple[str, str]]:
     is_hidden = draft.reference_hides_siblings and "$ref" in schema
     for name in schema:
-        if name not in DEFAULT.keywords or name == "$ref":
+        if name not in DEFAULT.keywords or name in ("$ref", QUOTE):
             continue
         if name not in draft.keywords:
             yield name, "the schema's draft does not have this keyword"

@@ -9,20 +9,22 @@ from typing import Any, Literal
 
 from lmfe_heal.errors import SchemaWarning, UsageError
 from lmfe_heal.parsers.engine.state import State
-from lmfe_heal.parsers.json_schema.logic.graph import Graph
+from lmfe_heal.parsers.json_schema.logic.graph import CONSTRAINT_SIZE, Graph
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, OBJECT
+from lmfe_heal.parsers.json_schema.marks import marked
+from lmfe_heal.parsers.json_schema.quotes.source import Source
+from lmfe_heal.parsers.json_schema.reading.faults import escape
 from lmfe_heal.parsers.json_schema.reading.reader import Rules, read_schema
 from lmfe_heal.parsers.json_schema.reading.references import Documents
 from lmfe_heal.parsers.json_schema.reading.snapshot import Snapshot
 from lmfe_heal.parsers.json_schema.reading.sources import document_of, documents_by_uri, unwrapped
+from lmfe_heal.parsers.json_schema.reading.template import template_of
 from lmfe_heal.parsers.json_schema.states import document
 from lmfe_heal.parsers.json_schema.states.style import Style
 from lmfe_heal.parsers.limits import Limits, checked_limits
-from lmfe_heal.parsers.metering import check_time, nesting_error
+from lmfe_heal.parsers.metering import allow_for_text, check_time, nesting_error
 from lmfe_heal.parsers.named_characters import named_in_schemas
-from lmfe_heal.parsers.recognizer import Recognizer
-
-_CONSTRAINT_SIZE = 700
+from lmfe_heal.parsers.recognizer import UNUSED_SOURCE, Recognizer
 
 
 class JsonRecognizer(Recognizer):
@@ -39,6 +41,7 @@ class JsonRecognizer(Recognizer):
         registry: Documents = None,
         check_formats: bool = True,
         dialect: Literal["openapi"] | None = None,
+        source: str | None = None,
         limits: Limits | None = None,
     ) -> None:
         if key_order not in ("any", "declared"):
@@ -47,6 +50,9 @@ class JsonRecognizer(Recognizer):
             raise UsageError(f"max_whitespace must be a whole number, zero or more, not {max_whitespace!r}")
         if dialect not in (None, "openapi"):
             raise UsageError(f'dialect must be "openapi" or None, not {dialect!r:.80}')
+        if not isinstance(source, str | None):
+            raise UsageError(f"source must be a str, not {type(source).__name__}")
+        self.quoted_source = source
         self.style = Style(
             key_order == "declared", bool(undeclared_keys), bool(require_all_keys), max_whitespace
         )
@@ -74,13 +80,46 @@ class JsonRecognizer(Recognizer):
         documents = documents_by_uri(registry)
         self.python_type = None if self.adapter is None else schema
         self._snapshot = Snapshot(document, documents)
-        graph = self._read(document, documents)
+        self._prepare(document, documents)
+
+    def _prepare(self, *documents: Any) -> None:
+        self._source = None if self.quoted_source is None else Source.of(self.quoted_source)
+        graph = self._read(*documents)
         self._only_graph = None if self._snapshot.is_a_copy else graph
 
-    def _read(self, document: Any, documents: dict[str, Any]) -> Graph:
-        root, library, self.warnings = read_schema(document, documents, self.rules)
-        graph = Graph(root, library.close())
-        return self.tables.keep(self.tables.others, Graph, graph, _CONSTRAINT_SIZE * len(graph.members))
+    def _read(self, document: Any = None, documents: Any = None) -> Graph:
+        if self._source is None:
+            root, library, self.warnings, quotes = read_schema(document, documents, self.rules)
+            graph, self.has_quotes = Graph(root, library.close()), bool(quotes)
+        else:
+            template = template_of(self._snapshot, self.rules, self.limits)
+            if not template.has_quotes:
+                raise UsageError(UNUSED_SOURCE)
+            graph, self.has_quotes, self.warnings = template.graph_for(self._source), True, template.warnings
+        return self.tables.keep(self.tables.others, Graph, graph, CONSTRAINT_SIZE * len(graph.members))
+
+    def _with_source(self, source: str) -> "JsonRecognizer":
+        sourced = object.__new__(JsonRecognizer)
+        own = {name: value for name, value in vars(self).items() if name not in ("tables", "masks")}
+        vars(sourced).update(own, quoted_source=source)
+        sourced.tables.run(sourced._prepare)
+        return sourced
+
+    def spans(self, text: str) -> dict[str, tuple[int, int]]:
+        if self._source is None:
+            return {}
+        spans = {}
+        for path, value in self._marked("source", text):
+            if isinstance(value, str) and (span := self._source.span_of(value)):
+                spans["".join([f"/{escape(step)}" for step in path])] = span
+        return spans
+
+    def _marked(self, keyword: str, text: str) -> list[tuple[Any, Any]]:
+        def find() -> list[tuple[Any, Any]]:
+            allow_for_text(16 * len(text))
+            return list(marked(keyword, self.graph.root, json.loads(text)))
+
+        return self.tables.run(find)
 
     @property
     def graph(self) -> Graph:
@@ -98,6 +137,7 @@ class JsonRecognizer(Recognizer):
         return {
             "schema": document if self.adapter is None else self.python_type,
             "registry": registry,
+            "source": self.quoted_source,
             **self._options,
         }
 

@@ -36,6 +36,8 @@ class JsonSchemaParser(BuiltInParser):
     None is any JSON. OpenAI's `response_format` is unwrapped. A key that is ignored, but looks like a
     keyword or a field, gives a `SchemaWarning`. `dialect="openapi"` reads `nullable` and Gemini's spellings.
 
+    `source` is the text that each `Quote`, or string with `"x-quote": true`, must stand in.
+
     These shape what the model writes, and never reject text that the prompt already holds:
 
     - `key_order`: "any", or "declared" for the order of `properties`.
@@ -67,6 +69,7 @@ class JsonSchemaParser(BuiltInParser):
         registry: Documents = None,
         check_formats: bool = True,
         dialect: Literal["openapi"] | None = None,
+        source: str | None = None,
         limits: Limits | None = None,
         json_schema: Any = None,
     ) -> None:
@@ -86,6 +89,7 @@ class JsonSchemaParser(BuiltInParser):
             registry=registry,
             check_formats=check_formats,
             dialect=dialect,
+            source=source,
             limits=limits,
         )
         if is_forced or array_length:

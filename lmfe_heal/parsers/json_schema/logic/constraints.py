@@ -31,7 +31,7 @@ from lmfe_heal.parsers.metering import charge, check_time
 
 Form = Any
 
-_serials = count()
+next_serial = count().__next__
 _passing: WeakValueDictionary[Hashable, Constraint] = WeakValueDictionary()
 
 PASSING = 10**18
@@ -69,7 +69,7 @@ class Constraint:
     __slots__ = ("__weakref__", "derived", "kinds", "satisfiable", "serial")
 
     def __init__(self) -> None:
-        self.serial = next(_serials)
+        self.serial = next_serial()
         self.satisfiable: bool | None = None
         self.kinds: int | None = None
         self.derived: dict[Hashable, Any] = {}
@@ -147,8 +147,7 @@ class Constraint:
 
     def includes(self, other: Constraint) -> bool:
         """Whether it is `other`, or a conjunction with all the parts of `other`."""
-        mine, theirs = (part.parts if isinstance(part, _All) else (part,) for part in (self, other))
-        return set(theirs) <= set(mine)
+        return set(conjuncts(other)) <= set(conjuncts(self))
 
     def _allows(self, kind: int) -> bool:
         return self.plan(kind) is not None if kind & CONTAINERS else bool(self.form(kind))
@@ -250,6 +249,10 @@ class _All(Constraint):
 
     def possible_kinds(self) -> int:
         return reduce(operator.and_, [part.possible_kinds() for part in self.parts])
+
+
+def conjuncts(constraint: Constraint) -> tuple[Constraint, ...]:
+    return constraint.parts if isinstance(constraint, _All) else (constraint,)
 
 
 def all_of(constraints: Iterable[Constraint]) -> Constraint:

@@ -54,6 +54,14 @@ class Among(Constraint):
 
 def all_but(values: Iterable[Value]) -> Constraint:
     """For values that an output has written, or that a search has found."""
+    return Not(_passing(values))
+
+
+def allows(constraint: Constraint, value: Value) -> bool:
+    return (constraint & _passing((value,))).is_satisfiable()
+
+
+def _passing(values: Iterable[Value]) -> Constraint:
     listed = Among(values)
     listed.serial += PASSING
-    return Not(listed)
+    return listed

@@ -153,6 +153,8 @@ def _strings(keywords: Keywords) -> list[Form]:
     for name in ("pattern", "format"):
         if name in keywords:
             shape = shape.merge(TextShape(*keywords[name].bounded))
+    if "source" in keywords:  # Other validators ignore it, so it is never counted on to fail.
+        shape = shape.merge(TextShape(least=1, source=keywords["source"]))
     return [] if shape == TextShape() else [Strings(shapes=[shape])]
 
 

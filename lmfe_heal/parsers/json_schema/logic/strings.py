@@ -6,6 +6,9 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, islice
 from typing import Literal, NamedTuple
 
+from lmfe_heal.parsers.json_schema.quotes.index import Quotes
+from lmfe_heal.parsers.json_schema.quotes.language import language_of
+from lmfe_heal.parsers.json_schema.quotes.source import Source
 from lmfe_heal.parsers.metering import charge, check_alternatives, check_time
 from lmfe_heal.parsers.regex.language import ANY, Language, any_of
 from lmfe_heal.parsers.regex.lengths import ENDLESS
@@ -18,12 +21,17 @@ _FEW = 4
 
 
 class TextShape(NamedTuple):
-    """The words of a language with a length in a range, less a few."""
+    """The words of a language with a length in a range, less a few. With a `source`, only its quotes."""
 
     language: Language = ANY
     least: int = 0
     most: int | None = None
     excluded: frozenset[str] = frozenset()
+    source: Source | None = None
+
+    def quotes(self) -> Quotes:
+        assert self.source is not None
+        return self.source.quotes(self.language, self.least, self.most).without(self.excluded)
 
     def holds(self, text: str) -> bool:
         return (
@@ -31,6 +39,7 @@ class TextShape(NamedTuple):
             and (self.most is None or len(text) <= self.most)
             and text not in self.excluded
             and (self.language is ANY or self.language.matches(text))
+            and (self.source is None or self.source.span_of(text) is not None)
         )
 
     def merge(self, other: TextShape) -> TextShape:
@@ -39,14 +48,19 @@ class TextShape(NamedTuple):
             max(self.least, other.least),
             tighter(self.most, other.most),
             self.excluded | other.excluded,
+            self.source or other.source,
         )
 
     def words(self) -> Iterator[str]:
+        if self.source:
+            return self.quotes().examples()
         return (word for word in self.language.words(self.least, self.most) if word not in self.excluded)
 
     def is_empty(self) -> bool:
         if self.most is not None and self.most < self.least:
             return True
+        if self.source:
+            return not self.quotes()
         if self.least == 0 and self.most is None:
             if self.language.is_empty():
                 return True
@@ -55,6 +69,8 @@ class TextShape(NamedTuple):
         return bool(self.excluded) and next(self.words(), None) is None
 
     def as_language(self) -> Language:
+        if self.source:
+            return language_of(self.quotes())
         language = self.language & ~one_of(self.excluded)
         if self.least == 0 and self.most is None:
             return language

@@ -38,7 +38,7 @@ _ASSERTIONS = frozenset(
 )
 _KEYWORDS_4 = (_ASSERTIONS - {"const", "minContains", "maxContains", "dependentRequired"}) | {
     *("$ref", "allOf", "anyOf", "oneOf", "not", "format", "items", "additionalItems"),
-    *("properties", "patternProperties", "additionalProperties", "dependencies"),
+    *("properties", "patternProperties", "additionalProperties", "dependencies", QUOTE),
 }
 _KEYWORDS_6 = _KEYWORDS_4 | {"const", "contains", "propertyNames"}
 _KEYWORDS_7 = _KEYWORDS_6 | {"if", "then", "else"}

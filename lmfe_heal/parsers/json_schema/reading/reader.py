@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator
 from functools import lru_cache
 from graphlib import CycleError, TopologicalSorter
 from itertools import islice
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from lmfe_heal.errors import PatternError, SchemaError, SchemaWarning
@@ -11,11 +12,12 @@ from lmfe_heal.parsers.json_schema.formats import format_named, pydantic_format
 from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, NEVER, Constraint, of_kinds
 from lmfe_heal.parsers.json_schema.logic.schemas import Keywords, Schema
 from lmfe_heal.parsers.json_schema.logic.values import NULL, OBJECT
+from lmfe_heal.parsers.json_schema.quotes.source import Source
 from lmfe_heal.parsers.json_schema.reading import drafts, literals, openapi
 from lmfe_heal.parsers.json_schema.reading.assembly import REFERENCES, assemble
 from lmfe_heal.parsers.json_schema.reading.faults import Fault, escape, pointer_to
 from lmfe_heal.parsers.json_schema.reading.mistakes import PROSE, QUIET, mistakes_in
-from lmfe_heal.parsers.json_schema.reading.references import Library, NeedsIndexError, Scope
+from lmfe_heal.parsers.json_schema.reading.references import Known, Library, NeedsIndexError, Scope
 from lmfe_heal.parsers.limits import past_limit
 from lmfe_heal.parsers.metering import check_time, running
 from lmfe_heal.parsers.regex.schema_pattern import SchemaPattern, schema_pattern
@@ -33,15 +35,29 @@ class Rules(NamedTuple):
     is_openapi: bool
 
 
+class Reading(NamedTuple):
+    root: Constraint
+    library: Library
+    warnings: list[SchemaWarning]
+    quotes: list[Constraint]
+
+
 def read_schema(
-    document: Any, documents: dict[str, Any], rules: Rules
-) -> tuple[Constraint, Library, list[SchemaWarning]]:
-    """Raises `SchemaError` for a schema that is malformed, can't be enforced, or has no valid instance."""
+    document: Any,
+    documents: dict[str, Any],
+    rules: Rules,
+    source: Source | None = None,
+    known: Known = MappingProxyType({}),
+) -> Reading:
+    """Raises `SchemaError` for a schema that is malformed, can't be enforced, or has no valid instance.
+
+    With no `source`, a quote is any string that is not empty.
+    """
     bound_names: tuple[str, ...] = ()
     is_indexed = False
     while True:
-        library = Library(document, documents, bound_names, is_indexed=is_indexed)
-        reader = _Reader(library, rules)
+        library = Library(document, documents, bound_names, is_indexed, known)
+        reader = _Reader(library, rules, source)
         try:
             root = reader.read_document(document)
             # Only now is it known which dynamic anchors make one subschema mean several things.
@@ -50,7 +66,8 @@ def read_schema(
             elif root.is_satisfiable():
                 faults = islice(reader.mistakes(document), _MOST_WARNINGS)
                 errors = [_error(fault, document, library) for fault in faults]
-                return root, library, [SchemaWarning(e.reason, e.pointer, e.keyword) for e in errors]
+                warnings = [SchemaWarning(error.reason, error.pointer, error.keyword) for error in errors]
+                return Reading(root, library, warnings, reader.quotes)
             else:
                 raise reader.locate_emptiness(root, document)
         except NeedsIndexError:
@@ -71,8 +88,10 @@ def _error(fault: Fault, document: Any, library: Library) -> SchemaError:
 
 
 class _Reader:
-    def __init__(self, library: Library, rules: Rules) -> None:
+    def __init__(self, library: Library, rules: Rules, source: Source | None) -> None:
         self.library = library
+        self.quotes: list[Constraint] = []
+        self._source = source
         self._check_formats, self._for_pydantic, self._is_openapi = rules
         self._unknown: list[tuple[dict[str, Any], list[Any]]] = []
         """The subschemas that have keys which are neither keywords nor annotations, and those keys."""
@@ -127,7 +146,7 @@ class _Reader:
         spelled, unknown = openapi.respelled(schema) if self._is_openapi else schema, None
         is_nullable = self._is_openapi and spelled.pop("nullable", False) is True
         hidden = draft.reference_hides_siblings and "$ref" in spelled
-        for name, value in (("$ref", spelled["$ref"]),) if hidden else spelled.items():
+        for name, value in _beside_reference(spelled) if hidden else spelled.items():
             try:
                 if name in plain:
                     if name in _LISTS:
@@ -148,7 +167,11 @@ class _Reader:
                 elif fault.schema is None:
                     fault.place(schema, name, value)
                 raise
+        if is_quote := keywords.pop(drafts.QUOTE, False):
+            keywords["source"] = self._source
         constraint = assemble(keywords, draft, plain_integers=self._for_pydantic)
+        if is_quote:
+            self.quotes.append(constraint)
         if not keywords.keys().isdisjoint(REFERENCES) and isinstance(constraint, Schema):
             self._referring.append((constraint, schema, scope))
         if is_nullable:
@@ -249,7 +272,16 @@ class _Reader:
         reason = (
             "no value that can be written satisfies this schema; look for keywords that contradict each other"
         )
+        if self._source is not None:  # It had a value before the source was known.
+            reason = (
+                "the source has no text that can be quoted here; if that may happen, make the field optional"
+            )
         return Fault(reason, None, origins[path[-1]] if len(path) > 1 else document)
+
+
+def _beside_reference(schema: dict[str, Any]) -> list[tuple[str, Any]]:
+    """What counts in the drafts that ignore the siblings of `$ref`."""
+    return [(name, schema[name]) for name in ("$ref", drafts.QUOTE) if name in schema]
 
 
 def _refuse_tool_definition(document: Any) -> None:
@@ -277,6 +309,7 @@ _PLAIN: dict[str, Callable[[Any], Any]] = {
     drafts.REFUSED: literals.refusal,
     "multipleOf": literals.step,
     "uniqueItems": literals.flag,
+    drafts.QUOTE: literals.flag,
     "required": literals.names,
     "dependentRequired": literals.names_by_key,
     **dict.fromkeys(REFERENCES, literals.text),

@@ -20,6 +20,9 @@ from lmfe_heal.parsers.metering import running
 
 Documents = Registry[Any] | Mapping[str, Any] | Iterable[Any] | None
 
+Known = Mapping[tuple[int, Draft, Hashable], dict[int, Constraint]]
+"""For each scope, the subschemas that need not be read again."""
+
 RECURSIVE = ""
 """Stands for `$recursiveAnchor` among the names of dynamic anchors."""
 
@@ -36,7 +39,7 @@ class Scope:
     outer: Scope | None
     bindings: Hashable
     """What the dynamic anchors stand for here."""
-    constraints: dict[int, Constraint] = field(default_factory=dict)
+    constraints: dict[int, Constraint]
     targets: dict[tuple[str, str], tuple[Any, Scope]] = field(default_factory=dict)
 
     @cached_property
@@ -123,6 +126,7 @@ class Library:
     _documents: dict[str, Any]
     bound_names: tuple[str, ...]
     is_indexed: bool
+    _known: Known
 
     def __post_init__(self) -> None:
         self._searches = 0
@@ -131,7 +135,9 @@ class Library:
 
     def scope(self, root: Any, draft: Draft, outer: Scope | None, bindings: Hashable) -> Scope:
         key = (id(root), draft, bindings)
-        return self.scopes.get(key) or self.scopes.setdefault(key, Scope(self, root, draft, outer, bindings))
+        if key not in self.scopes:
+            self.scopes[key] = Scope(self, root, draft, outer, bindings, {**self._known.get(key, {})})
+        return self.scopes[key]
 
     def close(self) -> list[Constraint]:
         """Gives the constraints that were read, and cuts the links between the scopes and itself."""

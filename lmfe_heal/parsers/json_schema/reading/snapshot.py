@@ -21,6 +21,12 @@ class Snapshot:
         self._original = None if self._pickled else (document, registry)
         check_size(len(self._pickled))
 
+    def __eq__(self, other: object) -> bool:
+        return other is self or (isinstance(other, Snapshot) and b"" != self._pickled == other._pickled)
+
+    def __hash__(self) -> int:
+        return hash(self._pickled)
+
     @property
     def is_a_copy(self) -> bool:
         return self._original is None

@@ -19,7 +19,7 @@ from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
 from lmfe_heal.parsers.json_schema.logic.number_shapes import NumberShape
 from lmfe_heal.parsers.json_schema.logic.numbers import Numbers
 from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape
-from lmfe_heal.parsers.json_schema.logic.strings import Strings
+from lmfe_heal.parsers.json_schema.logic.strings import Strings, TextShape
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, NUMBER, OBJECT, STRING
 from lmfe_heal.parsers.json_schema.states.shortest import shortest
 from lmfe_heal.parsers.json_schema.string_lexeme import quoted
@@ -96,6 +96,9 @@ class Survey:
         if not stack and ALWAYS not in listed:
             return _Sizes(0, 0)
         whole, rest = self._measure(stack)
+        if must_differ and _quote_shapes(_forms(stack, STRING)):
+            self._scalar = math.inf  # It may have to outgrow all the others.
+            return _Sizes(math.inf, math.inf)
         if must_differ:
             return _Sizes(whole + rest + _TO_DIFFER, 2 * rest)
         if len(stack) <= _CROSSED and not self._fills_all:
@@ -177,14 +180,23 @@ def scalar_size(stack: _Stack) -> float:
     return max(5, _string_size(_forms(stack, STRING)), _number_size(_forms(stack, NUMBER)))
 
 
+def _quote_shapes(sets: list[Strings]) -> list[TextShape]:
+    return [shape for strings in sets for shape in strings.shapes if shape.source]
+
+
 def _string_size(sets: list[Strings]) -> float:
     words = [word for strings in sets for word in strings.words]
     size: float = max(
         [len(word) + 2 if word.isalnum() and word.isascii() else len(ascii(word)) * 2 for word in words],
         default=0,
     )
-    least = max([shape.least for strings in sets for shape in strings.shapes], default=0)
-    patterns = [found for strings in sets if (found := {s.language for s in strings.shapes} - {ANY})]
+    if quotes := _quote_shapes(sets):
+        # Other sets may rule out all but the longest quotes.
+        is_alone = len({(strings.words, strings.shapes) for strings in sets}) == 1
+        size = max(size, *[1 + shape.quotes().longest_ending() if is_alone else math.inf for shape in quotes])
+    shapes = [[shape for shape in strings.shapes if not shape.source] for strings in sets]
+    least = max([shape.least for some in shapes for shape in some], default=0)
+    patterns = [found for some in shapes if (found := {shape.language for shape in some} - {ANY})]
     languages = set().union(*patterns)
     if len(patterns) > 1 and len(languages) > 1:
         if len(languages) > _CROSSED:

@@ -19,7 +19,7 @@ from lmfe_heal.parsers.engine.tokens import Split, Tokens, TokenTree
 from lmfe_heal.parsers.json_schema.states import runs
 from lmfe_heal.parsers.json_schema.states.blocked import WORDY, Blocked
 from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
-from lmfe_heal.parsers.json_schema.states.text import Listed, Part, accepted
+from lmfe_heal.parsers.json_schema.states.text import Part, accepted
 
 NO_STAND_IN = object()
 """The outcome of a part in which every text is special."""
@@ -132,7 +132,7 @@ class KeptText(Text):
         tokens: Tokens = ()
         exits: list[tuple[Hashable, TokenTree]] = []
         for part in self.parts:
-            if isinstance(part, Listed):
+            if isinstance(part, Text):
                 inside, others = part.split(tree)
                 exits += others
             else:
@@ -180,7 +180,7 @@ class KeptText(Text):
 
     def closings(self, count: int) -> Iterator[Closing]:
         for part in self.parts:
-            if isinstance(part, Listed):
+            if isinstance(part, Text):
                 yield from accepted(self, [text for text, _ in part.closings(count)])
                 continue
             # A special text may be refused, or be dear to go on from. Any other is as good as the next.
@@ -206,7 +206,7 @@ class KeptText(Text):
         plain, escape, _ = self.raw.partition(b"\\")
         if escape and runs.begins_any(self.specials, _unescaped(self.raw) or plain):
             return None
-        if any(isinstance(p, Listed) or (p.most is not None and len(self.parts) > 1) for p in self.parts):
+        if any(isinstance(p, Text) or (p.most is not None and len(self.parts) > 1) for p in self.parts):
             return None
         parts: list[Any] = self.parts
         return self.horizon, bool(self.raw), *[(p.dfa, p.least, p.outcome is NO_STAND_IN) for p in parts]

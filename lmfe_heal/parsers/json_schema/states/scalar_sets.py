@@ -65,7 +65,8 @@ def scalar_set(shape: Formula, outer: Slot) -> Move | None:
     if not is_set(shape):
         return None
     kinds = shape.rest.allowed_kinds()
-    if kinds & CONTAINERS or (kinds & STRING and any(s.excluded for s in shape.rest.scalars(STRING).shapes)):
+    texts = shape.rest.scalars(STRING).shapes if kinds & STRING else ()
+    if kinds & CONTAINERS or any(text.excluded or text.source for text in texts):
         return None
     return _Set(shape, outer.style.current()).settled().start()
 

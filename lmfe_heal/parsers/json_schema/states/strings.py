@@ -10,7 +10,9 @@ from lmfe_heal.parsers.engine.protocol import LexerState, Move
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.logic.values import STRING
+from lmfe_heal.parsers.json_schema.quotes.index import Quotes
 from lmfe_heal.parsers.json_schema.states.kept_text import ALONE, NO_STAND_IN, KeptText
+from lmfe_heal.parsers.json_schema.states.quoted import Quoted
 from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
 from lmfe_heal.parsers.json_schema.states.spelling import dfa_avoiding, sorted_utf8, split_words
 from lmfe_heal.parsers.json_schema.states.text import Listed, Overlap, Part
@@ -21,6 +23,7 @@ from lmfe_heal.parsers.regex.word_lists import one_of
 class _Spelling(NamedTuple):
     words: tuple[bytes, ...]
     bodies: list[tuple[DfaState, TextShape]]
+    quotes: list[Quotes]
     excluded: frozenset[str]
     lone_dfa: DfaState | None
     """Set if this DFA says it all."""
@@ -33,14 +36,17 @@ def _spelling(constraint: Constraint, any_escapes: bool) -> _Spelling:
         *(strings.shapes if strings else ()),
         *([TextShape(one_of(others))] if others else []),
     ]
+    quotes = [shape.quotes() for shape in shapes if shape.source]
+    if quotes:
+        shapes = [shape for shape in shapes if not shape.source]
     dfas = [
         dfa_avoiding(shape, lambda: shape.excluded) if shape.excluded else string_dfa(shape.language)  # noqa: B023
         for shape in shapes
     ]
     bodies = [(dfa, shape) for dfa, shape in zip(dfas, shapes, strict=True) if dfa]
-    is_lone = not words and len(shapes) == 1 and shapes[0] == TextShape(shapes[0].language)
+    is_lone = not (words or quotes) and len(shapes) == 1 and shapes[0] == TextShape(shapes[0].language)
     excluded = frozenset().union(*[shape.excluded for shape in shapes])
-    spelling = _Spelling(words, bodies, excluded, dfas[0] if is_lone else None)
+    spelling = _Spelling(words, bodies, quotes, excluded, dfas[0] if is_lone else None)
     constraint.derived[_SPELLINGS[any_escapes]] = spelling
     return spelling
 
@@ -66,7 +72,11 @@ def _first_state(slot: Slot) -> LexerState:
         for dfa, shape in spelling.bodies:
             label = bit if watch is None else _stand_in(bit, shape, watch)
             parts.append(Counted(dfa, shape.least, shape.most, label))
+        for quotes in spelling.quotes:
+            parts.append(Quoted(quotes.start(), bit, watch is not None))
         excluded |= spelling.excluded
+    if len(parts) == 1 and isinstance(parts[0], Quoted):
+        return parts[0]
     if watch is not None:
         specials = (*watch.specials, sorted_utf8(excluded))
         return KeptText(parts, specials, slot.horizon, slot.label_of, slot.is_shared)

@@ -45,8 +45,8 @@ class LandmarkWords(Listed):
         return tuple(map(itemgetter(slice(self.start, None)), self.words)) if self.start else self.words
 
 
-Part = Listed | Counted
-"""One way for a string to be right."""
+Part = Text | Counted
+"""One way for a string to be right: listed words or a quote, whose labels are exact, or a DFA."""
 
 
 def accepted(lexer: LexerState, texts: Iterable[bytes]) -> Iterable[Closing]:
@@ -85,7 +85,7 @@ class Overlap(Text):
 
     def closings(self, count: int) -> Iterable[Closing]:
         for part in self.parts:
-            if isinstance(part, Listed):
+            if isinstance(part, Text):
                 yield from accepted(self, [text for text, _ in part.closings(count)])
             else:
                 yield from accepted(self, map(next, part.dfa.last_words(part.least, part.most)))

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from pydantic_core import PydanticOmit, SchemaValidator, ValidationError
 
 from lmfe_heal.parsers.json_schema.pydantic_formats import FinerFormats
-from lmfe_heal.parsers.json_schema.reading.drafts import REFUSED
+from lmfe_heal.parsers.json_schema.reading.drafts import QUOTE, REFUSED
 from lmfe_heal.parsers.json_schema.reading.python_types import (
     checks,
     members,
@@ -46,7 +46,8 @@ class TightSchema(FinerFormats):
         self._settings = schema.get("config", outer)
         try:
             checks.refuse_beyond_a_grammar(schema)
-            return super().generate_inner(schema)
+            written = super().generate_inner(schema)
+            return strings.as_quoted(written, schema, self._settings) if QUOTE in written else written
         except parts.Unenforceable as reason:
             if "ref" not in schema:
                 return {REFUSED: str(reason)}

@@ -37,6 +37,11 @@ def text(core: Core, config: Core) -> Json:
     return both(written, matching(_ASCII)) if core.get("ascii_only") else written
 
 
+def as_quoted(written: Json, core: Core, config: Core) -> Json:
+    """A quote that was stripped might be empty."""
+    return both(written, matching(TRIMMED)) if setting(core, config, "strip_whitespace") else written
+
+
 def binary(core: Core, config: Core) -> Json:
     """The lengths count bytes."""
     least, most = core.get("min_length", 0), core.get("max_length")

@@ -1,0 +1,185 @@
+"""The lexer states in a string that must stand in the source."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Hashable, Iterable, Iterator
+from itertools import islice, product
+
+from lmfe_heal import kernel
+from lmfe_heal.caching import SHARED, shared_cache
+from lmfe_heal.parsers.engine.dfa import DfaState, Row, byte_table
+from lmfe_heal.parsers.engine.protocol import End, LexerState
+from lmfe_heal.parsers.engine.tokens import Split, TokenTree
+from lmfe_heal.parsers.engine.words import Words
+from lmfe_heal.parsers.json_schema.quotes.index import BACKSLASH, QUOTE, Prefix
+from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
+from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED
+
+_MARK = re.compile(rb'["\\]').search
+_SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
+
+_MANY_WORDS = 32
+"""Outputs often pass through a prefix of more words than this, so its tokens are kept."""
+
+
+class _UpToMark(DfaState):
+    """Reads up to the first quotation mark or backslash."""
+
+    __slots__ = ()
+
+    def expand(self) -> Row:
+        return byte_table((QUOTE, BACKSLASH)), (self, CLOSED)
+
+
+_UP_TO_MARK = _UpToMark()
+
+
+class _Marked:
+    """The tokens that hold a mark, by the text before it. Those texts form a small tree of their own."""
+
+    def __init__(self, heads: Iterable[tuple[bytes, Iterable[bytes]]]) -> None:
+        self.heads = frozenset([head for head, _ in heads])
+        self._texts = tuple({head[:-1] for head in self.heads} - {b""})
+        self._tree = kernel.build_tree(*kernel.concatenate(self._texts))
+
+    def texts_after(self, prefix: Prefix) -> list[bytes]:
+        found, _ = kernel.descend(*self._tree, prefix.words, prefix.depth)
+        return [b"", *map(self._texts.__getitem__, memoryview(found).cast("i"))] if found else [b""]
+
+
+class Quoted(Text):
+    """It ends with the label `outcome`, or with `(outcome, text)` if the text is compared with others."""
+
+    __slots__ = ("is_compared", "outcome", "prefix", "signature")
+
+    def __init__(self, prefix: Prefix, outcome: int, is_compared: bool) -> None:
+        self.prefix = prefix
+        self.outcome = outcome
+        self.is_compared = is_compared
+        is_common = len(prefix.words) > _MANY_WORDS and not prefix.quotes.excluded
+        self.signature = self.position() if is_common else None
+
+    def at(self, prefix: Prefix | None) -> Quoted | None:
+        return prefix and Quoted(prefix, self.outcome, self.is_compared)
+
+    def _label(self, prefix: Prefix) -> Hashable:
+        return (self.outcome, prefix.text()) if self.is_compared else self.outcome
+
+    def read(self, data: bytes) -> LexerState | End | None:
+        mark = _MARK(data)
+        if mark is None:
+            return self.at(self.prefix.after(data))
+        prefix, rest = self.prefix.after(data[: mark.start()]), data[mark.end() :]
+        if prefix and mark[0] == b'"':
+            return (self._label(prefix), rest) if prefix.is_whole() else None
+        escape = prefix and self._escape(prefix)
+        return escape and escape.read(rest)
+
+    def _escape(self, prefix: Prefix) -> _Escape | None:
+        characters = prefix.next_characters()
+        return _Escape(self, prefix, _escapes_of(characters)) if characters else None
+
+    def split(self, tree: TokenTree) -> Split:
+        prefix = self.prefix
+        words, depth = prefix.words, prefix.depth
+        name = (prefix.window.name, words[0], depth) if len(words) > _MANY_WORDS else None
+        tokens, overrun = tree.among(words, depth, name, self._spread)
+        exits: list[tuple[Hashable, TokenTree]] = []
+        onward: list[tuple[LexerState | None, TokenTree]] = [
+            (self.at(prefix.after(word[depth:])), rest) for word, rest in overrun if not _MARK(word)
+        ]
+        heads = tree.heads(_UP_TO_MARK)
+        marked = heads.study(_Marked)
+        for text in marked.texts_after(prefix):
+            before = prefix.after(text) if text else prefix
+            assert before is not None
+            if (head := text + b'"') in marked.heads and before.is_whole():
+                closers, after_mark = heads.after(head)
+                tokens += closers
+                exits += [(self._label(before), after_mark)] if after_mark else ()
+            if (head := text + b"\\") in marked.heads and (escape := self._escape(before)):
+                closers, after_mark = heads.after(head)
+                tokens += closers
+                onward += [(escape, after_mark)] if after_mark else ()
+        for lexer, rest in onward:
+            assert lexer is not None
+            inside, more = lexer.split(rest)
+            tokens += inside
+            exits += more
+        return tokens, frozenset(exits)
+
+    def _spread(self) -> int:
+        # A text that is used up may make a later one longer too.
+        return self.prefix.quotes.longest_ending() * (1 + self.is_compared)
+
+    def written(self) -> bytes:
+        return self.prefix.text().encode()
+
+    def closings(self, count: int) -> Iterator[Closing]:
+        for ending, quote in islice(self.prefix.endings(), count if self.is_compared else 1):
+            yield ending, (self.outcome, quote) if self.is_compared else self.outcome
+
+    def position(self) -> Hashable:
+        return self.prefix.position(), self.outcome, self.is_compared
+
+
+class _Escape(Text):
+    """After a backslash. The label of each of the `spellings` is its character."""
+
+    __slots__ = ("_before", "_quoted", "_spellings")
+
+    def __init__(self, quoted: Quoted, before: Prefix, spellings: Words) -> None:
+        self._quoted = quoted
+        self._before = before
+        self._spellings = spellings
+
+    def _after(self, character: Hashable) -> Quoted:
+        following = self._quoted.at(self._before.after_character(str(character)))
+        assert following is not None
+        return following
+
+    def read(self, data: bytes) -> LexerState | End | None:
+        found = self._spellings.read(data) if data else self._spellings
+        if isinstance(found, tuple):
+            return self._after(found[0]).read(found[1])
+        return found and _Escape(self._quoted, self._before, found)
+
+    def split(self, tree: TokenTree) -> Split:
+        tokens, escaped = self._spellings.split(tree)
+        exits: list[tuple[Hashable, TokenTree]] = []
+        for character, rest in escaped:
+            inside, more = self._after(character).split(rest)
+            tokens += inside
+            exits += more
+        return tokens, frozenset(exits)
+
+    def written(self) -> bytes:
+        return self._before.text().encode()
+
+    def closings(self, count: int) -> Iterator[Closing]:
+        spellings = self._spellings
+        for word in sorted(spellings.words, key=len)[:TRIED]:
+            for ending, label in self._after(spellings.label_of(word)).closings(count):
+                yield word[spellings.start :] + ending, label
+
+    def position(self) -> Hashable:
+        quoted, spellings = self._quoted, self._spellings
+        begun = spellings.words[0][: spellings.start]
+        return self._before.position(), quoted.outcome, quoted.is_compared, begun
+
+
+@shared_cache(1024)
+def _escapes_of(characters: str) -> Words:
+    """Each way to escape each of them, less the first backslash."""
+    by_spelling = {spelling: char for char in characters for spelling in _spellings(char)}
+    SHARED.charge(400 + 100 * len(by_spelling))
+    return Words(tuple(sorted(by_spelling)), 0, by_spelling.__getitem__, is_shared=False)
+
+
+@shared_cache(8192)
+def _spellings(char: str) -> list[bytes]:
+    digits = char.encode("utf-16-be").hex(" ", 2).split()
+    cases = [map("".join, product(*[{digit, digit.upper()} for digit in unit])) for unit in digits]
+    found = ["u" + "\\u".join(units) for units in product(*cases)]
+    return [spelling.encode() for spelling in (*found, *_SHORT_ESCAPES.get(char, ""))]
