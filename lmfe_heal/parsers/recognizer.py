@@ -42,7 +42,7 @@ class Recognizer:
     """Whether some string in an output must stand in a source."""
 
     quoted_source: str | None = None
-    """The source that it was given."""
+    """The source that a JSON schema was given. The parts of a combined parser each have their own."""
 
     @cached_property
     def tables(self) -> Tables:

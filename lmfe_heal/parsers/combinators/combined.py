@@ -1,6 +1,6 @@
 """The recognizer of a tree of nodes."""
 
-from collections.abc import Collection, Hashable, Mapping
+from collections.abc import Collection, Hashable, Iterable, Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -19,12 +19,19 @@ from lmfe_heal.parsers.recognizer import Recognizer
 
 
 class CombinedRecognizer(Recognizer):
-    def __init__(self, node: Node) -> None:
+    def __init__(self, node: Node, parts: Iterable[Recognizer] = ()) -> None:
+        """`parts` are the recognizers that stand in the node."""
         self.node = node
+        self._quoting = [part for part in parts if part.has_quotes]
+        self.has_quotes = bool(self._quoting)
         self.limits = node.limits or DEFAULT_LIMITS
         self.markers = {}
         self.end_tokens: frozenset[str] = frozenset()
         self._variants: dict[Hashable, Recognizer] = {}
+
+    def check_source(self) -> None:
+        for part in self._quoting:
+            part.check_source()
 
     def first_place(self) -> Place:
         tables = self.tables

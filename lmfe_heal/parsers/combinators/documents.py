@@ -26,6 +26,7 @@ class Document(Leaf):
         self.limits = parser.limits
 
     def start(self, then: Place, written: bytes) -> Move | None:
+        self.parser.check_source()
         current_tables().clear_too(self.parser.tables)
         graph, style = self._graph or self.parser.graph, self.parser.style.interned()
         number = partial(followed, followers=then.first_bytes)
@@ -37,7 +38,8 @@ class Document(Leaf):
         return None if lexer is END else (lexer, (then, *frames))
 
     def alone(self, *, lenient: bool) -> State:
-        if not lenient and self._graph is None:
+        # A grammar asks for its first bytes while it is built, and perhaps before there is a source.
+        if not (lenient or self._graph or self.parser.has_quotes):
             return self.parser.start()
         style = self.parser.style
         style = replace(style.lenient(), max_whitespace=sys.maxsize) if lenient else style.interned()

@@ -57,7 +57,7 @@ class GrammarRecognizer(CombinedRecognizer):
         """What the importer gave, so that a copy needs no file."""
         self._own_limits = checked_limits(limits)
         self.tools = list({id(tool): tool for part in self.parsers.values() for tool in part.tools}.values())
-        super().__init__(within(self._own_limits, self._leaf, importer))
+        super().__init__(within(self._own_limits, self._leaf, importer), self.parsers.values())
 
     def _leaf(self, importer: Callable[[str], str | None] | None) -> GrammarLeaf:
         try:
@@ -89,10 +89,16 @@ class GrammarRecognizer(CombinedRecognizer):
         if size > (most := self._own_limits.max_grammar_bytes):
             raise past_limit(f"the grammar has {size} bytes", "max_grammar_bytes", most)
 
-    def __reduce__(self) -> tuple[Any, ...]:
+    def _arguments(self, parsers: Mapping[str, Recognizer]) -> tuple[Any, ...]:
         limits = None if self._own_limits is DEFAULT_LIMITS else self._own_limits
-        call = self.text, self.syntax, self.start_rule, self.parsers, self.indenter, limits, self.imports.get
-        return GrammarRecognizer, call, {"markers": self.markers}
+        return self.text, self.syntax, self.start_rule, parsers, self.indenter, limits, self.imports.get
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return GrammarRecognizer, self._arguments(self.parsers), {"markers": self.markers}
+
+    def _with_source(self, source: str) -> Recognizer:
+        sourced = {name: part.with_source(source) for name, part in self.parsers.items() if part.has_quotes}
+        return GrammarRecognizer(*self._arguments(self.parsers | sourced))
 
     def first_state(self) -> State:
         return start_of(self.node.first_moves(self.markers))

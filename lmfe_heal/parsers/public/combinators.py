@@ -27,7 +27,7 @@ class Combination(CombinedRecognizer):
     def __init__(
         self, node: Node, kind: type[Combinator], arguments: dict[str, Any], parts: Iterable[Recognizer] = ()
     ) -> None:
-        super().__init__(node)
+        super().__init__(node, parts := list(parts))
         self.kind, self.name, self.arguments = kind, kind.__name__, arguments
         self.tools = list({id(tool): tool for part in parts for tool in part.tools}.values())
 
@@ -36,9 +36,23 @@ class Combination(CombinedRecognizer):
         call = self.kind, list(self.arguments), *self.arguments.values()
         return _rebuilt, call, {"markers": self.markers, "end_tokens": self.end_tokens}
 
+    def _with_source(self, source: str) -> Recognizer:
+        given = self.arguments
+        if "schema" in given:  # It need not have been given as a parser.
+            given = given | {"schema": self._quoting[0]}
+        return recognizer_of(self.kind(**{name: _sourced(value, source) for name, value in given.items()}))
+
     def named_characters(self) -> Iterable[str]:
         named = named_in_argument([*self.arguments.values()])
         return named_in_schemas(self.tools).union(named) if self.tools else named
+
+
+def _sourced(argument: Any, source: str) -> Any:
+    if isinstance(argument, list):
+        return [_sourced(part, source) for part in argument]
+    if isinstance(argument, AnyParser) and (recognizer := recognizer_of(argument)).has_quotes:
+        return recognizer.with_source(source)
+    return argument
 
 
 def _rebuilt(kind: type[Combinator], names: list[str], *values: Any) -> Recognizer:
@@ -139,19 +153,19 @@ class RepeatParser(Combinator):
         separator: str | AnyParser | None = None,
     ) -> None:
         repeated = _part(parser)
-        part, least = node_of(repeated), checked_count(min_count, "min_count")
+        parts, part, least = [repeated], node_of(repeated), checked_count(min_count, "min_count")
         most = inf if max_count is None else checked_count(max_count, "max_count")
         if least > most:
             raise UsageError(f"min_count={least} is more than max_count={most}")
         if separator is None:
             node: Node = Repeat(part, least, most)
         else:
-            between = node_of(_part(StringParser(separator) if isinstance(separator, str) else separator))
-            node = separated(part, between, least, most)
+            parts.append(_part(StringParser(separator) if isinstance(separator, str) else separator))
+            node = separated(part, node_of(parts[-1]), least, most)
         if part.may_be_empty and least:
             node = Group([node], lambda values: _padded(values[0], least, part))
         arguments = {"parser": parser, "min_count": min_count, "max_count": max_count, "separator": separator}
-        self._recognizer = Combination(node, RepeatParser, arguments, [repeated])
+        self._recognizer = Combination(node, RepeatParser, arguments, parts)
 
 
 class FreeTextParser(Combinator):

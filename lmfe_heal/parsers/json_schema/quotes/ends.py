@@ -11,7 +11,7 @@ from lmfe_heal.parsers.regex.language import ANY, EMPTY, Language
 
 
 class Run:
-    """The pattern, run from some starts. Once it is in the state of an older run, that one goes on for both."""
+    """The pattern, run from some starts. Once it is in an older run's state, that goes on for both."""
 
     __slots__ = ("ends", "joined_at", "older")
 

@@ -37,7 +37,7 @@ def stopping(text: str) -> str:
 class Window:
     """What may follow the first `offset` characters from some starts, which agree in those.
 
-    A word is UTF-8. It ends with `"` at its reach, with a backslash before an escape, or else with the window.
+    A word is UTF-8. It ends with `"` at its reach, with a backslash before an escape, or with the window.
     """
 
     __slots__ = ("name", "offset", "starts", "words")
@@ -232,7 +232,7 @@ class Prefix:
             index = bisect_left(words, word[:past] + b"\xff", index + 1)
 
     def is_whole(self) -> bool:
-        """Whether a quote may end here. That rests on its text and the next character, so one of each will do."""
+        """Whether a quote may end here. Starts that have the same next character agree on that."""
         quotes, starts = self.quotes, self.window.starts
         if self.is_within_character() or (size := self.size()) < quotes.least:
             return False
