@@ -56,7 +56,7 @@ def written_fields(
     output, is_json = answer.encode(), isinstance(recognizer, JsonRecognizer)
     offset = text.encode().rfind(output)
     places = _json_values(output, is_whole) if is_json else [("", 0, len(output))] * is_whole
-    spans = recognizer.spans(answer) if hasattr(recognizer, "spans") and is_whole else {}
+    spans = recognizer.spans(answer) if recognizer and is_whole else {}
     fields = Fields()
     for pointer, start, end in places:
         probability = removed = None
@@ -76,12 +76,12 @@ def defaults_in(value: Any, parser: Recognizer | None, text: str) -> Fields:
 
 
 def _missing(value: Any, data: Any, pointer: str) -> Iterator[str]:
-    from lmfe_heal.generation.partial import _fields  # pydantic is slow to import.
-
     if getattr(value, "__pydantic_root_model__", False):
         yield from _missing(value.root, data, pointer)
-    elif isinstance(data, dict) and (declared := _fields(type(value))):
-        for key, (name, _) in declared.items():
+    elif getattr(value, "__custom_root_type__", False):  # The same in pydantic.v1.
+        yield from _missing(value.__root__, data, pointer)
+    elif isinstance(data, dict) and (declared := _names_by_key(type(value))):
+        for key, name in declared.items():
             if key in data or name in data:
                 key = key if key in data else name
                 yield from _missing(getattr(value, name, None), data[key], _inside(pointer, key))
@@ -95,6 +95,14 @@ def _missing(value: Any, data: Any, pointer: str) -> Iterator[str]:
     elif isinstance(data, list) and isinstance(value, list | tuple | deque) and len(value) == len(data):
         for index, item in enumerate(value):
             yield from _missing(item, data[index], _inside(pointer, index))
+
+
+def _names_by_key(kind: type) -> dict[str, str]:
+    from lmfe_heal.generation.partial import _fields  # pydantic is slow to import.
+
+    if (declared := _fields(kind)) is not None:
+        return {key: name for key, (name, _) in declared.items()}
+    return {field.alias: name for name, field in getattr(kind, "__fields__", {}).items()}  # pydantic.v1
 
 
 def _json_values(document: bytes, is_whole: bool) -> list[tuple[str, int, int]]:

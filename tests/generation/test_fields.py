@@ -5,14 +5,15 @@ import pickle
 import re
 from typing import Literal
 
+import pydantic.v1
 import pytest
 import torch
 from pydantic import BaseModel, Field, RootModel
 
 from integrations.conformance_evidence import PAYMENT, Branching, Payment
 from integrations.plain_engine import plain
-from integrations.predictors import Scripted
-from lmfe_heal import GenerationError, JsonSchemaParser, ThinkingParser, UsageError
+from integrations.predictors import Noisy, Scripted
+from lmfe_heal import GenerationError, JsonSchemaParser, Quote, ThinkingParser, UsageError
 from lmfe_heal.generation import odds
 from lmfe_heal.generation.wrapper import engine_of
 
@@ -213,3 +214,61 @@ def test_confidence_is_refused_where_the_logits_are_hidden(smollm2, monkeypatch)
     engine_of(model).why_no_confidence = "it keeps its logits"
     with pytest.raises(UsageError, match="it keeps its logits"):
         model.generate_batch(["Paid:\n"], Payment, confidence=[True])
+
+
+def leaves(data, pointer=""):
+    if not data or not isinstance(data, dict | list):
+        return [pointer]
+    items = data.items() if isinstance(data, dict) else enumerate(data)
+    names = ((str(key).replace("~", "~0").replace("/", "~1"), item) for key, item in items)
+    return [inner for name, item in names for inner in leaves(item, f"{pointer}/{name}")]
+
+
+@pytest.mark.parametrize("prompt", ["", "Any: ", '{"é/": [1', '[[], {"a": "\\u00', '{"a": tr', '["日'])
+def test_whatever_a_model_writes_each_value_has_numbers(smollm2, prompt):
+    for seed in range(4):
+        model = plain(smollm2, Noisy(smollm2, seed))
+        result = model.generate(prompt, {}, confidence=True, max_tokens=16, on_limit="close")
+        assert list(result.fields) == leaves(result.value)
+        for field in result.fields.values():
+            assert 0 < field.probability <= 1 and 0 <= field.removed_probability <= 1
+
+
+class Receipt(BaseModel):
+    shop: Quote
+    items: list[Quote]
+    note: str
+
+
+def test_each_row_quotes_its_own_source(smollm2):
+    wanted = '{"shop": "Café \\"Rex\\"", "items": ["tea"], "note": "tea"}'
+    sources = ['Café "Rex": teapot, tea', '日本 tea at Café "Rex"', "Café Max", None]
+    model = plain(smollm2, Scripted(smollm2, f"Go:\n{wanted}"))
+    first, second, other, missing = model.generate_batch(
+        ["Go:\n"] * 4, Receipt, source=sources, max_tokens=40, on_limit="close"
+    )
+    assert [field.span for field in first.fields.values()] == [(0, 10), (20, 23), None]
+    assert [field.span for field in second.fields.values()] == [(10, 20), (3, 6), None]
+    assert other.value.shop == sources[2][slice(*other.fields["/shop"].span)]
+    assert isinstance(missing.error, UsageError) and "source" in str(missing.error)
+    for schema in (None, Payment):
+        with pytest.raises(UsageError, match="source"):
+            model.generate("Go:\n", schema, source="tea")
+
+
+def test_a_quote_after_reasoning_has_its_place(smollm2):
+    model = plain(smollm2, Scripted(smollm2, 'Go:\n<think>"a"</think>["b"]'))
+    result = model.generate("Go:\n", ThinkingParser(list[Quote]), source="a b")
+    assert result.fields["/0"].span == (2, 3)
+
+
+def test_the_defaults_of_an_older_pydantic_model_are_told(smollm2):
+    class Old(pydantic.v1.BaseModel):
+        amount: int
+        currency: str = pydantic.v1.Field("EUR", alias="unit")
+
+    fields = plain(smollm2, Branching(smollm2, PAYMENT)).generate("Paid:\n", Old, heal=0).fields
+    assert {pointer: field.is_default for pointer, field in fields.items()} == {
+        "/amount": False,
+        "/unit": True,
+    }
