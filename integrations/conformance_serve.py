@@ -1,11 +1,23 @@
 """`lmfe-heal serve` on an engine, with SmolLM2 loaded as the command loads it.
 
-An engine's tests import these, and supply the fixture `served`: the command's --model and --engine.
+An engine's tests import these, and supply the fixture `served`: the command's --model and --engine. They
+cover what depends on the engine. The rest of `conformance_openai` takes longer, and runs on transformers.
 """
+
+# ruff: noqa: F811
+
+from importlib import import_module
 
 import pytest
 
-from integrations.conformance_openai import *  # noqa: F403
+from integrations.conformance_openai import (  # noqa: F401
+    chat,
+    client,
+    complete,
+    pytestmark,
+    test_a_seed_repeats_all_n_choices,
+    test_a_stream_adds_up_to_the_plain_reply,
+)
 from integrations.serving import NAME, running
 from lmfe_heal.cli import models
 
@@ -36,7 +48,9 @@ def test_each_cut_off_reaches_the_sampler(complete, setting):
 @pytest.mark.parametrize(
     "penalty", [{}, {"presence_penalty": -2}, {"frequency_penalty": -2}, {"repetition_penalty": 0.2}], ids=str
 )
-def test_the_bias_and_each_penalty_reach_the_sampler(complete, smollm2, penalty):
+def test_the_bias_and_each_penalty_reach_the_sampler(complete, smollm2, served, penalty):
+    if penalty and served[1] == "exllamav3" and not import_module("torch").cuda.is_available():
+        pytest.skip("ExLlamaV3's penalties are CUDA kernels")
     extra = {"structured_outputs": {"regex": "( cat| dog){2}"}, "heal": 0, **penalty}
     bias = {smollm2.pieces.index(b" cat"): 1.5}
     [choice] = complete(prompt="Pets:", logit_bias=bias, extra_body=extra).choices

@@ -115,7 +115,7 @@ class _Soak:
         chance = random.Random(number)
         kinds = [self._schema, self._tool, self._regex, self._text] * 3
         kind = chance.choice([*kinds, self._bad_request, self._model_fault, self._leaving, self._leaving])
-        body = {"stream": chance.random() < 0.5, "seed": number, "temperature": chance.choice([0, 0.7, 1])}
+        body = {"stream": chance.random() < 0.5, "seed": number, "temperature": chance.choice([0] * 7 + [1])}
         try:
             is_right = await kind(body, chance)
         except (ValueError, LookupError, jsonschema.ValidationError, httpx2.HTTPError) as error:
@@ -192,6 +192,12 @@ class _Soak:
         return isinstance(error, dict) and error["type"] == "server_error"
 
     async def _leaving(self, body: dict[str, Any], chance: random.Random) -> bool:
+        """In the middle of a stream, or else at any moment."""
+        if body["stream"]:
+            async with self._http.stream(
+                "POST", "completions", json=body | {"prompt": "«ENDLESS»\n"}
+            ) as reply:
+                return '" on"' in await anext(reply.aiter_lines())
         try:
             await asyncio.wait_for(self._send("ENDLESS", body), chance.uniform(0, 0.2))
         except asyncio.TimeoutError:
@@ -203,8 +209,8 @@ def soak(count: int, schemas: int) -> None:
     async def load(url: str, pid: int) -> None:
         async def ask(number: int) -> None:
             await requests.ask(number)
-            if (number + 1) % max(count // 10, 1) == 0:
-                sizes[number + 1] = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * PAGESIZE >> 20
+            if (done := requests.outcomes.total()) % max(count // 10, 1) == 0:
+                sizes[done] = int(Path(f"/proc/{pid}/statm").read_text().split()[1]) * PAGESIZE >> 20
 
         sizes: dict[int, int] = {}
         async with httpx2.AsyncClient(base_url=url, timeout=60) as http:

@@ -1,5 +1,6 @@
 import pytest
 
+from integrations.conformance_openai import *  # noqa: F403
 from integrations.conformance_serve import *  # noqa: F403
 from tests.test_docs import ROOT, blocks
 
