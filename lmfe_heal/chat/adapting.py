@@ -4,6 +4,7 @@ So each text of a chat gets a mark, and a form of the chat fits when the templat
 Small chats of our own, the probes, show which form a template wants for each thing.
 """
 
+import re
 import secrets
 from collections.abc import Iterator, Sequence
 from functools import partial, reduce
@@ -12,7 +13,7 @@ from typing import Any
 
 from lmfe_heal.chat import rewrites
 from lmfe_heal.chat.describing import HERMES_CALL
-from lmfe_heal.chat.messages import Chat, Tools, as_parts, checked_message, is_continued
+from lmfe_heal.chat.messages import Chat, Tools, as_parts, is_continued
 from lmfe_heal.chat.model import Render
 from lmfe_heal.chat.rewrites import Rewrite, unchanged
 from lmfe_heal.errors import UsageError
@@ -29,16 +30,6 @@ _CALL = {
 _RESULT = {"role": "tool", "content": "result", "tool_call_id": "call_1", "name": "probe"}
 _IMAGE = {"type": "image", "image": f"{_MARK}image"}
 _REASONING_KEYS = ("reasoning_content", "thinking", "reasoning", "thought", "tool_plan")
-
-
-def adapted(
-    messages: Sequence[Any], render: Render, tools: Tools = None, example_call: str | None = None
-) -> Chat:
-    """The messages in the form that the template wants. Raises `UsageError` if no form is shown whole.
-
-    Under a template that writes no calls, they become text like `example_call`.
-    """
-    return Adapter(render, tools).adapt([checked_message(message) for message in messages], example_call)
 
 
 def shows_tools(render: Render, tools: Tools = None) -> bool:
@@ -66,6 +57,10 @@ class Adapter:
         raise UsageError(f"the chat template refuses these messages: {errors[0]}") from errors[0]
 
     def adapt(self, chat: Chat, example_call: str | None = None) -> Chat:
+        """The chat in the form that the template wants. Raises `UsageError` if no form is shown whole.
+
+        Under a template that writes no calls, they become text like `example_call`.
+        """
         faults = []
         for steps in self._forms(chat, example_call or HERMES_CALL):
             if (fault := self._fault(chat, steps)) is None:
@@ -119,8 +114,8 @@ class Adapter:
         }
         roles: set[str] = set()
         for role, probe in probes.items():
-            as_text, as_parts = (partial(rewrites.with_parts, listed) for listed in (roles, roles | {role}))
-            if self._fault(probe, [as_text]) and not self._fault(probe, [as_parts]):
+            text, listed = (partial(rewrites.with_parts, each) for each in (roles, roles | {role}))
+            if self._fault(probe, [text]) and not self._fault(probe, [listed]):
                 roles.add(role)
         return partial(rewrites.with_parts, roles | {"developer"} if "system" in roles else roles)
 
@@ -143,6 +138,11 @@ class Adapter:
     def _calls(self, parts: Rewrite) -> list[Rewrite] | None:
         """The form in which the template writes a call and its result, if there is one."""
         probe: Chat = [_QUESTION, _CALL, _RESULT]
+        # The search is long, and needless if a call changes nothing.
+        turns = _CALL, _CALL | {"content": None}, _ANSWER | {"content": ""}, _ANSWER | {"content": None}
+        texts = [self._text(parts([_QUESTION, turn, _RESULT])) for turn in turns]
+        if texts[0] and texts[:2] == texts[2:]:
+            return None
         for results, ids, arguments, *others in product(
             (unchanged, rewrites.with_results_as_text),
             (unchanged, rewrites.with_short_ids, rewrites.with_names_in_ids),
@@ -173,8 +173,9 @@ class Adapter:
             text = self.render(_rewritten(marked, steps), continues=is_continued(chat[-1]))
         except UsageError as error:
             return error
+        shown = set(re.findall(rf"{_MARK}\d+m", text))
         for mark, place in marks.places.items():
-            if mark not in text:
+            if mark not in shown:
                 return UsageError(f"the chat template would drop {place}")
         # An image is shown if the text would differ without it, and it is not just printed as a dict.
         for index, others in _without_an_image(marked):
@@ -219,19 +220,13 @@ def _without_an_image(chat: Chat) -> Iterator[tuple[int, Chat]]:
     for index, message in enumerate(chat):
         parts = as_parts(message["content"])
         for at in (at for at, part in enumerate(parts) if part["type"] == "image"):
-            yield (
-                index,
-                [*chat[:index], {**message, "content": parts[:at] + parts[at + 1 :]}, *chat[index + 1 :]],
-            )
+            others = {**message, "content": parts[:at] + parts[at + 1 :]}
+            yield index, [*chat[:index], others, *chat[index + 1 :]]
 
 
 def _filled(tool: dict[str, Any]) -> dict[str, Any]:
-    parameters = {
-        "type": "object",
-        "properties": {},
-        "required": [],
-        **tool["function"].get("parameters", {}),
-    }
+    empty = {"type": "object", "properties": {}, "required": []}
+    parameters = empty | tool["function"].get("parameters", {})
     return {**tool, "function": {"description": "", **tool["function"], "parameters": parameters}}
 
 

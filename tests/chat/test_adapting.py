@@ -6,8 +6,8 @@ import json
 import pytest
 from openai.types.chat import ChatCompletionMessage
 
-from lmfe_heal.chat.adapting import Adapter, adapted, shows_tools
-from lmfe_heal.chat.messages import is_chat
+from lmfe_heal.chat.adapting import Adapter, shows_tools
+from lmfe_heal.chat.messages import checked_message, is_chat
 from lmfe_heal.chat.template import renderer_of
 from lmfe_heal.errors import UsageError
 
@@ -24,6 +24,10 @@ def turns(content="{{ m.content }}", calls=CALLS, check=""):
 
 def refusing(condition):
     return "{% if " + condition + " %}{{ raise_exception('no') }}{% endif %}"
+
+
+def adapted(messages, render, example_call=None):
+    return Adapter(render, None).adapt([checked_message(message) for message in messages], example_call)
 
 
 def shown(template, messages, **options):
