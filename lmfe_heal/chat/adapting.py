@@ -20,9 +20,9 @@ from lmfe_heal.errors import UsageError
 
 _MARK = f"m{secrets.token_hex(8)}"
 _QUESTION = {"role": "user", "content": "question"}
-_ANSWER = {"role": "assistant", "content": "answer", "reasoning_content": ""}
+_ANSWER: dict[str, Any] = {"role": "assistant", "content": "answer", "reasoning_content": ""}
 _FUNCTION = {"name": "probe", "arguments": {"key": "value"}}
-_CALL = {
+_CALL: dict[str, Any] = {
     **_ANSWER,
     "content": "",
     "tool_calls": [{"id": "call_1", "type": "function", "function": _FUNCTION}],
@@ -130,7 +130,7 @@ class Adapter:
     def _reasoning(self, parts: Rewrite) -> Rewrite:
         """Which turns' reasoning is shown, if any, is the template's choice. We only find the key for it."""
         thinking = {"reasoning_content": _MARK}
-        probes = [_QUESTION, _ANSWER | thinking], [_QUESTION, _CALL | thinking, _RESULT]
+        probes: list[Chat] = [[_QUESTION, _ANSWER | thinking], [_QUESTION, _CALL | thinking, _RESULT]]
         choices = [partial(rewrites.with_reasoning_under, key) for key in _REASONING_KEYS]
         shown = (step for step in choices for probe in probes if _MARK in self._text(parts(step(probe))))
         return next(shown, unchanged)
@@ -150,12 +150,12 @@ class Adapter:
             (unchanged, rewrites.with_flat_calls),
             (unchanged, rewrites.with_null_beside_calls),
         ):
-            steps = [ids, arguments, *others, results]
+            steps: list[Rewrite] = [ids, arguments, *others, results]
             if self._fault(probe, [*steps, parts]):
                 continue
             # A template that expects text shows a dict as Python prints it.
             is_printed = repr(_FUNCTION["arguments"]) in self._text(_rewritten(probe, [*steps, parts]))
-            as_text = [rewrites.with_arguments_as_text, *steps]
+            as_text: list[Rewrite] = [rewrites.with_arguments_as_text, *steps]
             return as_text if is_printed and not self._fault(probe, [*as_text, parts]) else steps
         return None
 

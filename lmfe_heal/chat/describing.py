@@ -54,7 +54,7 @@ def _as_told(schema: Any) -> Any:
         return [_as_told(part) for part in schema]
     if not isinstance(schema, dict):
         return schema
-    told = {}
+    told: dict[str, Any] = {}
     for keyword, value in schema.items():
         if keyword in _BY_NAME and isinstance(value, dict):
             told[keyword] = {name: _as_told(part) for name, part in value.items()}

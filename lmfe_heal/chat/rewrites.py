@@ -30,7 +30,7 @@ def linked(chat: Chat) -> Chat:
             rewritten += run
             continue
         results = list(run)
-        calls = next(
+        calls: Any = next(
             (message["tool_calls"] for message in reversed(rewritten) if "tool_calls" in message), []
         )
         for call in calls:

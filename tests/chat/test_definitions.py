@@ -63,7 +63,7 @@ def takes(tool, arguments):
             type="function", function={**NAMED, "parameters": SCHEMA}
         ),
         Weather,
-        v1.create_model("Weather", city=(str, ...), __doc__="Now."),
+        type("Weather", (v1.BaseModel,), {"__annotations__": {"city": str}, "__doc__": "Now."}),
     ],
 )
 def test_each_form_gives_the_same_tool(found):

@@ -120,7 +120,7 @@ def test_entries_of_another_format_are_not_read(small, monkeypatch):
 def test_the_format_is_counted_up_when_the_trees_layout_changes(mistral):
     tree = mistral._tree
     checksum = zlib.crc32(b"".join([tree.text, tree.offsets, *tree.arrays()]))
-    assert (cache_entry.FORMAT, checksum) == (b"lmfe-heal vocabulary 1 little", 2845608989)
+    assert (cache_entry.FORMAT, checksum) == (b"lmfe-heal vocabulary 2 little", 2845608989)
 
 
 @pytest.mark.parametrize(

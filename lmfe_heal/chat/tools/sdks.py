@@ -66,7 +66,7 @@ def function_in(tool: Any, *, is_openapi: bool) -> dict[str, Any]:
 def _declarations(group: dict[str, Any]) -> list[Any]:
     if others := group.keys() - _GROUP_KEYS:
         raise UsageError(f"only functions can be called, not the tool {min(others)!r}")
-    listed = next(iter(group.values()), [])
+    listed: Any = next(iter(group.values()), [])
     if not isinstance(listed, list | tuple):
         raise UsageError(f"function_declarations must be a list, not {listed!r:.80}")
     return [
@@ -98,10 +98,10 @@ def _fields(tool: Any) -> dict[str, Any]:
 
 def _schema_key(name: str, fields: dict[str, Any], outer: dict[str, Any]) -> str | None:
     """Refuses a schema under any other key, since the tool would silently take no arguments."""
-    first, *others = [key for key in _SCHEMA_KEYS if key in fields] or [None]
-    for key in others:
-        if fields[key] != fields[str(first)]:
-            raise UsageError(f'the tool {name!r} has two schemas, "{first}" and "{key}"; keep one')
+    keys = [key for key in _SCHEMA_KEYS if key in fields]
+    for key in keys[1:]:
+        if fields[key] != fields[keys[0]]:
+            raise UsageError(f'the tool {name!r} has two schemas, "{keys[0]}" and "{key}"; keep one')
     read = {*_SCHEMA_KEYS, *(["args"] if "args_schema" in fields else [])}
     unread = {key: value for key, value in fields.items() if key not in read}
     for key, value in [*unread.items(), *((key, outer[key]) for key in outer if key != "function")]:
@@ -110,7 +110,7 @@ def _schema_key(name: str, fields: dict[str, Any], outer: dict[str, Any]) -> str
                 f'the tool {name!r} has a schema under "{key}", where it is not read; give the '
                 'arguments as {"type": "object", "properties": {...}} under "parameters", beside "name"'
             )
-    return first
+    return next(iter(keys), None)
 
 
 def _is_schema(value: Any, depth: int = 2) -> bool:

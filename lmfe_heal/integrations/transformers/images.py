@@ -37,7 +37,7 @@ class Images:
 
     def inputs(self, length: int, model: Any) -> dict[str, Any]:
         """The model's arguments beside so many ids. Those past the prompt are text, as its last one is."""
-        places = [*self.places[:length], *self.places[-1:] * (length - len(self.places))]
+        places = [*self.places[:length], *[self.places[-1]] * (length - len(self.places))]
         inputs = {}
         for name, value in self.tensors.items():
             if isinstance(value, torch.Tensor):

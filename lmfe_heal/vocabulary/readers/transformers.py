@@ -27,7 +27,7 @@ def settings_of(tokenizer: Any) -> Settings:
     if not model.eos_ids:
         model = Settings.parse(config=_saved(name, "config.json"))
     hinted = model.eos_ids + model.hinted_eos_ids
-    added = getattr(tokenizer, "get_added_vocab", dict)() if hinted else {}
+    added: dict[str, int] = getattr(tokenizer, "get_added_vocab", dict)() if hinted else {}
     return Settings(
         hinted_eos_ids=hinted,
         added={name: token for name, token in added.items() if token in hinted},
