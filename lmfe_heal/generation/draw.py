@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from lmfe_heal.generation.row import Row, all_banned_error, mask_rows
+from lmfe_heal.generation.row import Row, all_banned_error, mask_rows, observe_rows
 from lmfe_heal.masking.devices import Readback, is_remote
 from lmfe_heal.masking.logits import apply_bitmask
 
@@ -19,8 +19,7 @@ class Draw:
         if not is_remote(logits):
             mask_rows(rows, logits)
             return
-        for index, row in enumerate(rows):
-            row.observe(logits[index])
+        observe_rows(rows, logits)
         apply_bitmask(logits, np.array([row.bitmask for row in rows]))
         is_stuck = ~(logits.amax(dim=1) > -np.inf)
         logits.masked_fill_(is_stuck[:, None], 0)  # Or the sampler would crash. What it draws is thrown away.

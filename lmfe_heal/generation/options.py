@@ -7,7 +7,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Options, refuse_options
+from lmfe_heal.generation.engine import Options
 from lmfe_heal.generation.request import Request
 from lmfe_heal.parsers.public.json_schema import JsonSchemaParser
 
@@ -19,7 +19,6 @@ _ADVICE = {
         "stop_strings stop_conditions stop_sequences stop_token_ids eos_token_id": "use stop",
         "n num_return_sequences best_of": "repeat the prompt in generate_batch",
         "stream streamer stream_options": "use the stream method",
-        "do_sample": "a temperature turns sampling on, and 0 is greedy",
         "enable_thinking reasoning_effort": "put it in chat_template_kwargs",
         "messages system inputs input_ids inputs_embeds attention_mask": "the prompt is the first argument",
         "response_format response_model json_schema structured_outputs guided_json guided_regex "
@@ -46,17 +45,27 @@ _SYNONYMS = [
 ]
 
 
-def check_options(options: Options, known: Collection[str], engine: str, refused: Mapping[str, str]) -> None:
+def check_options(
+    options: Options, known: Collection[str], engine: str, refused: Mapping[str, str] | None = None
+) -> None:
     """Raises for an option that is not `known`, or is `refused` and turned on. Takes out those turned off.
 
-    A reason in `refused` may be empty, which stands for the advice that all engines share.
+    An empty reason in `refused` stands for the advice that all engines share.
     """
-    reasons = {name: advice for name, advice in _ADVICE.items() if name not in known and name != "do_sample"}
-    refuse_options(options, reasons | {name: reason or _ADVICE[name] for name, reason in refused.items()})
-    for name in options:
-        if name not in known:
-            usable = [each for each in known if each not in refused]
+    reasons = {name: advice for name, advice in _ADVICE.items() if name not in known}
+    reasons |= {name: reason or _ADVICE[name] for name, reason in (refused or {}).items()}
+    for name in list(options):
+        if name in reasons:
+            if not is_off(options.pop(name)):
+                raise UsageError(f"{name} can't be used here: {reasons[name]}")
+        elif name not in known:
+            usable = sorted(set(known) - reasons.keys())
             raise UsageError(f"unknown option {name} for {engine}: {_advice(name, usable)}")
+
+
+def is_off(value: Any) -> bool:
+    """An array has no truth value, and is never off."""
+    return value is None or (isinstance(value, int | float | str | list | tuple) and not value)
 
 
 def token_biases(logit_bias: Any, size: int) -> dict[int, float]:
@@ -75,8 +84,8 @@ def token_biases(logit_bias: Any, size: int) -> dict[int, float]:
 
 def _advice(name: str, known: Collection[str]) -> str:
     ours = [field.name for field in fields(Request)]
-    if name in _ADVICE:
-        return _ADVICE[name]
+    if name == "do_sample":
+        return "a temperature turns sampling on, and 0 is greedy"
     if name in inspect.signature(JsonSchemaParser).parameters:
         return f"it is the parser's, so give JsonSchemaParser(schema, {name}=...) as the schema"
     synonyms = [other for group in _SYNONYMS if name in group for other in group if other in known]

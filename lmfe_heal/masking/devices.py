@@ -1,7 +1,6 @@
-"""Masks and weighs logits on their own device. Only `Readback.wait` ever waits for it."""
+"""Masks logits on their own device. Only `Readback.wait` ever waits for it."""
 
 import warnings
-from collections.abc import Callable
 from functools import cache
 from importlib import import_module
 from importlib.util import find_spec
@@ -30,25 +29,24 @@ class Readback:
         return np.asarray(on_host(self._values))
 
 
-def mask_and_weigh(logits: Any, bitmask: Any, rows: Any, *, masks: bool, weighs: bool) -> Any:
-    """For two-dimensional logits that the bitmask fits. Gives the weights, if asked to."""
+def mask_on_device(logits: Any, bitmask: Any, rows: Any) -> None:
+    """For two-dimensional logits that the bitmask fits."""
     torch, device = torch_module(), logits.device
     if is_remote(rows):
         rows = torch.arange(len(logits), device=device)[rows.to(device)]  # The device checks their range.
     bitmask, rows = send([bitmask, rows], device)
-    weights = torch.empty((len(logits), 3), dtype=torch.float32, device=device) if weighs else None
-    if _suits_kernel(logits) and (launch := _kernel()):
+    if _suits_kernel(logits) and device not in _devices_without_kernel:
         try:
             with torch.cuda.device(logits.get_device()):
-                launch(logits, bitmask.contiguous(), rows, weights, masks=masks)
-            return weights
+                _kernel().mask_logits(logits, bitmask.contiguous(), rows)
+            return
         except Exception as error:  # Triton needs a C compiler, and a GPU that it knows.
             _devices_without_kernel.add(device)
-            warnings.warn(f"masking on {device} is slower, as Triton fails there: {error}", stacklevel=3)
-    return with_torch(logits, bitmask, rows, weights, masks=masks)
+            warnings.warn(f"masking on {device} is slower, as Triton fails there: {error}", stacklevel=4)
+    mask_with_torch(logits, bitmask, rows)
 
 
-def with_torch(logits: Any, bitmask: Any, rows: Any, weights: Any, *, masks: bool) -> Any:
+def mask_with_torch(logits: Any, bitmask: Any, rows: Any) -> None:
     """What the kernel does, for any device, with temporaries as large as the logits."""
     torch, device = torch_module(), logits.device
     height, width = logits.shape
@@ -60,13 +58,7 @@ def with_torch(logits: Any, bitmask: Any, rows: Any, weights: Any, *, masks: boo
     if rows is not None:
         chosen = torch.zeros((height, 1), dtype=torch.bool, device=device)
         forbidden = forbidden & chosen.index_fill_(0, rows.long(), True)
-    if weights is not None:
-        every = logits.detach().float()
-        allowed = every.masked_fill(forbidden, -np.inf)
-        torch.stack([every.logsumexp(1), allowed.logsumexp(1), allowed.amax(1)], dim=1, out=weights)
-    if masks:
-        logits.masked_fill_(forbidden, -np.inf)
-    return weights
+    logits.masked_fill_(forbidden, -np.inf)
 
 
 def send(arrays: list[Any], device: Any) -> list[Any]:
@@ -86,13 +78,18 @@ def send(arrays: list[Any], device: Any) -> list[Any]:
 
 
 def _suits_kernel(logits: Any) -> bool:
-    is_plain = logits.numel() and not logits.requires_grad and 0 not in logits.stride()
-    return bool(logits.is_cuda and is_plain and logits.device not in _devices_without_kernel)
+    """Torch records gradients, and refuses rows that share their memory."""
+    return bool(logits.is_cuda and not logits.requires_grad and all(logits.stride()) and _has_triton())
 
 
 @cache
-def _kernel() -> Callable[..., None] | None:
-    return import_module("lmfe_heal.kernel.logits_triton").launch if find_spec("triton") else None
+def _has_triton() -> bool:
+    return find_spec("triton") is not None
+
+
+@cache
+def _kernel() -> Any:
+    return import_module("lmfe_heal.kernel.logits_triton")
 
 
 def is_tensor(value: Any) -> bool:

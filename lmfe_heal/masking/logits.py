@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.kernel import mask_logits
-from lmfe_heal.masking.devices import is_remote, is_tensor, mask_and_weigh, on_host, send, torch_module
+from lmfe_heal.masking.devices import is_remote, is_tensor, mask_on_device, on_host, send, torch_module
 from lmfe_heal.masking.matcher import Matcher
 
 _MINUS_INFINITY = {np.dtype(kind): np.array(-np.inf, kind).tobytes() for kind in ("f2", "f4", "f8")}
@@ -48,8 +48,7 @@ def apply_bitmask(logits: Any, bitmask: Any, *, rows: Any = None) -> None:
     elif not is_tensor(logits):
         raise UsageError(f"the logits must be a NumPy array or a torch tensor, not {type(logits).__name__}")
     elif not logits.is_cpu or logits.requires_grad:
-        _on_device(logits, bitmask, rows, masks=True, weighs=False)
-        return
+        return _apply_with_torch(logits, bitmask, rows)
     elif logits.dtype is torch_module().bfloat16:  # NumPy has no such type.
         array, value = logits.view(torch_module().int16).numpy(), _BFLOAT16_MINUS_INFINITY
     else:
@@ -62,24 +61,6 @@ def apply_bitmask(logits: Any, bitmask: Any, *, rows: Any = None) -> None:
         mask_logits(array, on_host(bitmask), chosen, value)
     except ValueError as error:
         raise _misfit(logits, bitmask, str(error)) from None
-
-
-def weigh(logits: Any, bitmask: Any, *, apply: bool = False) -> Any:
-    """Three floats for each row: the log-sum-exp of all its logits, that of the allowed ones, and their best.
-
-    They are on the logits' device, or in NumPy if that is the CPU. With `apply`, the logits are masked too.
-    """
-    if is_remote(logits):
-        return _on_device(logits, bitmask, None, masks=apply, weighs=True)
-    every = np.atleast_2d(logits.detach().float().numpy() if is_tensor(logits) else logits)
-    every = every.astype(np.float32, copy=False)
-    allowed = every.copy()
-    apply_bitmask(allowed, bitmask)
-    best = allowed.max(axis=1)
-    weights = np.stack([_log_sum_exp(every, every.max(axis=1)), _log_sum_exp(allowed, best), best], axis=1)
-    if apply:
-        apply_bitmask(logits, bitmask)
-    return weights
 
 
 def as_numpy_if_free(logits: Any) -> Any:
@@ -97,7 +78,7 @@ def rows_without_candidate(logits: Any) -> list[int]:
     return [row for row, score in enumerate(best) if not score > -np.inf]
 
 
-def _on_device(logits: Any, bitmask: Any, rows: Any, *, masks: bool, weighs: bool) -> Any:
+def _apply_with_torch(logits: Any, bitmask: Any, rows: Any) -> None:
     if not logits.is_floating_point():
         raise UsageError(f"the logits must be floats, not {logits.dtype}")
     if logits.ndim not in (1, 2) or bitmask.ndim not in (1, 2):
@@ -107,14 +88,7 @@ def _on_device(logits: Any, bitmask: Any, rows: Any, *, masks: bool, weighs: boo
         raise _misfit(logits, bitmask, "the bitmask must have a row for each row of the logits")
     if rows is not None and not is_remote(rows):
         rows = _row_numbers(rows, batch.shape[0])
-    return mask_and_weigh(batch, bitmask, rows, masks=masks, weighs=weighs)
-
-
-def _log_sum_exp(logits: NDArray[Any], best: NDArray[Any]) -> NDArray[Any]:
-    shift = np.where(np.isfinite(best), best, 0)
-    shifted = logits - shift[:, None]
-    with np.errstate(divide="ignore", over="ignore"):
-        return np.asarray(shift + np.log(np.exp(shifted, out=shifted).sum(axis=1)))
+    mask_on_device(batch, bitmask, rows)
 
 
 def _row_numbers(rows: Any, height: int) -> NDArray[np.int64]:

@@ -7,13 +7,13 @@ import torch
 
 from lmfe_heal import Matcher, RegexParser, Vocabulary, apply_bitmask, fill_bitmasks
 from lmfe_heal.errors import UsageError
-from lmfe_heal.masking.logits import _on_device
+from lmfe_heal.masking.logits import _apply_with_torch
 
 FLOATS = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
 
 
 def apply_as_on_a_device(logits, bitmask, *, rows=None):
-    _on_device(logits, bitmask, rows, masks=True, weighs=False)
+    _apply_with_torch(logits, bitmask, rows)
 
 
 @pytest.fixture(params=[apply_bitmask, apply_as_on_a_device])

@@ -10,13 +10,14 @@ from lmfe_heal.drop_in.enforcer import TokenEnforcer
 from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
 from lmfe_heal.generation.constraints import as_healed
 from lmfe_heal.integrations.llamacpp.processor import Generation, Logits, TokenEnforcerLogitsProcessor
-from lmfe_heal.integrations.llamacpp.repairs import Draw, current_draw
+from lmfe_heal.integrations.llamacpp.repairs import Draw, current_draw, repair
 from lmfe_heal.masking.logits import apply_bitmask
 from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
 
 
 def build_token_enforcer_tokenizer_data(llm: Any) -> TokenEnforcerTokenizerData:
     """The data of a loaded `Llama`."""
+    repair(llm)
     return data_of(llm, eos_token_id=llm.token_eos())
 
 

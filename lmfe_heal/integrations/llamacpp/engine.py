@@ -65,6 +65,11 @@ class _LlamaCppEngine(Engine):
             raise UsageError("the model has no chat template; give wrap one, or give the prompt as text")
         return source
 
+    @property
+    def tool_template(self) -> str:
+        own = None if self._given_template else self._llm.metadata.get("tokenizer.chat_template.tool_use")
+        return own or self.chat_template
+
     def render_chat(
         self,
         messages: Sequence[Message],
@@ -73,16 +78,12 @@ class _LlamaCppEngine(Engine):
         tools: Tools = None,
         **template_kwargs: Any,
     ) -> str:
-        source = self.chat_template
-        if tools and not self._given_template:
-            source = self._llm.metadata.get("tokenizer.chat_template.tool_use", source)
-        render = renderer_of(source, **self._role_names)
+        render = renderer_of(self.tool_template if tools else self.chat_template, **self._role_names)
         return render(messages, add_generation_prompt=add_generation_prompt, tools=tools, **template_kwargs)
 
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
         sampling = self._sampling(options)
         for row in rows:
-            row.stop_at(sampling.stops)
             if sampling.allows_skipping:
                 row.allow_forcing()
             if not 0 <= min(row.ids) <= max(row.ids) < len(self.vocabulary):

@@ -34,13 +34,15 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
             raise UsageError("expected a schema, a parser or the result of heal(), not None")
         self._healed = as_healed(schema, llm)
         self._prompt = schema.input_ids if isinstance(schema, Healed) else []
-        if len(seam_of(self._healed).vocabulary) > len(Vocabulary.from_tokenizer(llm)):
+        vocabulary = Vocabulary.from_tokenizer(llm)
+        self._engine_ends = vocabulary.eos_token_ids
+        if len(seam_of(self._healed).vocabulary) > len(vocabulary):
             raise UsageError("the prompt was healed with another model's vocabulary")
         check_spellable(self._healed)
         self._healed.matcher(max_tokens=max_tokens)  # A budget that is too small raises now.
         self._max_tokens = max_tokens
         self._generations: WeakKeyDictionary[object, Generation] = WeakKeyDictionary()
-        repairs.install()
+        repairs.repair(llm)
 
     def __iter__(self) -> Iterator[TokenEnforcerLogitsProcessor]:
         """The engine takes a list of processors, and this may stand for a list of one."""
@@ -54,10 +56,12 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
         try:
             generation = self._generation_at(input_ids[: draw.length], draw)
             generation.mask(scores)
+            draw.may_end &= generation.is_whole
             draw.checks[self] = generation.check if draw.call is None else generation.take
         except BaseException as error:
             draw.fault = error
             scores[:] = 0  # The samplers may crash on NaN. What they draw is thrown away.
+            scores[list(self._engine_ends)] = -np.inf
         return scores
 
     def _generation_at(self, input_ids: NDArray[np.intc], draw: Draw) -> Generation:
@@ -66,6 +70,8 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
         generation = self._generations.get(key)
         if generation is None or (draw.call is None and not generation.follows(input_ids)):
             generation = self._generations[key] = self._start(input_ids, draw)
+        elif draw.call is not None:
+            generation.catch_up(input_ids)
         return generation
 
     def _start(self, input_ids: NDArray[np.intc], draw: Draw) -> Generation:
@@ -81,7 +87,7 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
             context_length=sys.maxsize,
             closes=self._max_tokens is not None,
         )
-        row.stop_at(draw.stops)
+        row.stop_at([*draw.stops, *self._engine_ends])
         return Generation(row, input_ids)
 
 
@@ -92,6 +98,16 @@ class Generation:
         self._row = row
         self._end_ids = list(row.vocabulary.eos_token_ids)
         self._seen = np.array(input_ids)  # The engine writes over its own array.
+        self._length = len(input_ids)
+
+    @property
+    def is_whole(self) -> bool:
+        return self._row.is_finished or self._row.matcher.can_end()
+
+    def catch_up(self, input_ids: NDArray[np.intc]) -> None:
+        """Takes the tokens that were sent into `generate`, and not sampled."""
+        for token_id in input_ids[self._length :].tolist():
+            self.take(token_id)
 
     def follows(self, input_ids: NDArray[np.intc]) -> bool:
         """Whether these are the same ids again or have one more, which is then taken."""
@@ -119,14 +135,15 @@ class Generation:
         row = self._row
         if not (token_id in self._end_ids if row.is_finished else is_allowed(row.bitmask, token_id)):
             raise GenerationError(
-                f"token {token_id} was sampled, which the constraint forbids: a later processor or a "
-                "grammar has lifted the mask, or banned all that it allows",
+                f"token {token_id} was written, which the constraint forbids: it was sent in, or a later "
+                "processor or a grammar has lifted the mask, or banned all that it allows",
                 setting="logits_processor",
             )
 
     def take(self, token_id: int) -> None:
         self.check(token_id)
         self._row.accept(token_id)
+        self._length += 1
         self._raise_fault()
 
     def _raise_fault(self) -> None:

@@ -7,19 +7,12 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Options, as_list, refuse_options
+from lmfe_heal.generation.engine import Options
+from lmfe_heal.generation.options import check_options, token_biases
 
-_REFUSED = {
-    "grammar": "give the constraint as the schema",
-    "response_format": "give the constraint as the schema",
-    "max_new_tokens": "use max_tokens",
-    "token_healing": "use heal, which is on by default",
-    "stream": "use the stream method",
-}
 _SAMPLERS = ("top_k", "top_p", "min_p", "typical_p", "mirostat_mode")
 _TUNING = ("repeat_penalty", "frequency_penalty", "presence_penalty", "mirostat_tau", "mirostat_eta")
-_OTHERS = ("temperature", "seed", "stop", "logit_bias", "logits_processor", "stopping_criteria")
+_OTHERS = ("temperature", "seed", "logit_bias", "logits_processor", "stopping_criteria")
 _USUAL_TEMPERATURE = 0.8
 
 
@@ -28,21 +21,15 @@ class Sampling:
 
     def __init__(self, llm: Any, options: Options) -> None:
         options = {name: value for name, value in options.items() if value is not None}
-        refuse_options(options, _REFUSED)
-        known = (*_OTHERS, *_SAMPLERS, *_TUNING)
-        if unknown := [name for name in options if name not in known]:
-            raise UsageError(f"unknown option {unknown[0]}; llama.cpp takes {', '.join(known)}")
+        check_options(options, (*_OTHERS, *_SAMPLERS, *_TUNING), "llama.cpp")
         self._llm = llm
         self._settings = {name: options[name] for name in (*_SAMPLERS, *_TUNING) if name in options}
         is_asked_for = any(name in options for name in _SAMPLERS)
         self._temperature = options.get("temperature", _USUAL_TEMPERATURE if is_asked_for else 0)
         self._seed: int | None = options.get("seed")
-        self._bias = {int(token): float(bias) for token, bias in options.get("logit_bias", {}).items()}
-        if outside := [token for token in self._bias if not 0 <= token < llm.n_vocab()]:
-            raise UsageError(f"logit_bias has token {outside[0]}, but the model has {llm.n_vocab()} tokens")
+        self._bias = token_biases(options.get("logit_bias"), llm.n_vocab())
         self._processors = _callables(options.get("logits_processor", ()))
         self._criteria = _callables(options.get("stopping_criteria", ()))
-        self.stops = as_list(options.get("stop"))
 
     @property
     def is_greedy(self) -> bool:

@@ -10,7 +10,7 @@ from transformers import DynamicCache, GenerationConfig, GenerationMixin
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import Options, as_list
-from lmfe_heal.generation.options import check_options, token_biases
+from lmfe_heal.generation.options import check_options, is_off, token_biases
 from lmfe_heal.generation.row import Row
 from lmfe_heal.integrations.transformers.sampling import Biases, Sampler, Warping
 
@@ -80,7 +80,7 @@ class Settings:
         self._stops = [*as_list(config.stop_strings), *as_list(config.eos_token_id)]
 
         values = {name: getattr(config, name, None) for name in _OF_CONFIG} | options
-        in_use = {name for name, value in values.items() if not _is_off(value)}
+        in_use = {name for name, value in values.items() if not is_off(value)}
         is_recurrent = _is_recurrent(model)
         self._may_skip = not (is_recurrent or logit_bias or in_use.intersection(_AGAINST_SKIPPING))
         self.needs_generate = bool(is_recurrent or in_use - _WITHOUT_GENERATE)
@@ -118,10 +118,6 @@ def _refuse_searches(config: Any) -> None:
 def _inputs_of(model: Any) -> list[str]:
     methods = (model.forward, model.prepare_inputs_for_generation)
     return [name for method in methods for name in inspect.signature(method).parameters]
-
-
-def _is_off(value: Any) -> bool:
-    return value is None or (isinstance(value, int | float | list) and not value)
 
 
 def _is_recurrent(model: Any) -> bool:
