@@ -12,7 +12,7 @@ from integrations.exllamav2.generators import complete
 from integrations.predictors import Noisy, Scripted
 from lmfe_heal import JsonSchemaParser, RegexParser, Vocabulary, heal
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
-from lmfe_heal.integrations.exllamav2 import ExLlamaV2TokenEnforcerFilter
+from lmfe_heal.integrations.exllamav2 import ExLlamaV2TokenEnforcerFilter, wrap
 
 Settings = ExLlamaV2Sampler.Settings
 
@@ -170,3 +170,37 @@ def test_a_clone_goes_its_own_way(constrain, tokenizer):
 def test_a_schema_is_not_a_parser(tokenizer):
     with pytest.raises(UsageError, match="parser"):
         ExLlamaV2TokenEnforcerFilter({"type": "string"}, tokenizer)
+
+
+def writing_the_end(feeds):
+    """Settings with a hook that ends the output after one token."""
+    seen = []
+
+    def hook(result):
+        seen.append(result)
+        if len(seen) == 2:
+            result.sampled_token, result.feed_filters = torch.tensor([[2]]), feeds
+
+    return Settings.greedy(post_sampling_hooks=[hook])
+
+
+@pytest.mark.parametrize("kind", ["streaming", "base"])
+@pytest.mark.parametrize("feeds", [True, False])
+def test_a_hook_cannot_force_or_hide_a_token(make_generator, kind, run, constrain, smollm2, feeds):
+    generator, settings = make_generator(kind, Noisy(smollm2)), writing_the_end(feeds)
+    with pytest.raises((TokenError, GenerationError)):
+        run(complete(generator, "n=", filters=constrain("[0-9]{3}"), settings=settings))
+    assert len(settings.post_sampling_hooks) == 1
+    assert run(complete(generator, "n=", filters=constrain("[0-9]{3}"), settings=settings)).isdigit()
+    with pytest.raises(TokenError):
+        wrap(generator).generate("n=", re.compile("[0-9]{3}"), heal=0, gen_settings=writing_the_end(feeds))
+
+
+def test_padding_that_is_text_does_not_hide_a_stop_token(
+    make_generator, run, constrain, smollm2, tokenizer, monkeypatch
+):
+    [comma], [seven] = smollm2._encoder.encode(","), smollm2._encoder.encode("7")
+    monkeypatch.setattr(tokenizer, "pad_token_id", seven)
+    generator = make_generator("base", Scripted(smollm2, "n=12,34;"))
+    with pytest.raises(GenerationError, match="before it was complete"):
+        run(complete(generator, "n=", filters=constrain("[0-9,]+;"), stop_token=comma))

@@ -1,10 +1,11 @@
+import asyncio
 import json
 import re
 
 import jsonschema
 import pytest
 import torch
-from exllamav3 import CategoricalSampler, CustomSampler, GreedySampler, Job, SS_Argmax, SS_BanTokens
+from exllamav3 import AsyncJob, CategoricalSampler, CustomSampler, GreedySampler, Job, SS_Argmax, SS_BanTokens
 
 from integrations.conformance import ADA, ADA_REST, Order, Person
 from integrations.exllamav3.generators import complete
@@ -12,6 +13,10 @@ from integrations.predictors import Noisy, Scripted, flat, spell
 from lmfe_heal import JsonSchemaParser, RegexParser, Vocabulary, heal
 from lmfe_heal.errors import BudgetError, GenerationError, TokenError, UsageError
 from lmfe_heal.integrations.exllamav3 import ExLlamaV3TokenEnforcerFilter
+
+
+def banning(vocabulary, text):
+    return CustomSampler([SS_BanTokens(vocabulary._encoder.encode(text)), SS_Argmax()])
 
 
 @pytest.fixture
@@ -125,7 +130,7 @@ def test_a_stop_condition_never_passes_off_half_an_output(write, holding, smollm
 
 
 def test_banning_all_that_is_allowed_is_a_fault(write, holding, smollm2):
-    sampler = CustomSampler([SS_BanTokens(smollm2._encoder.encode("7")), SS_Argmax()])
+    sampler = banning(smollm2, "7")
     with pytest.raises(GenerationError, match="forbidden token"):
         write("n=", "17", sampler=sampler, **holding("17"))
 
@@ -134,6 +139,72 @@ def test_jobs_that_run_together_cannot_share_a_filter(make_generator, holding, s
     generator, filters = make_generator("sync", Noisy(smollm2)), holding("[0-9]{3}")["filters"]
     with pytest.raises(UsageError, match="share"):
         generator.generate(["a", "b"], max_new_tokens=9, filters=[filters, filters])
+
+
+def test_the_budget_is_what_the_job_has_left_at_set_filters(make_generator, holding, tokenizer, smollm2):
+    generator = make_generator("sync", Scripted(smollm2, "n=123456789;"))
+    generator.enqueue(job := Job(tokenizer.encode("n="), max_new_tokens=7, sampler=GreedySampler()))
+    while generator.num_remaining_jobs():
+        generator.iterate()
+        if job.new_tokens == 3:
+            job.set_filters(holding("[0-9]+;", max_tokens=50)["filters"])
+    assert job.full_completion == "123456;"
+
+
+def test_the_budget_is_what_the_job_has_left_at_a_trigger(write, holding, smollm2):
+    [colon] = smollm2._encoder.encode(":")
+    options = holding("[0-9]+;", max_tokens=50, trigger_token=colon)
+    assert write("n=", "12:3456789;", max_new_tokens=7, **options) == "12:345;"
+
+
+def test_a_rewind_past_a_trigger_keeps_the_budget(make_generator, run, holding, smollm2):
+    [colon], [one], [two] = map(smollm2._encoder.encode, ":12")
+
+    def predict(context):
+        """Writes `:2`, which is banned, and then `1:111...`."""
+        logits = flat(smollm2)
+        logits[[one, colon, two]] = 5, 9 * (len(context) <= 2), 20 * (context[1:] == (colon,))
+        return logits
+
+    options = holding("[0-9]+;", max_tokens=50, trigger_token=colon) | {"banned_strings": [":2"]}
+    assert run(complete(make_generator("sync", predict), "a", max_new_tokens=6, **options)) == "1:111;"
+
+
+@pytest.mark.parametrize("fault", ["ban", "stop", "budget", "healing", "shared", "late budget", "injection"])
+def test_a_fault_fails_only_its_own_async_job(make_generator, run, holding, tokenizer, smollm2, fault):
+    generator = make_generator("async", Scripted(smollm2, "n=12,345678", "Hello, world"))
+    sound = holding("[0-9,]{9}")
+    prompt, error, options = {
+        "ban": ("n=", GenerationError, holding("17") | {"sampler": banning(smollm2, "7")}),
+        "stop": ("n=", GenerationError, holding("12,3") | {"stop_conditions": [","]}),
+        "budget": ("n=", BudgetError, holding("[0-9]{5}", max_tokens=9) | {"max_new_tokens": 3}),
+        "healing": ("Hello, wor", GenerationError, holding("k") | {"token_healing": True}),
+        "shared": ("n=", UsageError, sound),
+        "late budget": ("n=", BudgetError, {"max_new_tokens": 8}),
+        "injection": ("n=", GenerationError, holding("[0-9,]{9}")),
+    }[fault]
+
+    async def failing():
+        job = AsyncJob(generator, tokenizer.encode(prompt), **{"max_new_tokens": 20} | options)
+        events = aiter(job)
+        with pytest.raises(error):
+            await anext(events)
+            if fault == "late budget":
+                job.set_filters(holding("[0-9]{8}", max_tokens=9)["filters"])
+            if fault == "injection":
+                job.constrain_output_now("x")
+            [event async for event in events]
+        if fault in ("late budget", "injection"):  # The job does not go on without its constraint.
+            with pytest.raises(error):
+                [event async for event in events]
+
+    async def together():
+        text, _ = await asyncio.gather(complete(generator, "n=", **sound), failing())
+        return text, await complete(generator, "n=", **sound)
+
+    assert run(together()) == ("12,345678", "12,345678")
+    pages = generator.generator.pagetable
+    assert not generator.jobs and pages.num_unreferenced_pages() == pages.max_pages
 
 
 def test_the_filter_works_by_hand(holding, smollm2):

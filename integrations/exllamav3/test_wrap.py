@@ -9,7 +9,9 @@ from packaging.version import Version
 
 from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, CONTEXT, Person
+from integrations.conformance_evidence import *  # noqa: F403
 from integrations.conformance_extraction import *  # noqa: F403
+from integrations.conformance_options import *  # noqa: F403
 from integrations.conformance_real import *  # noqa: F403
 from integrations.conformance_safety import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403

@@ -1,11 +1,15 @@
+import gc
 import itertools
 import json
+import os
 import re
+import weakref
 from concurrent.futures import ThreadPoolExecutor
 
+import llama_cpp
 import numpy as np
 import pytest
-from llama_cpp import LlamaGrammar, LogitsProcessorList
+from llama_cpp import Llama, LlamaGrammar, LogitsProcessorList, StoppingCriteriaList
 from llama_cpp.llama_speculative import LlamaPromptLookupDecoding
 
 from integrations.conformance import ADA, ADA_REST, Order, Person
@@ -183,6 +187,52 @@ def test_other_processors_cannot_lift_the_mask_unnoticed(tiny):
         complete(tiny, "n=", [lambda *_: 1 / 0, processor])
     with pytest.raises(GenerationError, match="lifted the mask"):
         complete(tiny, "n=", [processor, lambda _, scores: np.zeros_like(scores)])
+
+
+def test_only_the_given_model_is_changed_and_it_is_still_freed_at_once(load, tiny_file):
+    given, other = load(tiny_file), load(tiny_file)
+    processor = TokenEnforcerLogitsProcessor(DIGITS, given)
+    assert DIGITS.fullmatch(complete(given, "n=", processor))
+    for method in (other.sample, other._create_completion, other._model.detokenize, Llama.sample):
+        assert method.__code__.co_filename.startswith(os.path.dirname(llama_cpp.__file__))
+    reference, given._sampler = weakref.ref(given), None  # The engine's own callback refers to the model.
+    gc.collect()
+    gc.disable()
+    try:
+        del given
+        assert reference() is None
+    finally:
+        gc.enable()
+
+
+@pytest.mark.parametrize("fault", ["none", "ban", "lift", "stop"])
+def test_a_model_that_the_processor_was_not_made_for_is_checked_from_its_first_token(
+    load, tiny_file, smollm2, fault
+):
+    processor, llm = TokenEnforcerLogitsProcessor(re.compile("77"), smollm2), load(tiny_file)
+    if fault == "none":
+        assert complete(llm, "n=", processor) == "77"
+        return
+
+    def once(value):
+        return lambda ids, scores: (
+            np.where(np.arange(len(scores)) > 16, value, -np.inf) if len(ids) == 2 else scores
+        )
+
+    processors = {"ban": [once(-np.inf), processor], "lift": [processor, once(0)], "stop": [processor]}[fault]
+    with pytest.raises(GenerationError):
+        complete(llm, [50, 60], processors, stop=["77"] if fault == "stop" else [])
+
+
+def test_a_stopping_criterion_never_passes_off_half_a_document(tiny):
+    def write(pattern):
+        processor = TokenEnforcerLogitsProcessor(re.compile(pattern), tiny)
+        criteria = StoppingCriteriaList([lambda ids, _: len(ids) >= 4])
+        return complete(tiny, [50, 60], processor, stopping_criteria=criteria, logit_bias={2: -99})
+
+    assert len(write("[0-9]+")) == 2
+    with pytest.raises(GenerationError, match="stopping criterion"):
+        write("[0-9]{3}")
 
 
 def test_a_grammar_narrows_the_constraint(tiny):

@@ -9,7 +9,9 @@ from llama_cpp import LogitsProcessorList
 
 from integrations.conformance import *  # noqa: F403
 from integrations.conformance import ADA, ADA_REST, Person
+from integrations.conformance_evidence import *  # noqa: F403
 from integrations.conformance_extraction import *  # noqa: F403
+from integrations.conformance_options import *  # noqa: F403
 from integrations.conformance_real import *  # noqa: F403
 from integrations.conformance_safety import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403

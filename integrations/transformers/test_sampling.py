@@ -71,5 +71,7 @@ def test_a_bad_value_is_refused_before_it_meets_other_rows(model, options):
 
 def test_settings_that_only_generate_follows_are_known(real_model):
     assert not any(Settings(real_model, options).needs_generate for options in OPTIONS)
+    usual = {"length_penalty": 1.0, "num_return_sequences": 1, "cache_implementation": "hybrid"}
+    assert not Settings(random_model(**usual), {}).needs_generate
     assert Settings(real_model, {"suppress_tokens": [5]}).needs_generate
     assert Settings(random_model(no_repeat_ngram_size=2), {}).needs_generate

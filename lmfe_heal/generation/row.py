@@ -281,13 +281,14 @@ def mask_rows(rows: Sequence[Row], logits: Any) -> None:
     """Masks a (rows, vocabulary) array of logits in place, and fails the rows that have no token left."""
     logits = as_numpy_if_free(logits)
     observe_rows(rows, logits)
+    for index, row in enumerate(rows):
+        if isinstance(row, Probe) and not row.is_finished:
+            row.keep(logits[index])
     apply_bitmask(logits, np.array([row.bitmask for row in rows]))
     stuck = rows_without_candidate(logits)
     for index, row in enumerate(rows):
         if not row.is_finished and index in stuck:
             row.fail(all_banned_error())
-        if isinstance(row, Probe) and not row.is_finished:
-            row.keep(logits[index])
         if row.is_finished:
             # The engine may sample once more. An end token frees it even if nobody is there to cancel it.
             logits[index] = 0

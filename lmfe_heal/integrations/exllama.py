@@ -91,8 +91,9 @@ class JobEngine(JobModel, Engine):
                 generator.cancel(job)
 
     def score(self, probes: Sequence[Probe], options: Options) -> None:
-        for _ in self.run(probes, self._probe_options(options)):
-            pass
+        for group in (probes[:1], probes[1:]):  # The others then find the prompt in the cache.
+            for _ in self.run(group, self._probe_options(options)):
+                pass
 
 
 class AsyncJobEngine(JobModel, AsyncEngine):
@@ -145,8 +146,9 @@ class AsyncJobEngine(JobModel, AsyncEngine):
                 await self._cancel(job)
 
     async def score(self, probes: Sequence[Probe], options: Options) -> None:
-        async for _ in self.run(probes, self._probe_options(options)):
-            pass
+        for group in (probes[:1], probes[1:]):
+            async for _ in self.run(group, self._probe_options(options)):
+                pass
 
     async def _cancel(self, job: Any) -> None:
         if job in self._async_generator.jobs:

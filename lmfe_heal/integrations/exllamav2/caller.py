@@ -8,7 +8,7 @@ state shows these things, so `begin` reads that.
 from __future__ import annotations
 
 import inspect
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from exllamav2.generator import ExLlamaV2DynamicJob, ExLlamaV2StreamingGenerator
@@ -27,6 +27,8 @@ class Caller:
     bans_strings: bool = False
     padding_for_end: int | None = None
     """The token that the filter is fed in place of an end token."""
+    hooks: list[Any] = field(default_factory=list)
+    """The user's own list of post-sampling hooks."""
 
     def runs_beside(self, other: Caller) -> bool:
         if self.job is None or other.job in (None, self.job):
@@ -36,10 +38,19 @@ class Caller:
 
 def find_caller() -> Caller:
     """Describes the nearest generator on the stack."""
+    return _describe(variables) if (variables := _variables()) else Caller()
+
+
+def has_stopped() -> bool:
+    """Whether `generate_simple` has put padding in place of its stop token. Padding may be plain text too."""
+    return any(_variables().get("batch_eos", ()))
+
+
+def _variables() -> dict[str, Any]:
     frame = inspect.currentframe()
     while frame and not frame.f_globals.get("__name__", "").startswith("exllamav2.generator."):
         frame = frame.f_back
-    return _describe(frame.f_locals) if frame else Caller()
+    return frame.f_locals if frame else {}
 
 
 def _describe(variables: dict[str, Any]) -> Caller:
@@ -59,6 +70,7 @@ def _describe(variables: dict[str, Any]) -> Caller:
             rolled_back=None if token is None else int(token[0]),
             prefers_end=variables["filter_prefer_eos"],
             padding_for_end=owner.tokenizer.pad_token_id,
+            hooks=variables["gen_settings"].post_sampling_hooks,
         )
     if isinstance(owner, ExLlamaV2StreamingGenerator):
         return Caller(
@@ -66,5 +78,6 @@ def _describe(variables: dict[str, Any]) -> Caller:
             stop_conditions=(*owner.stop_tokens, *owner.stop_strings),
             prefers_end=owner.filter_prefer_eos,
             bans_strings=bool(owner.banned_strings),
+            hooks=owner.settings.post_sampling_hooks,
         )
     return Caller()

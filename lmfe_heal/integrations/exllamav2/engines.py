@@ -45,7 +45,12 @@ class _JobModel(_Model, JobModel):
         self.context_length = min(generator.max_seq_len, generator.cache.max_seq_len) - self._spare_tokens
 
     def _arguments_for(self, rows: Sequence[Row], options: Options) -> list[Options]:
-        return arguments_for(rows, options, passed_on=("min_new_tokens", "max_skips", "embeddings"))
+        if options.get("post_sampling_hooks") or getattr(
+            options.get("gen_settings"), "post_sampling_hooks", ()
+        ):
+            raise UsageError("post_sampling_hooks can't be used here: only the streaming generator runs them")
+        passed_on = ("min_new_tokens", "max_skips", "embeddings")
+        return arguments_for(rows, options, passed_on, self._generator.model.config)
 
 
 class _DynamicEngine(_JobModel, JobEngine):
@@ -73,7 +78,8 @@ class _StreamingEngine(_Model, Engine):
         options.setdefault("stop_conditions", own_conditions)
         stream.set_stop_conditions([])
         try:
-            for row, arguments in zip(rows, arguments_for(rows, options, passed_on=["loras"]), strict=True):
+            by_row = arguments_for(rows, options, ["loras"], stream.model.config)
+            for row, arguments in zip(rows, by_row, strict=True):
                 if (seed := arguments.pop("seed")) is not None:
                     random.seed(seed)  # The only generator that these two draw from.
                 start: Options | None = arguments

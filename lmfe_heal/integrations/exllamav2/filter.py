@@ -12,11 +12,11 @@ from exllamav2.generator.filters import ExLlamaV2Filter
 
 from lmfe_heal.drop_in.enforcer import TokenEnforcer
 from lmfe_heal.drop_in.tokenizer_data import TokenEnforcerTokenizerData, data_of
-from lmfe_heal.errors import GenerationError, TokenError, UsageError
+from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.generation.row import all_banned_error
 from lmfe_heal.generation.stops import Stops, ends_after, stopped_early
 from lmfe_heal.healing import Healed, seam_of
-from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller
+from lmfe_heal.integrations.exllamav2.caller import Caller, find_caller, has_stopped
 from lmfe_heal.masking.logits import apply_bitmask, rows_without_candidate
 from lmfe_heal.masking.matcher import Matcher, matcher_at, step_of
 from lmfe_heal.masking.steps import StateStep
@@ -82,17 +82,18 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
 
     def feed(self, token: Any) -> None:
         token_id = int(token)
+        self._unhook()
         if token_id == self._token_to_restore:
             self._token_to_restore = None
             return
         if token_id in self._stops.tokens and not self._matcher.can_end():
             raise stopped_early(f"stop token {token_id}")
-        try:
-            self._matcher.advance(token_id)
-        except TokenError:
-            is_padding = token_id == self._caller.padding_for_end
-            if not (is_padding and self._matcher.can_end()):
-                raise
+        is_padding = token_id == self._caller.padding_for_end and has_stopped()
+        if is_padding and self._matcher.can_end():
+            return
+        self._matcher.advance(token_id)
+        if is_padding:
+            raise stopped_early("the stop token")
         self._has_ended = token_id in self._vocabulary.eos_token_ids
         piece = self._piece(token_id) or b""
         self._written += piece
@@ -105,6 +106,7 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
         return not needs_list and self._token_to_restore is None
 
     def prepare_logit_mask(self) -> bool:
+        self._hook()
         self._matcher.fill_bitmask(self._bitmask)
         return True
 
@@ -116,12 +118,30 @@ class ExLlamaV2TokenEnforcerFilter(ExLlamaV2Filter):  # type: ignore[misc]
 
     def next(self) -> tuple[list[int], list[int]]:
         """The allowed tokens, and those of them that end the output."""
+        self._hook()
         if self._token_to_restore is not None:
             return [self._token_to_restore], []
         end_ids = sorted(self._vocabulary.eos_token_ids)
         if self._has_ended:
             return end_ids, end_ids
         return self._matcher.allowed_tokens(), end_ids if self._matcher.can_end() else []
+
+    def _hook(self) -> None:
+        """For one token, joins the user's hooks, which may keep that token from the filters."""
+        if (hooks := self._caller.hooks) and self._refuse_hidden_token not in hooks:
+            hooks.append(self._refuse_hidden_token)
+
+    def _unhook(self) -> None:
+        if self._refuse_hidden_token in self._caller.hooks:
+            self._caller.hooks.remove(self._refuse_hidden_token)
+
+    def _refuse_hidden_token(self, result: Any) -> None:
+        if not result.feed_filters:
+            self._unhook()
+            raise GenerationError(
+                f"a hook wrote token {int(result.sampled_token)} without feeding it to the filter",
+                setting="post_sampling_hooks",
+            )
 
     def _start(self, caller: Caller) -> None:
         constraint = self._constraint = self._current()

@@ -12,30 +12,31 @@ from exllamav2.generator import ExLlamaV2Sampler
 from exllamav2.generator.filters import ExLlamaV2Filter
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.engine import Options, as_list, refuse_options
+from lmfe_heal.generation.engine import Options, as_list
+from lmfe_heal.generation.options import check_options, token_biases
 from lmfe_heal.generation.row import Row, mask_rows
 from lmfe_heal.integrations.exllama import healing_randomness, row_seed
 
-_REFUSED = {
-    "max_new_tokens": "use max_tokens",
-    "token_healing": "use heal, which is on by default",
-    "banned_strings": "ExLlamaV2 can't combine them with a filter",
-}
+_REFUSED = {"banned_strings": "ExLlamaV2 can't combine them with a filter"}
 _SETTING_NAMES = {field.name for field in dataclasses.fields(ExLlamaV2Sampler.Settings)}
+_OTHERS = {"seed", "logit_bias", "gen_settings", "stop_conditions", "filters", "filter_prefer_eos"}
 _ASK_FOR_SAMPLING = {"temperature", "top_k", "top_p", "top_a", "min_p", "tfs", "typical", "mirostat"}
 
 
-def arguments_for(rows: Sequence[Row], options: Options, passed_on: Collection[str]) -> list[Options]:
+def arguments_for(
+    rows: Sequence[Row], options: Options, passed_on: Collection[str], config: Any
+) -> list[Options]:
     """For each row, the keywords of a job or a stream. The rows take over the stop conditions."""
-    refuse_options(options, _REFUSED)
+    check_options(options, {*_OTHERS, *_SETTING_NAMES, *passed_on}, "this ExLlamaV2 generator", _REFUSED)
     settings = _sampler_settings(options)
+    if biases := token_biases(options.pop("logit_bias", None), config.vocab_size):
+        bias = torch.zeros(config.vocab_size + -config.vocab_size % 32)
+        bias[list(biases)] = torch.tensor(list(biases.values()))
+        settings.token_bias = bias if settings.token_bias is None else bias + settings.token_bias
     stop_conditions = as_list(options.pop("stop_conditions", None))
     other_filters = as_list(options.pop("filters", None))
     if other_filters and len(rows) > 1:
         raise UsageError("filters can't be used in a batch: a filter follows one sequence")
-    # The engine would swallow a misspelt option.
-    if unknown := options.keys() - {"seed", "filter_prefer_eos", *passed_on}:
-        raise UsageError(f"unknown option for this generator: {', '.join(sorted(unknown))}")
 
     # Each may ban a forced token, or counts on one unbroken job.
     against_skipping = (
@@ -51,7 +52,7 @@ def arguments_for(rows: Sequence[Row], options: Options, passed_on: Collection[s
         row_filter = _RowFilter(row, can_mask=not options.get("filter_prefer_eos"))
         own = {
             "input_ids": torch.tensor([row.ids]),
-            "gen_settings": _with_own_state(settings),
+            "gen_settings": _with_own_state(settings, row_filter),
             "filters": [*other_filters, row_filter],
             "seed": row_seed(options, index),
         }
@@ -84,10 +85,12 @@ def _sampler_settings(options: Options) -> Any:
     return settings
 
 
-def _with_own_state(settings: Any) -> Any:
+def _with_own_state(settings: Any, row_filter: "_RowFilter") -> Any:
     """Mirostat and DRY keep a sequence's state in its settings."""
+    hooks = settings.post_sampling_hooks
     return dataclasses.replace(
         settings,
+        post_sampling_hooks=hooks and [*hooks, row_filter.feed_if_hidden],
         mirostat_mu=copy.copy(settings.mirostat_mu),
         ngram_trie=None,
         ngram_index=0,
@@ -108,6 +111,11 @@ class _RowFilter(ExLlamaV2Filter):  # type: ignore[misc]
 
     def feed(self, token: torch.Tensor) -> None:
         self._row.accept(int(token))
+
+    def feed_if_hidden(self, result: Any) -> None:
+        """A hook may keep a token from the filters, but it is in the output all the same."""
+        if not result.feed_filters:
+            self.feed(result.sampled_token)
 
     def can_mask_logits(self) -> bool:
         return self._can_mask

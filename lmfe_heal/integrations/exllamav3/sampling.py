@@ -11,13 +11,13 @@ from exllamav3.generator.sampler import ComboSampler, Sampler, custom
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.constraints import is_allowed
-from lmfe_heal.generation.engine import Options, as_list, refuse_options
+from lmfe_heal.generation.engine import Options, as_list
+from lmfe_heal.generation.options import check_options
 from lmfe_heal.generation.row import Probe, Row, all_banned_error
 from lmfe_heal.integrations.exllama import row_seed
+from lmfe_heal.masking.devices import Readback
 
 _REFUSED = {
-    "max_new_tokens": "use max_tokens",
-    "token_healing": "use heal, which is on by default",
     "banned_strings": "they rewind the output; use ExLlamaV3TokenEnforcerFilter in a job of your own",
 }
 _PASSED_ON = {"seed", "min_new_tokens", "max_skips", "max_rq_tokens", "embeddings", "stop_on_loop"}
@@ -31,10 +31,8 @@ _ASK_FOR_SAMPLING = {"temperature", "top_k", "top_p", "min_p", "adaptive_target"
 
 def arguments_for(rows: Sequence[Row], options: Options) -> list[Options]:
     """For each row, the keywords of a job. The rows take over the stop conditions."""
-    refuse_options(options, _REFUSED)
-    # The engine would swallow a misspelt option.
-    if unknown := options.keys() - {"sampler", "stop_conditions", "filters", *_SETTING_NAMES, *_PASSED_ON}:
-        raise UsageError(f"unknown option for ExLlamaV3: {', '.join(sorted(unknown))}")
+    known = {"sampler", "stop_conditions", "filters", *_SETTING_NAMES, *_PASSED_ON}
+    check_options(options, known, "ExLlamaV3", _REFUSED)
     other_filters = as_list(options.get("filters"))
     if other_filters and len(rows) > 1:
         raise UsageError("filters can't be used in a batch: a filter follows one sequence")
@@ -93,19 +91,25 @@ class _RowSampler(Sampler):  # type: ignore[misc]
         super().__init__()
         self.reqs_past_ids, self.reqs_torch_seed = sampler.reqs_past_ids, sampler.reqs_torch_seed
         self._row, self._sampler = row, sampler
-        self._logits = torch.empty(0)
+        self._sampled_logit: Readback | None = None
 
     def forward(self, logits: torch.Tensor, *arguments: Any, **options: Any) -> Any:
-        self._logits = logits.view(-1)
-        self._row.observe(self._logits)
+        flat = logits.view(-1)
+        self._row.observe(flat)
         if isinstance(self._row, Probe):
-            self._row.keep(self._logits)
-        return self._sampler.forward(logits, *arguments, **options)
+            self._row.keep(flat)
+        token = self._sampler.forward(logits, *arguments, **options)
+        # This arrives with the token, which the engine reads for all its jobs at once.
+        place = token.to(flat.device, torch.long).clamp(0, len(flat) - 1)
+        self._sampled_logit = Readback(flat.take(place).float())
+        return token
 
     def had_a_choice(self, token_id: int) -> bool:
         """With no token left, or with NaN, the engine gives some token all the same."""
-        logits, self._logits = self._logits, torch.empty(0)
-        return is_allowed(self._row.bitmask, token_id) and float(logits[token_id]) > -math.inf
+        logit, self._sampled_logit = self._sampled_logit, None
+        return (
+            logit is not None and is_allowed(self._row.bitmask, token_id) and logit.wait().item() > -math.inf
+        )
 
 
 class _RowFilter(Filter):  # type: ignore[misc]

@@ -70,8 +70,6 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
         generation = self._generations.get(key)
         if generation is None or (draw.call is None and not generation.follows(input_ids)):
             generation = self._generations[key] = self._start(input_ids, draw)
-        elif draw.call is not None:
-            generation.catch_up(input_ids)
         return generation
 
     def _start(self, input_ids: NDArray[np.intc], draw: Draw) -> Generation:
@@ -98,16 +96,10 @@ class Generation:
         self._row = row
         self._end_ids = list(row.vocabulary.eos_token_ids)
         self._seen = np.array(input_ids)  # The engine writes over its own array.
-        self._length = len(input_ids)
 
     @property
     def is_whole(self) -> bool:
         return self._row.is_finished or self._row.matcher.can_end()
-
-    def catch_up(self, input_ids: NDArray[np.intc]) -> None:
-        """Takes the tokens that were sent into `generate`, and not sampled."""
-        for token_id in input_ids[self._length :].tolist():
-            self.take(token_id)
 
     def follows(self, input_ids: NDArray[np.intc]) -> bool:
         """Whether these are the same ids again or have one more, which is then taken."""
@@ -135,15 +127,14 @@ class Generation:
         row = self._row
         if not (token_id in self._end_ids if row.is_finished else is_allowed(row.bitmask, token_id)):
             raise GenerationError(
-                f"token {token_id} was written, which the constraint forbids: it was sent in, or a later "
-                "processor or a grammar has lifted the mask, or banned all that it allows",
+                f"token {token_id} was sampled, which the constraint forbids: a later processor or a "
+                "grammar has lifted the mask, or banned all that it allows",
                 setting="logits_processor",
             )
 
     def take(self, token_id: int) -> None:
         self.check(token_id)
         self._row.accept(token_id)
-        self._length += 1
         self._raise_fault()
 
     def _raise_fault(self) -> None:

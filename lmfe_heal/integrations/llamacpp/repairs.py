@@ -73,8 +73,9 @@ def _late_draw() -> Draw | None:
         return None
     llm, position = calls["sample"]["self"], calls["sample"]["idx"]
     repair(llm)
-    draw = llm._lmfe_heal_late_draw or Draw.of(llm, position, calls.get("_create_completion", {}).get("stop"))
-    llm._lmfe_heal_late_draw = draw
+    draw = Draw.of(llm, position, calls.get("_create_completion", {}).get("stop"))
+    known = llm._lmfe_heal_late_draw  # Another processor's, for the same token.
+    draw = llm._lmfe_heal_late_draw = known if known and known.length == draw.length else draw
     return draw
 
 
@@ -84,7 +85,9 @@ def _replace(owner: Any, name: str, method: Callable[..., Any]) -> None:
 
     def replacement(*arguments: Any, **options: Any) -> Any:
         instance = reference()
-        return method(instance, own or partial(getattr(type(instance), name), instance), *arguments, **options)
+        return method(
+            instance, own or partial(getattr(type(instance), name), instance), *arguments, **options
+        )
 
     setattr(owner, name, replacement)
 
@@ -93,6 +96,8 @@ def _sample(llm: Any, sample: Callable[..., int], *arguments: Any, **options: An
     processors = options.get("logits_processor") or ()
     stops = getattr(processors, "stops", ())
     late, llm._lmfe_heal_late_draw = llm._lmfe_heal_late_draw, None
+    if late and late.call is None and late.fault:
+        raise late.fault
     if late and late.call is not None and late.call is llm._sampler:
         _settle(late, int(llm.input_ids[late.length]), processors)
     outer, draw = getattr(_thread, "draw", None), Draw.of(llm, options.get("idx"), stops)

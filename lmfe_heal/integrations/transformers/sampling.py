@@ -86,7 +86,8 @@ def sample(samplers: Sequence[Sampler], logits: torch.Tensor) -> list[int]:
     for index, sampler in enumerate(samplers):
         sampler.penalize_repetition(logits, index)
         sampler.add_biases(logits, index)
-        alike[sampler.warping].append(index)
+        # Forced text takes no draw, so a seeded row is the same whether or not its batch can skip it.
+        alike[None if sampler.row.skippable else sampler.warping].append(index)
     draw = Draw([sampler.row for sampler in samplers], logits)
     tokens: dict[int, torch.Tensor] = {}
     for warping, indices in alike.items():
