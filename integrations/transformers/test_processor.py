@@ -2,22 +2,25 @@
 
 import copy
 import gc
+import inspect
 import json
 import math
 import re
+import textwrap
 import weakref
 from concurrent.futures import ThreadPoolExecutor
 
 import jsonschema
 import pytest
 import torch
-from transformers import pipeline
+from transformers import GenerationMixin, pipeline
 
 from integrations.conformance import ADA, Person
 from integrations.transformers.models import END, ORDER, PAD, outputs, random_model, tuning
 from lmfe_heal import JsonSchemaParser, Matcher, RegexParser, Vocabulary, heal
 from lmfe_heal.errors import BudgetError, GenerationError, TokenError, UsageError
 from lmfe_heal.integrations.transformers import TokenEnforcerLogitsProcessor as Processor
+from lmfe_heal.integrations.transformers import build_transformers_prefix_allowed_tokens_fn, wrap
 
 CODE = re.compile(r"[a-c]{2}-[0-9]{3}")
 PROMPTS = ["Hi", "A prompt that is a good deal longer", "ab-1"]
@@ -207,6 +210,79 @@ def test_a_later_processor_that_lifts_the_mask_is_caught(model, tokenizer, optio
     processors = [Processor(CODE, tokenizer), tuning(lambda ids, scores: scores[:, 900:910].fill_(99))]
     with pytest.raises(TokenError):
         model.generate(torch.tensor([[50, 50]]), logits_processor=processors, max_new_tokens=9, **options)
+
+
+def constraining(kind, tokenizer, *later):
+    if kind == "processor":
+        return {"logits_processor": [Processor(CODE, tokenizer), *later]}
+    allowed = build_transformers_prefix_allowed_tokens_fn(tokenizer, RegexParser(CODE))
+    return {"prefix_allowed_tokens_fn": allowed, "logits_processor": list(later)}
+
+
+@pytest.mark.parametrize("kind", ["processor", "function"])
+@pytest.mark.parametrize(
+    "options", [{}, {"do_sample": True}, {"num_beams": 2}, {"prompt_lookup_num_tokens": 2}], ids=str
+)
+def test_a_later_processor_cannot_end_the_output_unseen(model, tokenizer, kind, options):
+    def generate(change):
+        later = tuning(lambda ids, scores: ids.shape[1] == 4 and change(scores))
+        constraint = constraining(kind, tokenizer, later)
+        return model.generate(torch.tensor([[50, 50]]), max_new_tokens=9, **constraint, **options)
+
+    with pytest.raises(TokenError, match="lifted the mask"):
+        generate(lambda scores: scores[:, END].fill_(99))
+    with pytest.raises(GenerationError, match="ban"):
+        generate(lambda scores: scores.fill_(-math.inf))
+    assert CODE.fullmatch(tokenizer.decode(generate(lambda scores: scores.clamp_(min=-1e4))[0, 2:-1]))
+
+
+def test_a_forced_end_comes_after_the_function_and_is_caught(model, tokenizer):
+    options = constraining("function", tokenizer) | {"forced_eos_token_id": END}
+    with pytest.raises(TokenError, match="forced_eos_token_id"):
+        model.generate(torch.tensor([[50]]), max_new_tokens=3, **options)
+
+
+def test_continuous_batching_would_drop_the_constraint_and_is_refused(model, tokenizer):
+    processors, ids = [Processor(CODE, tokenizer)], torch.tensor([[50]])
+    with pytest.raises(GenerationError, match="paged"):
+        model.generate(ids, logits_processor=processors, cache_implementation="paged")
+    with pytest.raises(GenerationError, match="paged"):
+        model.generate_batch([[50]], logits_processor=processors)
+    with pytest.raises(UsageError, match="paged"):
+        wrap(model, tokenizer).generate("a", CODE, cache_implementation="paged")
+    assert model.generate_batch([]) == {}
+
+
+@pytest.mark.parametrize("dropped", ["logits_processor", "stopping_criteria"])
+def test_wrap_notices_a_model_that_drops_its_hooks(tokenizer, dropped):
+    model = random_model()
+    model.generate = lambda ids, **options: type(model).generate(model, ids, **options | {dropped: None})
+    with pytest.raises(GenerationError, match="can't be enforced"):
+        wrap(model, tokenizer).generate("a", CODE, max_tokens=3)
+
+
+@pytest.mark.parametrize(
+    ("method", "variable"), [("generate", "prepared_logits_processor"), ("_beam_search", "is_sent_finished")]
+)
+def test_a_release_that_renames_a_variable_is_refused(model, tokenizer, monkeypatch, method, variable):
+    original = inspect.unwrap(getattr(GenerationMixin, method))
+    source, made = textwrap.dedent(inspect.getsource(original)), {}
+    exec(re.sub(rf"\b{variable}\b(?!=)", "renamed", source), original.__globals__, made)
+    monkeypatch.setattr(GenerationMixin, method, made[method])
+    with pytest.raises(GenerationError, match="can't read the call"):
+        outputs(model, tokenizer, ["a"], Processor(CODE, tokenizer), num_beams=2)
+
+
+def test_a_model_with_a_loop_of_its_own_works_with_a_warning(tokenizer):
+    class Looping(GenerationMixin):
+        def generate(self, ids, processor):
+            while ids[0, -1] != END:
+                ids = torch.cat([ids, processor(ids, torch.zeros(1, 49152)).argmax(1, keepdim=True)], dim=1)
+            return ids
+
+    with pytest.warns(UserWarning, match="Looping decodes in a loop of its own"):
+        ids = Looping().generate(torch.tensor([[50]]), Processor(CODE, tokenizer))
+    assert CODE.fullmatch(tokenizer.decode(ids[0, 1:-1]))
 
 
 def test_a_row_that_a_criterion_stops_must_be_whole(model, tokenizer):

@@ -21,7 +21,7 @@ from integrations.conformance_real import *  # noqa: F403
 from integrations.conformance_safety import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403
 from integrations.predictors import Noisy
-from integrations.transformers.models import tiny_model
+from integrations.transformers.models import random_model, tiny_model
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.integrations.transformers import wrap
 
@@ -166,3 +166,13 @@ def test_an_encoder_decoder_model_is_refused(tokenizer):
     config = T5Config(vocab_size=8, d_model=4, d_ff=4, d_kv=2, num_layers=1, num_heads=1)
     with pytest.raises(UsageError, match="causal"):
         wrap(T5ForConditionalGeneration(config), tokenizer)
+
+
+def test_labels_take_one_pass_for_the_prompt_and_one_for_each_leaf(tokenizer):
+    model, lengths = random_model(), []
+    model.lm_head.register_forward_hook(lambda module, inputs, logits: lengths.append(logits.shape[1]))
+    labels = ["1", "12", "123", "45"]
+    shared = wrap(model, tokenizer).choose("The number is:", labels, heal=0)
+    assert lengths == [1, 3, 2]
+    model.generation_config.use_cache = False
+    assert shared == pytest.approx(wrap(model, tokenizer).choose("The number is:", labels, heal=0), rel=1e-3)

@@ -61,7 +61,7 @@ class TokenEnforcerLogitsProcessor(repairs.Guarded):
         except BaseException as error:
             draw.fault = error
             scores[:] = 0  # The samplers may crash on NaN. What they draw is thrown away.
-            scores[list(self._engine_ends)] = -np.inf
+            scores[len(scores) // 2] = 100  # No end token, so that a late draw is followed by another.
         return scores
 
     def _generation_at(self, input_ids: NDArray[np.intc], draw: Draw) -> Generation:

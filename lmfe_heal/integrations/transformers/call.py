@@ -7,16 +7,22 @@ one's output, nor a dead beam from a fault. So this reads the variables of `gene
 from __future__ import annotations
 
 import inspect
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any, TypeVar
 
-from transformers import GenerationMixin
+from transformers import GenerationMixin, __version__
 
+from lmfe_heal.errors import GenerationError
 from lmfe_heal.generation.engine import as_list
 
-_GENERATE = inspect.unwrap(GenerationMixin.generate).__code__
+_VARIABLES = {"self", "input_ids", "generation_config", "generation_mode_kwargs", "prepared_logits_processor"}
+_LOOP_VARIABLES = {
+    "_assisted_decoding": {"candidate_generator", "input_ids"},
+    "_beam_search": {"is_sent_finished"},
+}
 Method = TypeVar("Method", bound=Callable[..., Any])
 
 
@@ -52,19 +58,35 @@ class Call:
     @classmethod
     def find(cls) -> Call | None:
         """The nearest call on the stack. An assistant's own call counts as a part of the one that made it."""
-        loop, is_assistant = inspect.currentframe(), False
+        loop, is_assistant, is_searching, unread = inspect.currentframe(), False, False, None
         while loop and (frame := loop.f_back):
-            # A call that hands over to `custom_generate` has prepared nothing.
-            if frame.f_code is _GENERATE and "prepared_logits_processor" in (variables := frame.f_locals):
-                if not variables["generation_config"].is_assistant:
+            if frame.f_code.co_name != "generate":
+                is_searching = is_searching or frame.f_globals.get("__name__") == GenerationMixin.__module__
+            elif isinstance((variables := frame.f_locals).get("self"), GenerationMixin):
+                if not variables.keys() >= _VARIABLES:
+                    unread = unread or type(variables["self"]).__name__
+                    if _should_be_readable(frame):
+                        raise _unreadable_error()
+                elif variables["generation_config"].is_assistant:
+                    is_assistant = True
+                else:
+                    wanted = _LOOP_VARIABLES.get(loop.f_code.co_name)
+                    if wanted and not loop.f_locals.keys() >= wanted:
+                        raise _unreadable_error()
                     return cls(variables, loop, is_assistant)
-                is_assistant = True
             loop = frame
+        if unread or is_searching:
+            warnings.warn(
+                f"{unread or 'The model'} decodes in a loop of its own, so the constraint goes by the "
+                "token ids alone: beams and drafts may fail, and a prompt that is an earlier, unfinished "
+                "output needs a new processor",
+                stacklevel=1,
+            )
         return None
 
     @property
-    def identity(self) -> object:
-        """An object that lives exactly as long as the call."""
+    def identity(self) -> Any:
+        """The list of processors, which lives exactly as long as the call."""
         return self._variables["prepared_logits_processor"]
 
     @property
@@ -103,3 +125,17 @@ class Call:
         finished = self._loop.f_locals.get("is_sent_finished")
         wanted = self._variables["generation_config"].num_return_sequences
         return finished is not None and bool(finished[prompt].sum() >= wanted)
+
+
+def _should_be_readable(frame: FrameType) -> bool:
+    """Whether this is transformers' own `generate`. One that hands over to a repository prepares nothing."""
+    is_own = frame.f_globals.get("__name__") == GenerationMixin.__module__
+    return is_own and not isinstance(frame.f_locals.get("custom_generate"), str)
+
+
+def _unreadable_error() -> GenerationError:
+    return GenerationError(
+        f"the logits processor can't read the call of generate() in transformers {__version__}, "
+        "so it can't tell where the output starts; use wrap(), or an earlier release",
+        setting="logits_processor",
+    )

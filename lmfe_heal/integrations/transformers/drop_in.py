@@ -12,6 +12,7 @@ from lmfe_heal.errors import GenerationError, TokenError
 from lmfe_heal.generation.constraints import as_healed
 from lmfe_heal.integrations.transformers.call import Call
 from lmfe_heal.integrations.transformers.generations import Generations, outputs_in
+from lmfe_heal.integrations.transformers.losses import guard
 from lmfe_heal.parsers.characters.protocol import CharacterLevelParser
 from lmfe_heal.parsers.recognizer import Recognizer
 
@@ -51,6 +52,7 @@ class TransformersPrefixAllowedTokensFn:
         if call.has_foreign_tokens:
             return [0]  # We can't judge an assistant's other vocabulary. The model checks each draft.
         generation = self._generations().of_call(call)
+        guard(call, generation, self)
         if len(sent) < generation.start and generation.settings.forced_start_id is not None:
             return [generation.settings.forced_start_id]
         prefix = generation.prefix(0, outputs_in(sent[None], generation.start)[0])  # One parser for all.

@@ -86,19 +86,31 @@ class _TransformersEngine(TokenizerChat, Engine):
 
     @torch.inference_mode()
     def score(self, probes: Sequence[Probe], options: Options) -> None:
-        model, cache, cached = self._model, None, 0
-        use_cache = options.get("use_cache", model.generation_config.use_cache)
-        settings: Options = {"use_cache": use_cache is not False}
-        cache_name = self._cache_name
-        if "logits_to_keep" in inspect.signature(model.forward).parameters:
-            settings["logits_to_keep"] = 1
-        for probe in probes:
-            ids = torch.tensor([probe.ids[cached:]], device=model.device)
-            known: Options = {} if cache is None else {cache_name: copy.deepcopy(cache)}
-            output = model(input_ids=ids, **known, **settings)
-            probe.keep(output.logits[0, -1])
-            if probe is probes[0] and (cache := output.get(cache_name)) is not None:
-                cached = len(probe.ids)
+        if not probes:
+            return
+        model, (root, *others) = self._model, probes
+        use_cache = options.get("use_cache", model.generation_config.use_cache) is not False
+        can_drop_logits = "logits_to_keep" in inspect.signature(model.forward).parameters
+
+        def forward(ids: list[int], kept: int, **known: Any) -> Any:
+            settings = {"use_cache": use_cache} | ({"logits_to_keep": kept} if can_drop_logits else {})
+            return model(input_ids=torch.tensor([ids], device=model.device), **known, **settings)
+
+        output = forward(root.ids, 1)
+        root.keep(output.logits[0, -1])
+        cache, start = output.get(self._cache_name), len(root.ids)
+        # With a cache, the pass for one probe serves all that it extends.
+        for probe in sorted(others, key=lambda probe: -len(probe.ids)):
+            if probe.is_finished:
+                continue
+            if cache is None or len(probe.ids) == start:
+                probe.keep(forward(probe.ids, 1).logits[0, -1])
+                continue
+            path = probe.ids[start:]
+            logits = forward(path, len(path), **{self._cache_name: copy.deepcopy(cache)}).logits[0]
+            for other in others:
+                if not other.is_finished and (own := other.ids[start:]) and own == path[: len(own)]:
+                    other.keep(logits[len(own) - 1])
 
     def randomness(self, options: Options) -> random.Random | None:
         if Settings(self._model, options).is_greedy:

@@ -41,6 +41,7 @@ class Generation:
         """The tokens on which the engine stops."""
         self.end_ids = {*self.stop_ids, *vocabulary.eos_token_ids}
         self.width = max(len(vocabulary), max(self.end_ids, default=0) + 1)
+        self.is_guarded = False
         self._other_stop_ids = self.end_ids - set(vocabulary.eos_token_ids)
 
         if max_tokens is not None and settings.max_length is not None:
@@ -58,6 +59,14 @@ class Generation:
     def prefix(self, row: int, output: bytes) -> Prefix:
         """`output` is the row's ids from `start` on, as int64."""
         return self._caches[row // self.rows_each].get(output)
+
+    def masks(self, input_ids: Any, width: int) -> tuple[list[Prefix], NDArray[np.int32]]:
+        """Each row's prefix, and a bitmask for logits so wide."""
+        prefixes = [self.prefix(row, output) for row, output in enumerate(outputs_in(input_ids, self.start))]
+        bitmask = np.empty((len(prefixes), (max(width, self.width) + 31) // 32), np.int32)
+        for row, prefix in enumerate(prefixes):
+            self.fill(prefix, bitmask[row])
+        return prefixes, bitmask
 
     def fill(self, prefix: Prefix, bitmask: NDArray[np.int32]) -> None:
         """Writes the tokens that may follow. After a fault there are none; a new one goes in `prefix`."""

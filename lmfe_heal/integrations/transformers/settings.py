@@ -39,7 +39,16 @@ _GREEDY_TEMPERATURE = 1e-9
 # A `Sampler` and its row do the work of these, or they have no bearing on the output.
 _WITHOUT_GENERATE = {
     *(*_WARPING, "do_sample", "repetition_penalty", "stop_strings", "eos_token_id", "num_beams", "use_cache"),
-    *("length_penalty", "early_stopping", "bos_token_id", "pad_token_id", "max_length", "max_new_tokens", "transformers_version", "tokenizer"),
+    *(
+        "length_penalty",
+        "early_stopping",
+        "bos_token_id",
+        "pad_token_id",
+        "max_length",
+        "max_new_tokens",
+        "transformers_version",
+        "tokenizer",
+    ),
 }
 _NEUTRAL = {
     **dict.fromkeys(["num_return_sequences", "num_beam_groups", "encoder_repetition_penalty"], (1,)),
@@ -84,7 +93,9 @@ class Settings:
         self._stops = [*as_list(config.stop_strings), *as_list(config.eos_token_id)]
 
         values = {name: getattr(config, name, None) for name in _OF_CONFIG} | options
-        in_use = {name for name, value in values.items() if not (is_off(value) or value in _NEUTRAL.get(name, ()))}
+        in_use = {
+            name for name, value in values.items() if not (is_off(value) or value in _NEUTRAL.get(name, ()))
+        }
         is_recurrent = _is_recurrent(model)
         self._may_skip = not (is_recurrent or logit_bias or in_use.intersection(_AGAINST_SKIPPING))
         self.needs_generate = bool(is_recurrent or in_use - _WITHOUT_GENERATE)
