@@ -39,7 +39,7 @@ class RunningBatch(SharedBatch):
 
     def add(self, rows: Sequence[Row], options: Options) -> bool:
         settings = Settings(self._model, options)
-        if not self._is_possible or settings.needs_generate:
+        if not self._is_possible or settings.needs_generate or any(row.images for row in rows):
             return False
         self._waiting += settings.start(rows)
         return True

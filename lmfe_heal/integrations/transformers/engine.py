@@ -21,6 +21,7 @@ from lmfe_heal.generation.threaded import threaded
 from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper
 from lmfe_heal.integrations.transformers.batching import RunningBatch
 from lmfe_heal.integrations.transformers.call import with_signature
+from lmfe_heal.integrations.transformers.images import split_processor
 from lmfe_heal.integrations.transformers.sampling import Sampler
 from lmfe_heal.integrations.transformers.settings import Settings
 from lmfe_heal.masking.devices import send
@@ -44,7 +45,8 @@ def wrap(
 ) -> Wrapper | AsyncWrapper:
     """Gives a causal language model `generate`, `generate_batch` and `stream`, healed and constrained.
 
-    With `asynchronous` they are awaited, and concurrent calls share one running batch.
+    With `asynchronous` they are awaited, and concurrent calls share one running batch. With a vision
+    model's processor in place of `tokenizer`, messages may hold images.
     """
     engine = _TransformersEngine(model, tokenizer, batch_size)
     if asynchronous:
@@ -61,7 +63,8 @@ class _TransformersEngine(TokenizerChat, Engine):
             )
         if batch_size < 1:
             raise UsageError(f"batch_size must be positive, not {batch_size}")
-        self._model, self._tokenizer, self._batch_size = model, tokenizer, batch_size
+        tokenizer, self._tokenizer, self.read_images = split_processor(tokenizer)
+        self._model, self._batch_size = model, batch_size
         self.vocabulary = Vocabulary.from_tokenizer(tokenizer)
         end_ids = {*self.vocabulary.eos_token_ids, *as_list(model.generation_config.eos_token_id)}
         if end_ids != set(self.vocabulary.eos_token_ids):
@@ -76,9 +79,11 @@ class _TransformersEngine(TokenizerChat, Engine):
         settings = Settings(self._model, options)
         # Similar lengths need little padding.
         waiting = sorted(settings.start(rows), key=lambda sampler: len(sampler.row.ids))
+        texts = [sampler for sampler in waiting if sampler.row.images is None]
+        groups = [texts[start : start + self._batch_size] for start in range(0, len(texts), self._batch_size)]
+        groups += [[sampler] for sampler in waiting if sampler.row.images is not None]
         with _seeded(settings.seed):
-            for start in range(0, len(waiting), self._batch_size):
-                group = waiting[start : start + self._batch_size]
+            for group in groups:
                 # When the longest row fills the context, the others go on without it.
                 while group := [sampler for sampler in group if not sampler.row.is_finished]:
                     self._generate(group, settings.for_generate)
@@ -94,11 +99,12 @@ class _TransformersEngine(TokenizerChat, Engine):
 
         def forward(ids: list[int], kept: int, **known: Any) -> Any:
             settings = {"use_cache": use_cache} | ({"logits_to_keep": kept} if can_drop_logits else {})
-            return model(input_ids=torch.tensor([ids], device=model.device), **known, **settings)
+            images = root.images.inputs(len(ids), model) if root.images else {}
+            return model(input_ids=torch.tensor([ids], device=model.device), **known, **settings, **images)
 
         output = forward(root.ids, 1)
         root.keep(output.logits[0, -1])
-        cache, start = output.get(self._cache_name), len(root.ids)
+        cache, start = None if root.images else output.get(self._cache_name), len(root.ids)
         # With a cache, the pass for one probe serves all that it extends.
         for probe in sorted(others, key=lambda probe: -len(probe.ids)):
             if probe.is_finished:
@@ -129,6 +135,7 @@ class _TransformersEngine(TokenizerChat, Engine):
         padding = torch.tensor([[width - len(row.ids)] for row in rows], device=device)
         processors = as_list(options.get("logits_processor"))
         criteria = as_list(options.get("stopping_criteria"))
+        images = rows[0].images.inputs(width, self._model) if rows[0].images else {}
         cache: Options = {}
         while True:
             hooks = _Hooks(samplers)
@@ -143,7 +150,7 @@ class _TransformersEngine(TokenizerChat, Engine):
                 "logits_processor": LogitsProcessorList([*processors, hooks]),
                 "stopping_criteria": StoppingCriteriaList([hooks.accept, *criteria]),
             }
-            output = self._model.generate(ids, **(options | own | cache))
+            output = self._model.generate(ids, **(options | own | images | cache))
             if not hooks.has_run:
                 raise _dropped_error()
             ids, count = output.sequences, hooks.skippable

@@ -112,7 +112,7 @@ class Settings:
             seed = None if self.seed is None else self.seed + index
             samplers.append(Sampler(row, self._biases, self._repetition_penalty, self._warping, seed))
             row.stop_at(self._stops)
-            if self._may_skip:
+            if self._may_skip and row.images is None:  # Only the first pass of a call takes images.
                 row.allow_forcing()
                 row.skip(row.skippable)
         return samplers
