@@ -65,6 +65,7 @@ STEP_TEMPLATES = (
 PLAIN = "the schema alone"
 
 _QUESTION = {"role": "user", "content": "Go."}
+_END_OF_TURN = re.compile(r"<\|(?:im_end|call)\|>|<\|tool_response>")
 _SPECIAL = re.compile(r"(<\|[^<>]*>|<[^<>]*\|>|\[[A-Z_]{4,}\])")
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
@@ -206,6 +207,7 @@ class Stepper:
         for index, (schema, instances) in enumerate(group):
             if self._template:
                 texts = [rendered(self._template, [], (f"tool_{index}", each)) for each in instances]
+                texts = [text and _END_OF_TURN.split(text)[0] for text in texts]
             else:
                 texts = [json.dumps(each, ensure_ascii=False) for each in instances]
             own = parser or JsonSchemaParser(schema)

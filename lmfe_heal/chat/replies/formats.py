@@ -36,6 +36,10 @@ class Listing(NamedTuple):
     opening: str = ""
     closing: str = ""
 
+    @property
+    def repeats_key(self) -> bool:
+        return any(KEY in wrapping.after for wrapping in self.wrappings)
+
 
 class Notation(NamedTuple):
     arguments: Listing

@@ -5,8 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Hashable, Sequence
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Literal, NamedTuple, get_args
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.chat.replies.formats import Calls, ReplyFormat
 from lmfe_heal.chat.replies.members import Arguments
 from lmfe_heal.chat.replies.notes import Role, note
@@ -15,9 +16,10 @@ from lmfe_heal.chat.tools.definitions import Tool
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.combinators.combined import node_of
 from lmfe_heal.parsers.combinators.free_text import Text, without
-from lmfe_heal.parsers.combinators.markup import Ending, Markup
-from lmfe_heal.parsers.combinators.nodes import Branch, Node
-from lmfe_heal.parsers.combinators.transcripts import Chain, Jump, Machine, Switch, one_of
+from lmfe_heal.parsers.combinators.markup import MAX_SPACE, Ending, Markup
+from lmfe_heal.parsers.combinators.nodes import Node
+from lmfe_heal.parsers.combinators.shared import Shared
+from lmfe_heal.parsers.combinators.transcripts import Chain, Jump, Switch, Table, one_of
 from lmfe_heal.parsers.public.arguments import checked_count
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.language import ANY, Language, all_of
@@ -50,121 +52,135 @@ class Wanted(NamedTuple):
         return self
 
 
-class Reply(Machine, Branch):
-    first = "reasoning"
+def reply_node(style: ReplyFormat, wanted: Wanted) -> Node:
+    """Only the names, the arguments and the answer are one parser's own. The markup is shared."""
+    has_calls, has_answer = bool(wanted.tools), wanted.answer is not None
+    front = _Front(style, has_calls, has_answer, wanted.must_call, wanted.stage, wanted.max_reasoning_tokens)
+    states: dict[Hashable, list[Node]] = {"front": [_node_of_front(front)]}
+    ways_out: dict[Hashable, Node] = {}
+    if wanted.answer is not None:
+        states["answer"] = [Chain(note(Role.ANSWER), node_of(wanted.answer), _ending(style.text_ending))]
+    for index, calls in enumerate(style.calls if has_calls else ()):
+        is_parallel = bool(calls.next) and (calls.is_parallel if wanted.parallel is None else wanted.parallel)
+        named = Switch(dict([_call(calls, tool) for tool in wanted.tools]))
+        states["name", index] = [Chain(named, Jump(("closing", index)))]
+        states["closing", index] = [_closing(calls, index, is_parallel)]
+        ways_out["closing", index] = _closing(calls, index, False)
+    node = Table(states, ways_out)
+    node.may_be_empty = not (wanted.must_call or has_answer)
+    return node
 
-    def __init__(self, style: ReplyFormat, wanted: Wanted) -> None:
-        self._style, self._wanted = style, wanted
-        self._call_signs = {sign_of(first) for calls in style.calls for first in calls.first} - {""}
-        ways = style.calls if wanted.tools else ()
-        self._states: dict[Hashable, list[Node]] = {
-            "reasoning": self._reasoning(),
-            "body": self._body(),
-            "calls": [_announced(calls.first, calls, Jump(("call", i))) for i, calls in enumerate(ways)],
-        }
-        for index, calls in enumerate(ways):
-            self._states["call", index] = [self._call(calls, Jump(("closing", index)))]
-            self._states["closing", index] = [_closing(calls, wanted.parallel, Jump(("call", index)))]
-        Branch.__init__(self, [node for options in self._states.values() for node in options])
-        self.may_be_empty = not wanted.must_call and wanted.answer is None
 
-    def options(self, state: Any) -> Sequence[Node]:
-        return self._states[state]
+class _Front(NamedTuple):
+    """The start of a reply: all before the first name or the answer, or else all of it."""
 
-    def ways_out(self, state: Any) -> Sequence[Node]:
-        if state[0] == "closing":
-            return [_closing(self._style.calls[state[1]], False, Chain())]
-        return self._states[state]
+    style: ReplyFormat
+    has_calls: bool
+    has_answer: bool
+    must_call: bool
+    stage: Stage
+    max_reasoning_tokens: int | None
 
-    def _reasoning(self) -> list[Node]:
-        style, wanted = self._style, self._wanted
-        if style.reasoning is None:
+    @property
+    def call_signs(self) -> set[str]:
+        return {sign_of(first) for calls in self.style.calls for first in calls.first} - {""}
+
+    def reasoning(self) -> list[Node]:
+        if self.style.reasoning is None:
             return [Jump("body")]
-        opener, closer = style.reasoning
-        # A little whitespace may stand around either marker.
-        opening, closing = Markup(_spaced(opener)), Markup(_spaced(closer))
-        thoughts, stage = without(sign_of(closer)), wanted.stage
-        if stage in ("reasoning", "unknown"):
+        opener, closer = self.style.reasoning
+        opening: Node = Markup(_spaced(opener))
+        thoughts = without(sign_of(closer))
+        if self.stage in ("reasoning", "unknown"):
             opening = one_of([opening, Chain()])
             # Some templates show calls right after the opener.
-            signs = self._call_signs if wanted.tools else set()
+            signs = self.call_signs if self.has_calls else set()
             thoughts &= _not_starting_with([opener.strip(), *signs])
-            thoughts &= all_of([without(sign) for sign in signs if stage == "unknown"])
-        most = 0 if stage == "answer" else wanted.max_reasoning_tokens
-        text = Chain() if most == 0 else Text(thoughts, most)
+            thoughts &= all_of([without(sign) for sign in signs if self.stage == "unknown"])
+        most = 0 if self.stage == "answer" else self.max_reasoning_tokens
         # Free text takes the whitespace after it. Or else each space in it would start a second reading.
-        end = closing if most == 0 else Markup(closing.text.lstrip())
-        block = Chain(opening, note(Role.REASONING), text, note(), end, Jump("body"))
-        if stage == "reasoning":
-            return [block, *([Chain(Markup("\n"), Jump("calls"))] if wanted.tools else [])]
+        text, closing = Markup("\n") if most == 0 else Text(thoughts, most), Markup(_spaced(closer).lstrip())
+        block = Chain(opening, note(Role.REASONING), text, note(), closing, Jump("body"))
+        if self.stage == "reasoning":
+            return [block, *[Chain(Markup("\n"), Jump("calls"))] * self.has_calls]
         # With thinking off, some models still write the closer.
-        return [block, Chain(closing, Jump("body")), Jump("body")]
+        return [block, Chain(Markup(_spaced(closer)), Jump("body")), Jump("body")]
 
-    def _body(self) -> list[Node]:
-        style, wanted = self._style, self._wanted
-        opening = Markup(style.text_opening)
-        ending = Chain(note(), Ending("", style.text_ending if wanted.answer else style.text_ending.lstrip()))
-        bridge = None if style.before_calls is None or not wanted.tools else style.before_calls
-        to_calls = [] if bridge is None else [Chain(note(), filled(bridge), Jump("calls"))]
-        options: list[Node] = [Chain(Markup("\n" * style.is_spaced), Jump("calls"))] if wanted.tools else []
-        if bridge and (wanted.must_call or wanted.answer):
+    def body(self) -> list[Node]:
+        style, opening = self.style, Markup(self.style.text_opening)
+        bridge = style.before_calls if self.has_calls else None
+        to_calls: list[Node] = [] if bridge is None else [Chain(note(), filled(bridge), Jump("calls"))]
+        options: list[Node] = [Chain(Markup("\n" * style.is_spaced), Jump("calls"))] * self.has_calls
+        if bridge and (self.must_call or self.has_answer):
             options.append(Chain(opening, *to_calls))
-        if wanted.must_call:
+        if self.must_call:
             return options
-        if wanted.answer is not None:
-            return [*options, Chain(opening, note(Role.ANSWER), node_of(wanted.answer), ending)]
-        if not bridge and "{" in {sign[0] for sign in self._call_signs}:
-            to_calls = [Chain(note(), _marked_calls(style.calls[0]))] if bridge == "" else []
-        return [
-            *options,
-            Chain(opening, note(Role.TEXT), Text(self._free_text()), one_of([*to_calls, ending])),
-        ]
+        if self.has_answer:
+            return [*options, Chain(opening, Jump("answer"))]
+        if bridge == "" and any(sign.startswith("{") for sign in self.call_signs):
+            marked = [first for first in style.calls[0].first if not first.startswith("{")]
+            to_calls = [_announced(marked, style.calls[0], 0)]  # After text, a call needs its marker.
+        elif bridge == "" and not style.text_opening:
+            options = []  # Empty text leads there too.
+        sequel = one_of([*to_calls, _ending(style.text_ending.lstrip())])
+        return [*options, Chain(opening, note(Role.TEXT), Text(self._free_text()), sequel)]
 
     def _free_text(self) -> Language:
         """Text that holds no markup. Where a call is bare JSON, only a text that starts like one is none."""
-        style = self._style
+        style = self.style
         markup = [*(style.reasoning or ()), style.text_ending, style.before_calls or ""]
-        signs = self._call_signs if not style.text_opening.strip() or style.before_calls == "" else set()
+        signs = self.call_signs if not style.text_opening.strip() or style.before_calls == "" else set()
         bare = {sign for sign in signs if sign.startswith("{")}
         excluded = [without(sign) for sign in {*map(sign_of, markup), *signs} - bare - {""}]
         return all_of([*excluded, _not_starting_with(["{"]) if bare else ANY])
 
-    def _call(self, calls: Calls, then: Node) -> Node:
-        cases = {}
-        for tool in self._wanted.tools:
-            if calls.notation:
-                arguments: Node = Arguments(tool.recognizer, calls.notation, calls.closing[0])
-            else:
-                arguments = Chain(note(Role.JSON), node_of(tool.recognizer))
-            is_quoted = calls.notation is None and calls.middle.startswith('"')
-            name = json.dumps(tool.name, ensure_ascii=False)[1:-1] if is_quoted else tool.name
-            middle = filled(calls.middle, name, has_short_ids=calls.has_short_ids)
-            cases[name] = Chain(note(Role.NAME, tool.name), middle, arguments)
-        return Chain(Switch(cases), note(), then)
+
+@shared_cache(64)
+def _node_of_front(front: _Front) -> Node:
+    ways = list(enumerate(front.style.calls if front.has_calls else ()))
+    calls = [_announced(each.first, each, index) for index, each in ways]
+    table = Table({"reasoning": front.reasoning(), "body": front.body(), "calls": calls})
+    return Shared(table, [*[("name", index) for index, _ in ways], *["answer"] * front.has_answer])
 
 
-def _announced(leads: Sequence[str], calls: Calls, then: Node) -> Node:
+def _call(calls: Calls, tool: Tool) -> tuple[str, Node]:
+    """A tool's name as it is written, and what follows that."""
+    name, middle = tool.name, calls.middle
+    if calls.notation:
+        arguments: Node = Arguments(tool.recognizer, calls.notation, calls.closing[0])
+    else:
+        arguments = Chain(note(Role.JSON), node_of(tool.recognizer))
+        name = json.dumps(name, ensure_ascii=False)[1:-1] if middle.startswith('"') else name
+        # A document reads whitespace itself, and two readings of it would be slower than one.
+        middle = middle.rstrip() if tool.recognizer.style.max_whitespace >= MAX_SPACE else middle
+    between = filled(middle, name, has_short_ids=calls.has_short_ids)
+    return name, Chain(note(Role.NAME, tool.name), between, arguments)
+
+
+def _announced(leads: Sequence[str], calls: Calls, index: int) -> Node:
     options = [filled(lead, has_short_ids=calls.has_short_ids) for lead in leads]
-    return Chain(note(Role.CALL), one_of(options), then)
+    return Chain(note(Role.CALL), one_of(options), Jump(("name", index)))
 
 
-def _marked_calls(calls: Calls) -> Node:
-    """After text, a call needs its marker."""
-    return _announced([first for first in calls.first if not first.startswith("{")], calls, Jump(("call", 0)))
-
-
-def _closing(calls: Calls, parallel: bool | None, another: Node) -> Node:
+@shared_cache(64)
+def _closing(calls: Calls, index: int, is_parallel: bool) -> Node:
     """What closes a call, and then the next one or the end."""
-    is_parallel = bool(calls.next) and (calls.is_parallel if parallel is None else parallel)
-    # The whitespace between two calls may also end the reply, so that writing it does not force another call.
-    space = "\n" if is_parallel and calls.next[0][:1].isspace() and not calls.ending else ""
-    ending = Ending(calls.ending + space, calls.spare)
     closing = one_of([filled(text, has_short_ids=calls.has_short_ids) for text in calls.closing])
-    more = [_announced(calls.next, calls, another)] if is_parallel else []
-    return Chain(closing, note(Role.END_OF_CALL), one_of([*more, ending]))
+    # The whitespace between two calls may also end the reply, so that writing it does not force another call.
+    is_spaced = is_parallel and calls.next[0][:1] == "\n"
+    following = [each.lstrip("\n") for each in calls.next]
+    options = [*[_announced(following, calls, index)] * is_parallel, Ending(calls.ending, calls.spare)]
+    sequel = Chain(note(Role.END_OF_CALL), Markup("\n" * is_spaced), one_of(options))
+    return Shared(Chain(note(), closing, sequel), [("name", index)] * is_parallel)
+
+
+@shared_cache(64)
+def _ending(spare: str) -> Node:
+    return Shared(Chain(note(), Ending("", spare)))
 
 
 def _spaced(marker: str) -> str:
+    """A little whitespace may stand around a marker of reasoning."""
     return f"\n{marker.strip()}\n" if not re.match(r" \w", marker) else f"{marker.rstrip()}\n"
 
 

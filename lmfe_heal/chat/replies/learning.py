@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 from lmfe_heal.chat.replies.alignment import UnlearnableError
 from lmfe_heal.chat.replies.call_learning import learn_before_calls, learn_calls
 from lmfe_heal.chat.replies.formats import FORMATS, ReplyFormat
-from lmfe_heal.chat.replies.grammar import Reply, Stage, Wanted
+from lmfe_heal.chat.replies.grammar import Stage, Wanted, reply_node
 from lmfe_heal.chat.replies.notes import reply_of
 from lmfe_heal.chat.replies.probes import KEYS, NAMES, Probes, definition
 from lmfe_heal.chat.replies.turn_learning import MAX_ENDING, learn_turn
@@ -85,7 +85,7 @@ def _check(style: ReplyFormat, probes: Probes, header: str) -> None:
     """Reads back calls that the format was not learned from."""
     parameters = definition("", _CHECKED)["function"]["parameters"]
     tools = [read_tool({"name": name, "parameters": parameters}, {}) for name in NAMES]
-    reader = CombinedRecognizer(Transcript(Reply(style, Wanted(tools)), reply_of))
+    reader = CombinedRecognizer(Transcript(reply_node(style, Wanted(tools)), reply_of))
     for calls in ([_CHECKED], [_CHECKED, {KEYS[0]: "12"}])[: 1 + bool(style.calls[0].next)]:
         text = (probes.turn(calls=calls) or "").removeprefix(header)
         text = text.rsplit(spare, 1)[0] if (spare := style.calls[0].spare) else text

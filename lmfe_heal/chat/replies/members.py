@@ -6,9 +6,11 @@ The logic of JSON schemas says which member may come next, and what its value mu
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from math import inf
 from typing import Any, NamedTuple
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.chat.replies.formats import KEY, Listing, Notation
 from lmfe_heal.chat.replies.notes import Role, note
 from lmfe_heal.chat.replies.placeholders import filled
@@ -19,7 +21,7 @@ from lmfe_heal.parsers.combinators.leaves import Literal
 from lmfe_heal.parsers.combinators.markup import Markup
 from lmfe_heal.parsers.combinators.nodes import Node
 from lmfe_heal.parsers.combinators.places import Bound, Place, Scope
-from lmfe_heal.parsers.combinators.transcripts import Chain, Jump, Machine, Switch, one_of
+from lmfe_heal.parsers.combinators.transcripts import Chain, Jump, Later, Machine, Switch, one_of
 from lmfe_heal.parsers.engine.tables import current_tables
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.branches import branches, spread
@@ -47,9 +49,7 @@ class Arguments(Node):
         self._parser, self._notation = parser, notation
         self._listing = notation.arguments._replace(closing=sequel)
         self.limits = parser.limits
-        listings = [each for each in (notation.arguments, notation.objects, notation.arrays) if each]
-        texts = [text for each in listings for part in (each[1:], *each.wrappings) for text in part[:3]]
-        self.markers = Chain(*[Markup(text) for text in texts if isinstance(text, str)]).markers
+        self.markers = _markers_of(notation)
         if _compares_values(parser.graph.root, OBJECT):
             raise SchemaError("this format can't keep all the arguments together from having certain values")
 
@@ -60,6 +60,13 @@ class Arguments(Node):
 
     def measure(self) -> Bound:
         return inf, 0
+
+
+@shared_cache(16)
+def _markers_of(notation: Notation) -> frozenset[str]:
+    listings = [each for each in (notation.arguments, notation.objects, notation.arrays) if each]
+    texts = [text for each in listings for part in (each[1:], *each.wrappings) for text in part[:3]]
+    return Chain(*[Markup(text) for text in texts if isinstance(text, str)]).markers
 
 
 def _container(values: Values, constraint: Constraint, kind: int) -> Node | None:
@@ -182,29 +189,31 @@ class _Object(_Container):
         return sorted(plan, key=lambda member: order.get(member[0], len(order)))
 
     def _next_members(self, state: _Open) -> Iterator[Node]:
-        shaped, written = self._shaped(state), state.written
+        shaped = self._shaped(state)
         names = dict.fromkeys(shaped.offer.declared)
         for shape in object_shapes(shaped.offered):
             names |= dict.fromkeys(shape.names)
-        names |= dict.fromkeys([key for key, _ in self._plan(state)])
-        cases = {}
-        for key in filter(shaped.allows, names):
-            after = _Open(True, state.size + 1, state.keys | {key}, state.offer, True)
-            options = [
-                Chain(self._values.wrapped(case, self._listing, key), Jump(after._replace(formula=formula)))
-                for case, formula in branches(shaped.taking(key, state.formula), key, written, False)
-            ]
-            if key and options:
-                cases[key] = Chain(note(adds=key_as_json(key, not state.has_members)), one_of(options))
-        if cases:
-            yield Switch(cases)
+        if any(shape.least or shape.somes for shape in object_shapes(shaped.offered)):
+            names |= dict.fromkeys([key for key, _ in self._plan(state)])
+        keys = [key for key in names if key and shaped.allows(key)]
+        if keys:
+            yield Switch({key: Later(partial(self._member, state, shaped, key)) for key in keys})
         yield from self._free_members(state, shaped, names)
+
+    def _member(self, state: _Open, shaped: Shaped, key: str) -> Node:
+        after = _Open(True, state.size + 1, state.keys | {key}, state.offer, True)
+        options = [
+            Chain(self._values.wrapped(case, self._listing, key), Jump(after._replace(formula=formula)))
+            for case, formula in branches(shaped.taking(key, state.formula), key, state.written, False)
+        ]
+        return Chain(note(adds=key_as_json(key, not state.has_members)), one_of(options))
 
     def _free_members(self, state: _Open, shaped: Shaped, names: dict[str, None]) -> Iterator[Node]:
         """Those with keys of the model's own. They count for nothing, as one may repeat another."""
         shape = shaped.offered
-        repeats_key = any(KEY in wrapping.after for wrapping in self._listing.wrappings)
-        if not isinstance(shape, ObjectShape) or not shape.is_roomy() or repeats_key:
+        if not isinstance(shape, ObjectShape) or not shape.is_roomy() or self._listing.repeats_key:
+            return
+        if shape.is_closed():
             return
         for region in regions(shape.patterns):
             key = next(unused_keys(region, names, state.written), None)

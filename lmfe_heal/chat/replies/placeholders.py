@@ -2,12 +2,14 @@
 
 import re
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.chat.replies.formats import ID, INDEX, KEY, NAME
 from lmfe_heal.chat.replies.notes import Role, note
 from lmfe_heal.parsers.combinators.free_text import Text
 from lmfe_heal.parsers.combinators.leaves import Literal
 from lmfe_heal.parsers.combinators.markup import Markup, first_tag
 from lmfe_heal.parsers.combinators.nodes import Node
+from lmfe_heal.parsers.combinators.shared import Shared
 from lmfe_heal.parsers.combinators.transcripts import Chain
 from lmfe_heal.parsers.regex.schema_pattern import language_of
 
@@ -16,6 +18,17 @@ _PLACEHOLDER = re.compile(f"([{NAME}{ID}{INDEX}{KEY}])")
 
 def filled(markup: str, word: str = "", *, is_exact: bool = False, has_short_ids: bool = False) -> Node:
     """`word` is the tool's or the argument's name. It is the user's, so it is never a special token."""
+    if NAME in markup or KEY in markup:
+        return _filled(markup, word, is_exact, has_short_ids)
+    return _shared(markup, is_exact, has_short_ids)
+
+
+@shared_cache(256)
+def _shared(markup: str, is_exact: bool, has_short_ids: bool) -> Node:
+    return Shared(_filled(markup, "", is_exact, has_short_ids)) if markup else Chain()
+
+
+def _filled(markup: str, word: str, is_exact: bool, has_short_ids: bool) -> Node:
     parts: list[Node] = []
     for piece in filter(None, _PLACEHOLDER.split(markup)):
         if piece == ID:

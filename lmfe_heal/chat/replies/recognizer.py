@@ -8,7 +8,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from lmfe_heal.chat.replies.formats import FORMATS, ID, ReplyFormat
-from lmfe_heal.chat.replies.grammar import Reply, Wanted
+from lmfe_heal.chat.replies.grammar import Wanted, reply_node
 from lmfe_heal.chat.replies.notes import WrittenReply, agreed, reply_of
 from lmfe_heal.chat.tools.calls import ToolCall, ToolReply
 from lmfe_heal.chat.tools.definitions import Tool
@@ -40,7 +40,7 @@ class ReplyRecognizer(Combination):
         if style and wanted.parallel and wanted.tools and not style.calls[0].next:
             raise UsageError("this chat template writes one call in a reply, so parallel can't be True")
         build = partial(_value_of_notes, known, wanted.answer)
-        node = Transcript(Reply(style, wanted), build) if style else _Unlearned()
+        node = Transcript(reply_node(style, wanted), build) if style else _Unlearned()
         super().__init__(node, ReplyParser, {"known": known, "style": style, "wanted": wanted})
         self.name = "ToolCallParser" if known else "reply"
         self.tools = [{"type": "function", "function": tool.function} for tool in known]

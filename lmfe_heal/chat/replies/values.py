@@ -6,6 +6,7 @@ import json
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.chat.replies.formats import KEY, Listing, Notation, Wrapping
 from lmfe_heal.chat.replies.notes import Role, note
 from lmfe_heal.chat.replies.placeholders import filled
@@ -13,19 +14,21 @@ from lmfe_heal.errors import SchemaError
 from lmfe_heal.parsers.combinators.documents import Document
 from lmfe_heal.parsers.combinators.free_text import Text, without
 from lmfe_heal.parsers.combinators.leaves import Literal
-from lmfe_heal.parsers.combinators.markup import first_tag
+from lmfe_heal.parsers.combinators.markup import MAX_SPACE, first_tag
 from lmfe_heal.parsers.combinators.nodes import Node
+from lmfe_heal.parsers.combinators.shared import Shared
 from lmfe_heal.parsers.combinators.transcripts import Chain, one_of
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint, of_kinds
 from lmfe_heal.parsers.json_schema.logic.graph import Graph
 from lmfe_heal.parsers.json_schema.logic.strings import ALL_STRINGS, Strings, TextShape
-from lmfe_heal.parsers.json_schema.logic.values import ARRAY, FALSE, NULL, OBJECT, STRING, TRUE
+from lmfe_heal.parsers.json_schema.logic.values import ARRAY, CONTAINERS, FALSE, NULL, OBJECT, STRING, TRUE
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.regex import word_lists
 from lmfe_heal.parsers.regex.language import Language, all_of
 from lmfe_heal.parsers.regex.schema_pattern import language_of
 
 _ATOMS = {NULL: ("null", "None"), TRUE: ("true", "True"), FALSE: ("false", "False")}
+_ATOM_KINDS = NULL | TRUE | FALSE
 _UNESCAPED = r"[^'\\\n]*"
 _ESCAPED = r"(?:[^'\\\n]|\\[\\'nrt]|\\x[0-9a-f]{2})*"
 
@@ -51,16 +54,33 @@ class Values(NamedTuple):
 
     def wrapped(self, constraint: Constraint, listing: Listing, key: str | None) -> Node:
         """From after the key, if the listing has keys. Raw text is a string only if it is no other value."""
+        if (
+            constraint.is_long_lived
+            and not constraint.allowed_kinds() & CONTAINERS
+            and not listing.repeats_key
+        ):
+            return _common_value(constraint, listing, self.notation, self.parser.style.max_whitespace)
+        return self._wrapped(constraint, listing, key)
+
+    def _wrapped(self, constraint: Constraint, listing: Listing, key: str | None) -> Node:
         options = []
         for wrapping in sorted(listing.wrappings, key=lambda each: each.spelling == "raw"):
             if not (kinds := wrapping.kinds & constraint.allowed_kinds()):
                 continue
             is_raw = wrapping.spelling == "raw"
             if is_raw:
-                spellings = list(_strings(constraint.scalars(STRING), _raw_texts(wrapping, listing, key)))
+                spellings = list(
+                    _strings(
+                        constraint.scalars(STRING),
+                        _raw_texts(wrapping, listing, key if listing.repeats_key else None),
+                    )
+                )
             else:
                 spellings = list(self._spellings(constraint, kinds, wrapping))
-            before = wrapping.before if key is None else wrapping.before.partition(KEY)[2]
+            before = wrapping.before.rpartition(KEY)[2]
+            # A document reads whitespace itself, and two readings of it would be slower than one.
+            if not (is_raw or kinds & _ATOM_KINDS or wrapping.spelling == "python" or self.notation.arrays):
+                before = before.rstrip() if self.parser.style.max_whitespace >= MAX_SPACE else before
             if spellings:
                 opening, closing = (
                     filled(text, key or "", is_exact=is_raw) for text in (before, wrapping.after)
@@ -94,6 +114,15 @@ class Values(NamedTuple):
             yield Chain(note(Role.JSON), Document(self.parser, _Subgraph(part, self.graph)))
 
 
+@shared_cache(256)
+def _common_value(constraint: Constraint, listing: Listing, notation: Notation, max_whitespace: int) -> Node:
+    """For a constraint that many schemas have, such as that of any string."""
+    parser = JsonRecognizer(max_whitespace=max_whitespace)
+    return Shared(
+        Values(parser, Graph(constraint, []), notation, lambda *_: None)._wrapped(constraint, listing, None)
+    )
+
+
 def _strings(strings: Strings, writable: Language, role: Role = Role.RAW_STRING) -> Iterator[Node]:
     listed = [TextShape(word_lists.one_of(strings.words))] if strings.words else []
     for shape in (*listed, *strings.shapes):
@@ -103,6 +132,7 @@ def _strings(strings: Strings, writable: Language, role: Role = Role.RAW_STRING)
             yield Chain(note(role, '"'), Text(language, lengths=(shape.least, shape.most)), note(adds='"'))
 
 
+@shared_cache(64)
 def _raw_texts(wrapping: Wrapping, listing: Listing, key: str | None) -> Language:
     """Those that hold nothing that would end them, or pass for another wrapping."""
     ends = [first_tag(wrapping.after.replace(KEY, key or ""))]

@@ -51,7 +51,7 @@ class Entry(Place):
         self.then = then
         self.initials = leaf.initials
         if isinstance(leaf, _Special):
-            self.special_name = leaf.text
+            self.name_initials = frozenset(leaf.text[:1])
 
     def onward(self) -> Sequence[Place]:
         return (self.then,) if self.leaf.may_be_empty else ()

@@ -7,7 +7,7 @@ from collections.abc import Collection
 
 from lmfe_heal.caching import shared_cache
 from lmfe_heal.parsers.combinators.free_text import Text, until_string, without
-from lmfe_heal.parsers.combinators.leaves import Literal, Marker
+from lmfe_heal.parsers.combinators.leaves import Marker
 from lmfe_heal.parsers.combinators.nodes import Node, keeping
 from lmfe_heal.parsers.combinators.places import Bound, Place, Scope
 from lmfe_heal.parsers.combinators.transcripts import Chain, one_of
@@ -93,14 +93,18 @@ def _pieces(text: str, names: Collection[str]) -> list[str]:
 
 @shared_cache(512)
 def _spelt(text: str, names: frozenset[str], is_exact: bool) -> Node:
-    plain = Literal if is_exact else _loose
+    plain = _exact if is_exact else _loose
     pieces = enumerate(_pieces(text, names))
     return Chain(*[Marker(piece) if index % 2 else plain(piece) for index, piece in pieces if piece])
 
 
+def _exact(text: str) -> Node:
+    """Unlike a `Literal`, it has states that all parsers share."""
+    return Text(language_of(re.escape(text)))
+
+
 def _loose(text: str) -> Node:
-    if len(pieces := _LAYOUT.split(text)) == 1:
-        return Literal(text)
+    pieces = _LAYOUT.split(text)
     parts = [
         rf"[ \t\r\n]{{0,{max(MAX_SPACE, len(piece))}}}" if index % 2 else re.escape(piece)
         for index, piece in enumerate(pieces)
@@ -116,7 +120,6 @@ def _ending(needed: str, spare: str, names: frozenset[str]) -> Node:
     ]
     rest: Node = Chain()
     for tag in reversed(tags[:_MOST_SPARE_TAGS]):
-        spelt = _spelt(tag, names, False)
-        # Whitespace may be empty anyway, and a second way to skip it would be a second reading.
-        rest = Chain(spelt, rest) if spelt.may_be_empty else one_of([Chain(spelt, rest), Chain()])
+        rest = Chain(_spelt(tag, names, False), rest)
+        rest = one_of([rest, Chain()]) if tag.strip() else rest
     return Chain(_spelt(needed, names, False), rest)

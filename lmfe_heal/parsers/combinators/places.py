@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
-from itertools import compress
+from functools import lru_cache
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -20,6 +20,7 @@ Bound = tuple[float, float]
 """The bytes that finish something from anywhere in it, and the bytes more for each `[` or `{`."""
 
 _PLACE_SIZE = 700
+_table_of = lru_cache(maxsize=256)(byte_table)
 
 
 class Scope(NamedTuple):
@@ -35,9 +36,11 @@ class Scope(NamedTuple):
     """The names, among a node's `enders`, of those that end an output in the vocabulary."""
     go_to: Callable[[Hashable], Place] | None = None
     """The place of each state of the innermost `Machine`."""
+    is_lasting: bool = False
+    """Whether its places serve all parsers. See `Shared`."""
 
     def child(self, index: Hashable, *counters: tuple[int, float]) -> Scope:
-        return Scope(*self[:3], (*self.path, index), self.room + counters, *self[5:])
+        return Scope._make((*self[:3], (*self.path, index), self.room + counters, *self[5:]))
 
     def place(self, kind: Callable[..., Place], *arguments: Any) -> Place:
         """Places are made as they are reached, and a repeat comes back to the same ones."""
@@ -48,12 +51,14 @@ class Scope(NamedTuple):
 class Place(Frame):
     initials: frozenset[int] = frozenset()
     """The bytes that `start` may read first."""
-    special_name = b""
-    """Set if it reads a special token."""
+    name_initials: frozenset[int] = frozenset()
+    """The first bytes of the names of the special tokens that it may read first."""
 
     def __init__(self, scope: Scope) -> None:
         charge(_PLACE_SIZE)
         self.scope = scope
+        if scope.is_lasting:
+            self.signature, self.is_lasting = object(), True
 
     def onward(self) -> Sequence[Place]:
         """The places that it leads to without reading, the preferred first."""
@@ -67,32 +72,43 @@ class Place(Frame):
         """Moves that read all that its ways on would, if it has some that are quicker."""
         return None
 
-    def _reachable(self) -> Iterator[Place]:
-        frontier, pending = Frontier(), list[Place]([self])
+    def _reachable(self, *, takes_shortcuts: bool = True) -> Iterator[Place]:
+        frontier, seen, pending = Frontier(), set[Place](), list[Place]([self])
         while pending:
             check_time()
             place = pending.pop()
-            if frontier.admits(place.position(), place.room()):
+            if frontier.admits(place.position(), room) if (room := place.room()) else place not in seen:
+                seen.add(place)
                 yield place
-                if place.shortcut() is None:
+                if not takes_shortcuts or place.shortcut() is None:
                     pending += reversed(place.onward())
 
     def after(self, label: Any) -> Move | list[Move]:
+        return self._kept_moves if self.is_lasting else self._moves()
+
+    @cached_property
+    def _kept_moves(self) -> Move | list[Move]:
+        return self._moves()
+
+    def _moves(self) -> Move | list[Move]:
         moves = [move for place in self._reachable() for move in place.shortcut() or [place.start()] if move]
         return moves[0] if len(moves) == 1 else moves
 
     @cached_property
+    def first_initials(self) -> frozenset[int]:
+        """The bytes that may be read next."""
+        return frozenset[int]().union(*{place.initials for place in self._reachable()})
+
+    @property
     def first_bytes(self) -> bytes | None:
-        """A `byte_table` of what may be read next, if anything may."""
-        found = frozenset[int]().union(*{place.initials for place in self._reachable()})
-        return byte_table(found) if found else None
+        """The same as a `byte_table`, if there are any."""
+        return _table_of(self.first_initials) if self.first_initials else None
 
     @cached_property
     def first_letters(self) -> frozenset[int]:
         """The same where special tokens stand as their names."""
-        names = [name for place in self._reachable() if (name := place.special_name)]
-        table = self.first_bytes or bytes(256)
-        return frozenset([*[name[0] for name in names], *compress(range(256), table)])
+        places = self._reachable(takes_shortcuts=False)
+        return frozenset[int]().union(*[place.initials | place.name_initials for place in places])
 
     def completions(self, label: Any) -> Iterable[Completion]:
         """It goes by the tree and not by `after`, in which a repeat would offer rounds for ever."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 from lmfe_heal.lazy import cached_property
@@ -40,22 +41,55 @@ class Note(Node):
         return 0, 0
 
 
-class Chain(Branch):
+class _Parts(Branch):
+    """Many are made while an output is written, when nothing asks what they hold. So that waits."""
+
+    def __init__(self, parts: Iterable[Node]) -> None:
+        self.parts = tuple(parts)
+
+    @cached_property
+    def _whole(self) -> Branch:
+        return Branch(self.parts)
+
+    markers = property(attrgetter("_whole.markers"))  # type: ignore[assignment]
+    enders = property(attrgetter("_whole.enders"))  # type: ignore[assignment]
+    numbered_tokens = property(attrgetter("_whole.numbered_tokens"))  # type: ignore[assignment]
+    limits = property(attrgetter("_whole.limits"))  # type: ignore[assignment]
+
+
+class Chain(_Parts):
     """Its parts, one after another."""
 
     def __init__(self, *parts: Node) -> None:
         super().__init__([each for part in parts for each in (part.parts if type(part) is Chain else [part])])
-        self.may_be_empty = all(part.may_be_empty for part in self.parts)
 
     def enter(self, then: Place, scope: Scope) -> Place:
-        for index, part in reversed(list(enumerate(self.parts))):
-            then = part.enter(then, scope.child(index))
+        for index in range(len(self.parts) - 1, -1, -1):
+            then = self.parts[index].enter(then, scope.child(index))
         return then
+
+
+class _OneOf(_Parts, Either):
+    pass
 
 
 def one_of(parts: Iterable[Node]) -> Node:
     parts = list(parts)
-    return parts[0] if len(parts) == 1 else Either(parts)
+    return parts[0] if len(parts) == 1 else _OneOf(parts)
+
+
+class Later(Node):
+    """A node that is made when an output first comes to it. Another must tell what it holds."""
+
+    def __init__(self, make: Callable[[], Node]) -> None:
+        self._make = make
+
+    @cached_property
+    def _node(self) -> Node:
+        return self._make()
+
+    def enter(self, then: Place, scope: Scope) -> Place:
+        return self._node.enter(then, scope)
 
 
 class Machine(Node):
@@ -80,6 +114,28 @@ class Machine(Node):
     def _place_of(self, then: Place, outer: Scope, state: Hashable) -> Place:
         scope = outer.child((Machine, state))._replace(go_to=partial(self._place_of, then, outer))
         return scope.place(_InState, self, state, then)
+
+
+class Table(Machine, _Parts):
+    """A machine whose options are listed, from its first state on. Other states are of the one around it."""
+
+    def __init__(
+        self, states: Mapping[Hashable, Sequence[Node]], ways_out: Mapping[Hashable, Node] = {}
+    ) -> None:
+        super().__init__([node for options in states.values() for node in options])
+        self.first, self._states, self._ways_out = next(iter(states)), states, ways_out
+
+    def options(self, state: Any) -> Sequence[Node]:
+        return self._states[state]
+
+    def ways_out(self, state: Any) -> Sequence[Node]:
+        return [self._ways_out[state]] if state in self._ways_out else self._states[state]
+
+    def _place_of(self, then: Place, outer: Scope, state: Hashable) -> Place:
+        if state in self._states:
+            return super()._place_of(then, outer, state)
+        assert outer.go_to is not None
+        return outer.go_to(state)
 
 
 class Jump(Node):
@@ -124,7 +180,7 @@ class _InState(Place):
         return [(b"", ending(True, way.enter(self._then, self.scope.child(~index)))) for index, way in ways]
 
 
-class Switch(Branch):
+class Switch(_Parts):
     """One of some words, and then the node for that word. Any number of them are read as one lexeme."""
 
     def __init__(self, cases: Mapping[str, Node]) -> None:
@@ -162,13 +218,13 @@ class _Switching(Fork):
         super().__init__(scope, lambda: [_word(word, scope, sequel) for word in switch.cases])
         self.initials = frozenset([word[0] for word in switch.cases])
         chosen = _Chosen(scope.child(None), sequel)
-        self._moves: list[Move] = [(lexer, (chosen,)) for lexer in switch.lexers]
+        self._first_moves: list[Move] = [(lexer, (chosen,)) for lexer in switch.lexers]
 
     def shortcut(self) -> list[Move]:
-        return self._moves
+        return self._first_moves
 
     def completions(self, label: Any) -> Iterable[Completion]:
-        return [(b"", move) for move in self._moves]
+        return [(b"", move) for move in self._first_moves]
 
 
 def _sequel(switch: Switch, then: Place, scope: Scope, word: bytes) -> Place:
