@@ -78,10 +78,8 @@ class StateStep(Step):
         elif token_id in vocabulary.eos_token_ids:
             return FinishedStep(self.masks) if self.state.can_end() else None
         else:
-            names = [
-                name for name in self.state.special_names() if vocabulary.special_tokens[name] == token_id
-            ]
-            state = self.state.feed_special(names[0]) if names else None
+            ids = vocabulary.special_tokens
+            state = self.state.feed_special_if(lambda name: ids[name] == token_id)
         return state and StateStep(state.after_token(), self.masks)
 
     def can_end(self) -> bool:

@@ -171,6 +171,15 @@ def test_the_format_auto_needs_a_template():
         ToolCallParser(TOOLS, format="hermes", chat_template="")
 
 
+def test_a_quote_among_the_arguments_is_held_to_its_source(family):
+    quoting = {"name": "f", "parameters": {"properties": {"a": {"type": "string", "x-quote": True}}}}
+    parser = parser_of(family, [quoting, *TOOLS], source="Paid 44,30 EUR today")
+    assert parser.matches(family.written(("f", {"a": "44,30 EUR"})))
+    assert not any(parser.matches(family.written(("f", {"a": text}))) for text in ("4430", "Pai", ""))
+    with pytest.raises(UsageError, match="source="):
+        Matcher(parser_of(family, [quoting]), BYTES)
+
+
 def check_walk(family, seed, plain):
     """Any output is a valid call, within its budget. Its masks are those of brute force."""
     chance = random.Random(seed)

@@ -37,7 +37,6 @@ from lmfe_heal.parsers.regex import word_lists
 from lmfe_heal.parsers.regex.schema_pattern import language_of
 
 _FREE_KEY = r"[\w$@#][\w$@#./+-]*(?: [\w$@#./+-]+)*"
-_NODE_SIZE = 3000
 
 
 class Arguments(Node):
@@ -67,6 +66,15 @@ def _markers_of(notation: Notation) -> frozenset[str]:
     listings = [each for each in (notation.arguments, notation.objects, notation.arrays) if each]
     texts = [text for each in listings for part in (each[1:], *each.wrappings) for text in part[:3]]
     return Chain(*[Markup(text) for text in texts if isinstance(text, str)]).markers
+
+
+@shared_cache(64)
+def _after_a_member(listing: Listing) -> frozenset[int] | None:
+    """At least the bytes that may come next within the object or the array, if the markup tells."""
+    leads = [(listing.separator + each.before).lstrip()[:1] for each in listing.wrappings]
+    if "" in leads or KEY in leads:
+        return None
+    return frozenset([*b" \t\r\n", *[text.encode()[0] for text in (*leads, listing.closing.strip()) if text]])
 
 
 def _container(values: Values, constraint: Constraint, kind: int) -> Node | None:
@@ -106,9 +114,7 @@ class _Container(Machine):
         self._closing = Chain(note(adds=self.brackets[1]), filled("" if is_outermost else listing.closing))
 
     def options(self, state: _Open | None) -> Sequence[Node]:
-        tables, key = current_tables(), (self._constraint, self._listing, self.brackets, state)
-        options: list[Node] | None = tables.others.get(key)
-        return options or tables.keep(tables.others, key, list(self._options(state)), _NODE_SIZE)
+        return list(self._options(state))
 
     def _options(self, state: _Open | None) -> Iterator[Node]:
         if state is None:
@@ -130,6 +136,9 @@ class _Container(Machine):
             wrapped = self._values.wrapped(Among([value]), self._listing, key)
             parts += [self._lead(not is_first), Literal(key or ""), wrapped]
         return [Chain(*parts, self._closing)]
+
+    def _jump(self, state: _Open) -> Node:
+        return Jump(state, _after_a_member(self._listing))
 
     def _lead(self, has_members: bool) -> Node:
         before, is_keyed, _ = self._listing.wrappings[0].before.partition(KEY)
@@ -161,7 +170,7 @@ class _Array(_Container):
                 size = min(size, max(formula.least, len(formula.prefix)))
             item = self._values.wrapped(case, self._listing, None)
             yield Chain(
-                note(adds=", " * state.has_members), item, Jump(_Open(formula, size, has_members=True))
+                note(adds=", " * state.has_members), item, self._jump(_Open(formula, size, has_members=True))
             )
 
 
@@ -203,7 +212,7 @@ class _Object(_Container):
     def _member(self, state: _Open, shaped: Shaped, key: str) -> Node:
         after = _Open(True, state.size + 1, state.keys | {key}, state.offer, True)
         options = [
-            Chain(self._values.wrapped(case, self._listing, key), Jump(after._replace(formula=formula)))
+            Chain(self._values.wrapped(case, self._listing, key), self._jump(after._replace(formula=formula)))
             for case, formula in branches(shaped.taking(key, state.formula), key, state.written, False)
         ]
         return Chain(note(adds=key_as_json(key, not state.has_members)), one_of(options))
@@ -224,5 +233,5 @@ class _Object(_Container):
                 opening = note(Role.RAW_STRING, ', "' if state.has_members else '"')
                 value = self._values.wrapped(shape.value(key), self._listing, key)
                 yield Chain(
-                    opening, Text(keys), note(adds='": '), value, Jump(state._replace(has_members=True))
+                    opening, Text(keys), note(adds='": '), value, self._jump(state._replace(has_members=True))
                 )

@@ -43,7 +43,7 @@ class ToolCallParser(Combinator):
         if chat_template is not None and format != "auto":
             raise UsageError(f'chat_template goes with format="auto"; {format!r} has no use for one')
         given = checked_tools(tools)
-        known = read_tools(given, options)
+        known = read_tools(given, {name: value for name, value in options.items() if name != "source"})
         wanted = chosen(known, tool_choice, parallel)
         style: ReplyFormat | None = FORMATS.get(format)
         if chat_template is not None:
@@ -54,7 +54,10 @@ class ToolCallParser(Combinator):
             # The prompt may have been rendered with thinking on or off.
             may_be_open = stage_after(learned.prompt, style) == "reasoning"
             wanted = wanted._replace(stage="unknown" if may_be_open else "start")
-        self._recognizer = recognizer = ReplyRecognizer(known, style, wanted)
+        recognizer: Any = ReplyRecognizer(known, style, wanted)
+        if options.get("source") is not None:
+            recognizer = recognizer.with_source(options["source"])
+        self._recognizer = recognizer
         arguments = {"tools": given, "format": format, "tool_choice": tool_choice, "parallel": parallel}
         recognizer.kind = ToolCallParser
         recognizer.arguments = arguments | {"chat_template": chat_template} | options

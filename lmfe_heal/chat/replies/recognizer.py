@@ -41,7 +41,8 @@ class ReplyRecognizer(Combination):
             raise UsageError("this chat template writes one call in a reply, so parallel can't be True")
         build = partial(_value_of_notes, known, wanted.answer)
         node = Transcript(reply_node(style, wanted), build) if style else _Unlearned()
-        super().__init__(node, ReplyParser, {"known": known, "style": style, "wanted": wanted})
+        parts = [*[tool.recognizer for tool in known], *filter(None, [wanted.answer])]
+        super().__init__(node, ReplyParser, {"known": known, "style": style, "wanted": wanted}, parts)
         self.name = "ToolCallParser" if known else "reply"
         self.tools = [{"type": "function", "function": tool.function} for tool in known]
         self._settled: dict[Hashable, ReplyRecognizer] = {}
@@ -68,6 +69,16 @@ class ReplyRecognizer(Combination):
             key, keeper = (self, key), _in_use
         return keeper.get(key) or keeper.setdefault(
             key, ReplyRecognizer(self.known, style, self.wanted._replace(**changes))
+        )
+
+    def _with_source(self, source: str) -> ReplyRecognizer:
+        def sourced(parser: Any) -> Any:
+            return parser.with_source(source) if parser and parser.has_quotes else parser
+
+        known = {tool.name: tool._replace(recognizer=sourced(tool.recognizer)) for tool in self.known}
+        tools, answer = [known[tool.name] for tool in self.wanted.tools], sourced(self.wanted.answer)
+        return ReplyRecognizer(
+            [*known.values()], self.style, self.wanted._replace(tools=tools, answer=answer)
         )
 
     def bound(self, special_tokens: Mapping[str, int], end_ids: Collection[int]) -> Recognizer:

@@ -126,6 +126,7 @@ def _common_value(constraint: Constraint, listing: Listing, notation: Notation, 
 def _strings(strings: Strings, writable: Language, role: Role = Role.RAW_STRING) -> Iterator[Node]:
     listed = [TextShape(word_lists.one_of(strings.words))] if strings.words else []
     for shape in (*listed, *strings.shapes):
+        shape = TextShape(shape.as_language()) if shape.source else shape
         language = shape.language & writable
         language &= ~word_lists.one_of(shape.excluded) if shape.excluded else language
         if language.fits(shape.least, shape.most):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import lru_cache
+from operator import attrgetter
 from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
@@ -51,6 +52,10 @@ class Scope(NamedTuple):
 class Place(Frame):
     initials: frozenset[int] = frozenset()
     """The bytes that `start` may read first."""
+    has_shortcut = False
+    """Whether its `starts` read all that its ways on would, and more quickly."""
+    has_all_initials = False
+    """Whether its `initials` hold those of its ways on."""
     name_initials: frozenset[int] = frozenset()
     """The first bytes of the names of the special tokens that it may read first."""
 
@@ -68,11 +73,10 @@ class Place(Frame):
         """What reads on from here."""
         return None
 
-    def shortcut(self) -> list[Move] | None:
-        """Moves that read all that its ways on would, if it has some that are quicker."""
-        return None
+    def starts(self) -> list[Move]:
+        return [move] if (move := self.start()) else []
 
-    def _reachable(self, *, takes_shortcuts: bool = True) -> Iterator[Place]:
+    def _reachable(self, is_last: Callable[[Place], bool] = attrgetter("has_shortcut")) -> Iterator[Place]:
         frontier, seen, pending = Frontier(), set[Place](), list[Place]([self])
         while pending:
             check_time()
@@ -80,7 +84,7 @@ class Place(Frame):
             if frontier.admits(place.position(), room) if (room := place.room()) else place not in seen:
                 seen.add(place)
                 yield place
-                if not takes_shortcuts or place.shortcut() is None:
+                if not is_last(place):
                     pending += reversed(place.onward())
 
     def after(self, label: Any) -> Move | list[Move]:
@@ -91,13 +95,14 @@ class Place(Frame):
         return self._moves()
 
     def _moves(self) -> Move | list[Move]:
-        moves = [move for place in self._reachable() for move in place.shortcut() or [place.start()] if move]
+        moves = [move for place in self._reachable() for move in place.starts()]
         return moves[0] if len(moves) == 1 else moves
 
     @cached_property
     def first_initials(self) -> frozenset[int]:
         """The bytes that may be read next."""
-        return frozenset[int]().union(*{place.initials for place in self._reachable()})
+        places = self._reachable(lambda place: place.has_shortcut or place.has_all_initials)
+        return frozenset[int]().union(*{place.initials for place in places})
 
     @property
     def first_bytes(self) -> bytes | None:
@@ -107,7 +112,7 @@ class Place(Frame):
     @cached_property
     def first_letters(self) -> frozenset[int]:
         """The same where special tokens stand as their names."""
-        places = self._reachable(takes_shortcuts=False)
+        places = self._reachable(lambda place: False)
         return frozenset[int]().union(*[place.initials | place.name_initials for place in places])
 
     def completions(self, label: Any) -> Iterable[Completion]:

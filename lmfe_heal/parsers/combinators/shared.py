@@ -32,6 +32,8 @@ class Shared(Branch):
 
 
 class _Entering(Place):
+    has_shortcut = True
+
     def __init__(self, scope: Scope, node: Shared, then: Place) -> None:
         super().__init__(scope)
         self._node = node
@@ -49,7 +51,7 @@ class _Entering(Place):
         onward = [self._below.place_after(labels[number]).first_initials for number in found & labels.keys()]
         return found.difference(labels).union(*onward)
 
-    def shortcut(self) -> list[Move]:
+    def starts(self) -> list[Move]:
         return self._first_moves
 
     @cached_property

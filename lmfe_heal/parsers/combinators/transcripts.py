@@ -18,6 +18,7 @@ from lmfe_heal.parsers.combinators.nodes import Branch, Either, Group, Node
 from lmfe_heal.parsers.combinators.places import Bound, Fork, Place, Scope
 from lmfe_heal.parsers.combinators.reading import Notes
 from lmfe_heal.parsers.engine.protocol import Completion, Frame, Move, ending
+from lmfe_heal.parsers.engine.tables import current_tables
 from lmfe_heal.parsers.engine.words import Words
 
 
@@ -112,8 +113,12 @@ class Machine(Node):
         return self._place_of(then, scope, self.first)
 
     def _place_of(self, then: Place, outer: Scope, state: Hashable) -> Place:
-        scope = outer.child((Machine, state))._replace(go_to=partial(self._place_of, then, outer))
-        return scope.place(_InState, self, state, then)
+        scope = outer.child((Machine, state))
+        if place := scope.places.get((scope.path, scope.room)):
+            return place
+        scope = scope._replace(go_to=partial(self._place_of, then, outer))
+        place, tables = scope.place(_InState, self, state, then), current_tables()
+        return tables.keep(tables.others, place, place)  # No jump holds it, as that would make a cycle.
 
 
 class Table(Machine, _Parts):
@@ -139,21 +144,26 @@ class Table(Machine, _Parts):
 
 
 class Jump(Node):
-    def __init__(self, state: Hashable) -> None:
+    """With `initials`, at least the bytes that the state reads first, it is unfolded only when reached."""
+
+    def __init__(self, state: Hashable, initials: frozenset[int] | None = None) -> None:
         self.state = state
+        self.initials = initials
 
     def enter(self, then: Place, scope: Scope) -> Place:
         assert scope.go_to is not None
-        return scope.place(_Jumping, self.state)
+        return scope.place(_Jumping, self, then)
 
     def measure(self) -> Bound:
         return 0, 0
 
 
 class _Jumping(Place):
-    def __init__(self, scope: Scope, state: Hashable) -> None:
+    def __init__(self, scope: Scope, jump: Jump, then: Place) -> None:
         super().__init__(scope)
-        self._state = state
+        self._state = jump.state
+        if jump.initials is not None:
+            self.initials, self.has_all_initials = jump.initials | then.first_initials, True
 
     def onward(self) -> Sequence[Place]:
         assert self.scope.go_to is not None
@@ -213,6 +223,8 @@ class _Cases(Words):
 
 
 class _Switching(Fork):
+    has_shortcut = True
+
     def __init__(self, scope: Scope, switch: Switch, then: Place) -> None:
         sequel = partial(_sequel, switch, then, scope)
         super().__init__(scope, lambda: [_word(word, scope, sequel) for word in switch.cases])
@@ -220,7 +232,7 @@ class _Switching(Fork):
         chosen = _Chosen(scope.child(None), sequel)
         self._first_moves: list[Move] = [(lexer, (chosen,)) for lexer in switch.lexers]
 
-    def shortcut(self) -> list[Move]:
+    def starts(self) -> list[Move]:
         return self._first_moves
 
     def completions(self, label: Any) -> Iterable[Completion]:

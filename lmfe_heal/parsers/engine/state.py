@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Callable, Hashable, Iterable, Iterator
 from operator import is_
 from typing import Any, NamedTuple
 
@@ -53,7 +53,12 @@ class State(NamedTuple):
 
     def feed_special(self, name: str) -> State | None:
         """The state after a special token, or None if it is rejected."""
-        ready = [state for state in self.between_lexemes() if state.lexer.special_name == name]
+        return self.feed_special_if(name.__eq__)
+
+    def feed_special_if(self, is_meant: Callable[[str], bool]) -> State | None:
+        ready = [
+            each for each in self.between_lexemes() if (name := each.lexer.special_name) and is_meant(name)
+        ]
         return any_of([following for state in ready for following in state.ended(True)])
 
     def after_token(self) -> State:
