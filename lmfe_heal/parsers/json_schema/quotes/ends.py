@@ -6,6 +6,8 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from itertools import pairwise
 
+import numpy as np
+
 from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.regex.language import ANY, EMPTY, Language
 
@@ -71,3 +73,17 @@ def runs_of(language: Language, units: list[str], cuts: list[int]) -> dict[int, 
                 run.ends.append(end)
         alive = following
     return runs
+
+
+def reaches_of(runs: dict[int, Run], least: int, most: int) -> dict[int, int]:
+    """The last end for each start that has one, with a length in this range."""
+    if len(distinct := set(runs.values())) != 1:
+        found = ((start, run.last_end(start + least, start + most)) for start, run in runs.items())
+        return {start: end for start, end in found if end}
+    # As with no pattern. Then all are looked up at once.
+    (run,) = distinct
+    starts, ends = np.fromiter(runs, np.int64), np.array([0, *run.ends])
+    longest = int(ends[-1])
+    reaches = ends[np.searchsorted(ends, starts + min(most, longest), "right") - 1]
+    is_live = reaches >= starts + min(least, longest + 1)
+    return dict(zip(starts[is_live].tolist(), reaches[is_live].tolist(), strict=True))

@@ -1,4 +1,4 @@
-"""The quotes of one shape, as sorted words that can be followed down a tree of tokens.
+"""The index of the quotes that one string may be.
 
 Each start has a *reach*, its last end. Any text from a start up to its reach can still become a quote, so
 following the words leads to no dead end. A word holds only a window of that text, which slides on.
@@ -6,7 +6,6 @@ following the words leads to no dead end. A word holds only a window of that tex
 
 from __future__ import annotations
 
-import re
 from bisect import bisect_left
 from codecs import utf_8_decode
 from collections.abc import Hashable, Iterable, Iterator
@@ -16,60 +15,49 @@ from json.encoder import encode_basestring
 
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.quotes.ends import Run
+from lmfe_heal.parsers.json_schema.quotes.windows import NEEDS_ESCAPE, WINDOW, Window
 from lmfe_heal.parsers.metering import check_time
 
 QUOTE, BACKSLASH = b'"\\'
 
-_WINDOW = 40
-"""Characters."""
+MANY_WORDS = 32
+"""Outputs often pass through a prefix of more words than this, so what is found for one is kept."""
 
-_SLIDE_AFTER = 20
+_SLIDE_AFTER = WINDOW // 2
 """Bytes. Few tokens then reach the end of a window."""
 
-_NEEDS_ESCAPE = re.compile(r'["\x00-\x1f]')
-
-
-def stopping(text: str) -> str:
-    """The text with a backslash for each character that JSON must escape. A word stops there."""
-    return _NEEDS_ESCAPE.sub(r"\\", text)
-
-
-class Window:
-    """What may follow the first `offset` characters from some starts, which agree in those.
-
-    A word is UTF-8. It ends with `"` at its reach, with a backslash before an escape, or with the window.
-    """
-
-    __slots__ = ("name", "offset", "starts", "words")
-
-    def __init__(self, text: str, reaches: dict[int, int], starts: Iterable[int], offset: int) -> None:
-        self.offset, self.name = offset, object()
-        by_word: dict[bytes, list[int]] = {}
-        for start in starts:
-            at, reach = start + offset, reaches[start]
-            word = text[at : at + _WINDOW] if at + _WINDOW <= reach else text[at:reach] + '"'
-            if "\\" in word:
-                word = word[: word.index("\\") + 1]
-            by_word.setdefault(word.encode(), []).append(start)
-        self.starts, self.words = by_word, tuple(sorted(by_word))
+_TEXTS_KEPT = 4096
 
 
 class Quotes:
     """It is falsy if there are none."""
 
-    def __init__(self, text: str, stopping: str, runs: dict[int, Run], least: int, reaches: dict[int, int]):
+    def __init__(
+        self,
+        text: str,
+        stopping: str,
+        runs: dict[int, Run],
+        least: int,
+        reaches: dict[int, int],
+        like: Quotes | None,
+    ) -> None:
+        """`like` is another index of the text, whose words it may share."""
         self.text, self.stopping, self.runs, self.least, self.reaches = text, stopping, runs, least, reaches
-        self.first_window = Window(stopping, reaches, reaches, 0)
+        self.first_window: Window = (
+            like.first_window.changed(stopping, like.reaches, reaches)
+            if like
+            else Window.of(stopping, reaches, [*reaches], 0)
+        )
+        self.name = object()
+        """The same for those that differ only in `excluded`."""
         self.excluded: frozenset[str] = frozenset()
+        self.after_escapes: dict[tuple[bytes, str], Window] = {}
+        self.next_characters: dict[bytes, str] = {}
+        """These two are what `Prefix` has found in the first window. Later ones could pile up without end."""
         self._whole: Quotes | None = None
         self._examples: list[str] = []
+        self._longest_at: dict[str, list[int]] = {}
         self._shortened: tuple[dict[int, int | None], Quotes] | None = None
-
-    @classmethod
-    def of(cls, text: str, stopping: str, runs: dict[int, Run], least: int, most: int | None) -> Quotes:
-        most = len(text) if most is None else most
-        ends = ((start, run.last_end(start + least, start + most)) for start, run in runs.items())
-        return cls(text, stopping, runs, least, {start: end for start, end in ends if end})
 
     def __bool__(self) -> bool:
         return bool(self.reaches)
@@ -91,7 +79,7 @@ class Quotes:
             reaches = {start: end for start, end in (self.reaches | shorter).items() if end}
             known = self._shortened = (
                 shorter,
-                Quotes(self.text, self.stopping, self.runs, self.least, reaches),
+                Quotes(self.text, self.stopping, self.runs, self.least, reaches, self),
             )
         like, quotes = known[1] if known and shorter else self, object.__new__(Quotes)
         vars(quotes).update(vars(like), excluded=excluded, _whole=self)
@@ -99,8 +87,13 @@ class Quotes:
 
     def _ending_as(self, text: str) -> list[int]:
         """The starts whose longest quote is this text."""
-        prefix = self.start().after_text(text)
-        return prefix.window.starts.get(prefix.read() + b'"', []) if prefix else []
+        starts = self._longest_at.get(text)
+        if starts is None:
+            if len(self._longest_at) > _TEXTS_KEPT:
+                self._longest_at.clear()
+            prefix = self.start().after_text(text)
+            starts = prefix.window.starts(prefix.read() + b'"') if prefix else []
+        return self._longest_at.setdefault(text, starts)
 
     def _last_end_outside(self, start: int, excluded: frozenset[str]) -> int | None:
         end: int | None = self.reaches[start]
@@ -188,35 +181,48 @@ class Prefix:
     def after_character(self, char: str) -> Prefix | None:
         if char >= " " and char not in '"\\':
             return self.after(char.encode(errors="surrogatepass"))
-        text, size = self.quotes.text, self.size()
-        starts = [s for s in self.window.starts.get(self.read() + b"\\", ()) if text[s + size] == char]
-        return self._in_window(starts, size + 1, 0) if starts else None
+        quotes, key = self.quotes, (self.read(), char)
+        window = None if self.window.offset else quotes.after_escapes.get(key)
+        if window is None:
+            size = self.size()
+            starts = [start for start in self._before_escapes() if quotes.text[start + size] == char]
+            if not starts:
+                return None
+            window = Window.of(quotes.stopping, quotes.reaches, starts, size + 1)
+            if not self.window.offset:
+                quotes.after_escapes[key] = window
+        return Prefix(quotes, window, window.words, 0)
+
+    def _before_escapes(self) -> list[int]:
+        return self.window.starts(self.read() + b"\\")
 
     def after_text(self, text: str) -> Prefix | None:
         prefix: Prefix | None = self
-        for char in text:
-            prefix = prefix and prefix.after_character(char)
+        for index, part in enumerate(NEEDS_ESCAPE.split(text)):
+            if prefix and part:
+                prefix = (
+                    prefix.after_character(part)
+                    if index % 2
+                    else prefix.after(part.encode(errors="surrogatepass"))
+                )
         return prefix
 
     def _slid(self, words: tuple[bytes, ...], read: bytes) -> Prefix:
         characters, size = utf_8_decode(read)
-        starts = chain.from_iterable(map(self.window.starts.__getitem__, words))
-        return self._in_window(starts, self.window.offset + len(characters), len(read) - size)
-
-    def _in_window(self, starts: Iterable[int], offset: int, depth: int) -> Prefix:
-        window = Window(self.quotes.stopping, self.quotes.reaches, starts, offset)
-        return Prefix(self.quotes, window, window.words, depth)
+        quotes, starts = self.quotes, self.window.starts(words[0], words[-1])
+        window = Window.of(quotes.stopping, quotes.reaches, starts, self.window.offset + len(characters))
+        return Prefix(quotes, window, window.words, len(read) - size)
 
     def size(self) -> int:
         """Its whole characters."""
         return self.window.offset + len(utf_8_decode(self.words[0][: self.depth])[0])
 
     def text(self) -> str:
-        start = self.window.starts[self.words[0]][0]
+        start = self.window.some_start(self.words[0])
         return self.quotes.text[start : start + self.size()]
 
     def position(self) -> Hashable:
-        return self.quotes, self.window.starts[self.words[0]][0], self.window.offset, self.depth
+        return self.quotes, self.window.some_start(self.words[0]), self.window.offset, self.depth
 
     def is_within_character(self) -> bool:
         return self.words[0][self.depth] & 0xC0 == 0x80
@@ -233,23 +239,29 @@ class Prefix:
 
     def is_whole(self) -> bool:
         """Whether a quote may end here. Starts that have the same next character agree on that."""
-        quotes, starts = self.quotes, self.window.starts
+        quotes = self.quotes
         if self.is_within_character() or (size := self.size()) < quotes.least:
             return False
         for _, word in self._forks():
-            start = starts[word][0]
+            start = self.window.some_start(word)
             if quotes.runs[start].first_end(start + size) == start + size:
                 return not quotes.excluded or quotes.text[start : start + size] not in quotes.excluded
         return False
 
     def next_characters(self) -> str:
+        if len(self.words) <= MANY_WORDS or self.window.offset:
+            return self._next_characters()
+        known, read = self.quotes.next_characters, self.read()
+        return known.get(read) or known.setdefault(read, self._next_characters())
+
+    def _next_characters(self) -> str:
         if self.is_within_character():
             return ""
         found = ""
-        for char, word in self._forks():
+        for char, _ in self._forks():
             if char[0] == BACKSLASH:
                 text, size = self.quotes.text, self.size()
-                found += "".join(sorted({text[start + size] for start in self.window.starts[word]}))
+                found += "".join(sorted({text[start + size] for start in self._before_escapes()}))
             elif char[0] != QUOTE:
                 found += char.decode()
         return found
@@ -260,6 +272,6 @@ class Prefix:
         begun = len(read) - utf_8_decode(read)[1]
         if self.is_whole():
             yield b'"', self.text()
-        starts = chain.from_iterable(map(self.window.starts.__getitem__, self.words))
+        starts = self.window.starts(self.words[0], self.words[-1])
         for quote in quotes.shortest(starts, size + 1) if size or begun else quotes.examples():
             yield encode_basestring(quote[size:]).encode()[1 + begun :], quote

@@ -8,8 +8,9 @@ from itertools import accumulate
 from weakref import WeakValueDictionary
 
 from lmfe_heal.errors import UsageError
-from lmfe_heal.parsers.json_schema.quotes.ends import Run, runs_of
-from lmfe_heal.parsers.json_schema.quotes.index import Quotes, stopping
+from lmfe_heal.parsers.json_schema.quotes.ends import Run, reaches_of, runs_of
+from lmfe_heal.parsers.json_schema.quotes.index import Quotes
+from lmfe_heal.parsers.json_schema.quotes.windows import stopping
 from lmfe_heal.parsers.limits import past_limit
 from lmfe_heal.parsers.metering import allow_for_text, running
 from lmfe_heal.parsers.regex.language import Language
@@ -68,5 +69,8 @@ class Source:
             allow_for_text(len(self.text))
             if language not in self._runs:
                 self._runs[language] = runs_of(language, self._units, self._cuts)
-            self._quotes[key] = Quotes.of(self.text, self._stopping, self._runs[language], least, most)
+            runs = self._runs[language]
+            reaches = reaches_of(runs, least, len(self.text) if most is None else most)
+            like = max([*self._quotes.values()], key=lambda known: len(known.reaches), default=None)
+            self._quotes[key] = Quotes(self.text, self._stopping, runs, least, reaches, like)
         return self._quotes[key]

@@ -83,7 +83,7 @@ def mistakes_in(
     names = [name for name in names if isinstance(name, str) and name not in DEFAULT.keywords]
     others = []
     for name in names:
-        if name == "nullable" and type(schema[name]) is bool:
+        if name == "nullable" and type(schema[name]) in (bool, str):
             if schema[name] and _forbids_null(schema):
                 yield name, 'only OpenAPI has nullable; pass dialect="openapi", or add "null" to the type'
         elif name.startswith(_SET_ASIDE) and not name.startswith("x-q"):

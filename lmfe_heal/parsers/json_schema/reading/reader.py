@@ -144,7 +144,7 @@ class _Reader:
         draft, keywords = scope.draft, {}
         plain, nested = _readers(draft)
         spelled, unknown = openapi.respelled(schema) if self._is_openapi else schema, None
-        is_nullable = self._is_openapi and spelled.pop("nullable", False) is True
+        is_nullable = False
         hidden = draft.reference_hides_siblings and "$ref" in spelled
         for name, value in _beside_reference(spelled) if hidden else spelled.items():
             try:
@@ -157,6 +157,8 @@ class _Reader:
                     if (found := nested[name](self, value, scope)) is not None:
                         keywords[name] = found
                     self._depth -= 1
+                elif name == "nullable" and self._is_openapi:
+                    is_nullable = literals.flag(value)
                 elif not (type(value) is str and name in PROSE) and name not in QUIET:
                     if unknown is None:
                         self._unknown.append((schema, unknown := []))
@@ -281,7 +283,7 @@ class _Reader:
 
 def _beside_reference(schema: dict[str, Any]) -> list[tuple[str, Any]]:
     """What counts in the drafts that ignore the siblings of `$ref`."""
-    return [(name, schema[name]) for name in ("$ref", drafts.QUOTE) if name in schema]
+    return [(name, schema[name]) for name in ("$ref", "nullable", drafts.QUOTE) if name in schema]
 
 
 def _refuse_tool_definition(document: Any) -> None:

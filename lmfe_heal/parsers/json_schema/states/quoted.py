@@ -10,17 +10,17 @@ from lmfe_heal import kernel
 from lmfe_heal.caching import SHARED, shared_cache
 from lmfe_heal.parsers.engine.dfa import DfaState, Row, byte_table
 from lmfe_heal.parsers.engine.protocol import End, LexerState
-from lmfe_heal.parsers.engine.tokens import Split, TokenTree
+from lmfe_heal.parsers.engine.tokens import Heads, Split, TokenTree
 from lmfe_heal.parsers.engine.words import Words
-from lmfe_heal.parsers.json_schema.quotes.index import BACKSLASH, QUOTE, Prefix
+from lmfe_heal.parsers.json_schema.quotes.index import BACKSLASH, MANY_WORDS, QUOTE, Prefix
+from lmfe_heal.parsers.json_schema.states.blocked import WORDY
 from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
-from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED
+from lmfe_heal.parsers.json_schema.states.kept_text import ALONE, ANY_NEW, SET_ITEM
+from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED, string_dfa
+from lmfe_heal.parsers.regex.language import ANY
 
 _MARK = re.compile(rb'["\\]').search
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
-
-_MANY_WORDS = 32
-"""Outputs often pass through a prefix of more words than this, so its tokens are kept."""
 
 
 class _UpToMark(DfaState):
@@ -49,22 +49,41 @@ class _Marked:
 
 
 class Quoted(Text):
-    """It ends with the label `outcome`, or with `(outcome, text)` if the text is compared with others."""
+    """In a slot, its label is `outcome`, or `(outcome, text)` if the text is compared with others.
+
+    In a set of scalars, its label is the text as bytes, and `outcome` is what may stand in for that in masks.
+    """
 
     __slots__ = ("is_compared", "outcome", "prefix", "signature")
 
-    def __init__(self, prefix: Prefix, outcome: int, is_compared: bool) -> None:
+    def __init__(self, prefix: Prefix, outcome: Hashable, is_compared: bool) -> None:
         self.prefix = prefix
         self.outcome = outcome
         self.is_compared = is_compared
-        is_common = len(prefix.words) > _MANY_WORDS and not prefix.quotes.excluded
-        self.signature = self.position() if is_common else None
+        self.signature = None
+        if len(prefix.words) > MANY_WORDS and (
+            not prefix.quotes.excluded or (is_compared and not _is_near_excluded(prefix))
+        ):
+            self.signature = prefix.quotes.name, prefix.window.name, prefix.read(), outcome, is_compared
+
+    def tells_apart(self, tree: TokenTree) -> bool:
+        return self.is_compared and not tree.heads(string_dfa(ANY)).study(ALONE).is_usual
 
     def at(self, prefix: Prefix | None) -> Quoted | None:
         return prefix and Quoted(prefix, self.outcome, self.is_compared)
 
     def _label(self, prefix: Prefix) -> Hashable:
-        return (self.outcome, prefix.text()) if self.is_compared else self.outcome
+        return self._label_of(prefix.text()) if self.is_compared else self.outcome
+
+    def _label_of(self, text: str) -> Hashable:
+        return (self.outcome, text) if type(self.outcome) is int else text.encode()
+
+    def _exit_label(self, prefix: Prefix, head: bytes, heads: Heads) -> Hashable:
+        if self.outcome is ANY_NEW:
+            horizon = SET_ITEM.after_word if WORDY(prefix.text()[0].encode()) else SET_ITEM
+            if head not in heads.study(horizon).far_reaching:
+                return ANY_NEW
+        return self._label(prefix)
 
     def read(self, data: bytes) -> LexerState | End | None:
         mark = _MARK(data)
@@ -83,7 +102,7 @@ class Quoted(Text):
     def split(self, tree: TokenTree) -> Split:
         prefix = self.prefix
         words, depth = prefix.words, prefix.depth
-        name = (prefix.window.name, words[0], depth) if len(words) > _MANY_WORDS else None
+        name = (prefix.window.name, words[0], depth) if len(words) > MANY_WORDS else None
         tokens, overrun = tree.among(words, depth, name, self._spread)
         exits: list[tuple[Hashable, TokenTree]] = []
         onward: list[tuple[LexerState | None, TokenTree]] = [
@@ -97,7 +116,7 @@ class Quoted(Text):
             if (head := text + b'"') in marked.heads and before.is_whole():
                 closers, after_mark = heads.after(head)
                 tokens += closers
-                exits += [(self._label(before), after_mark)] if after_mark else ()
+                exits += [(self._exit_label(before, head, heads), after_mark)] if after_mark else ()
             if (head := text + b"\\") in marked.heads and (escape := self._escape(before)):
                 closers, after_mark = heads.after(head)
                 tokens += closers
@@ -118,10 +137,17 @@ class Quoted(Text):
 
     def closings(self, count: int) -> Iterator[Closing]:
         for ending, quote in islice(self.prefix.endings(), count if self.is_compared else 1):
-            yield ending, (self.outcome, quote) if self.is_compared else self.outcome
+            yield ending, self._label_of(quote) if self.is_compared else self.outcome
 
     def position(self) -> Hashable:
         return self.prefix.position(), self.outcome, self.is_compared
+
+
+def _is_near_excluded(prefix: Prefix) -> bool:
+    """Whether a usual token, which has no letter or digit before a closing quote, may finish such a text."""
+    text = prefix.text()
+    rests = [excluded[len(text) :] for excluded in prefix.quotes.excluded if excluded.startswith(text)]
+    return prefix.is_within_character() or not all(any(map(str.isalnum, rest)) for rest in rests)
 
 
 class _Escape(Text):

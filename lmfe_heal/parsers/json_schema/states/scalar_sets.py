@@ -7,13 +7,14 @@ it, so the frames share their masks while the items are ordinary: see `Blocked.v
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Hashable, Iterable, Iterator
 from functools import cache
 from heapq import merge
 from itertools import chain, islice
 from typing import Any, TypeGuard
 
-from lmfe_heal.parsers.engine.dfa import Counted
+from lmfe_heal.parsers.engine.dfa import Counted, byte_table
 from lmfe_heal.parsers.engine.protocol import (
     MAX_ENDING,
     Completion,
@@ -32,6 +33,7 @@ from lmfe_heal.parsers.json_schema.states.bounds import scalar_size
 from lmfe_heal.parsers.json_schema.states.frames import Closing, JsonFrame, Text
 from lmfe_heal.parsers.json_schema.states.kept_text import ANY_NEW, NO_STAND_IN, SET_ITEM, KeptText
 from lmfe_heal.parsers.json_schema.states.number_lexeme import plenty
+from lmfe_heal.parsers.json_schema.states.quoted import Quoted
 from lmfe_heal.parsers.json_schema.states.slots import ATOM_KINDS, Slot, opened
 from lmfe_heal.parsers.json_schema.states.string_kinds import SPARE, StringKind, longest
 from lmfe_heal.parsers.json_schema.states.style import Style
@@ -52,6 +54,8 @@ from lmfe_heal.parsers.json_schema.string_lexeme import quoted
 from lmfe_heal.parsers.metering import charge
 from lmfe_heal.parsers.regex.language import ANY
 
+_WORDY_BYTES = byte_table([byte for byte in range(256) if WORDY(bytes((byte,)))])
+
 
 def is_set(shape: Formula) -> TypeGuard[ArrayShape]:
     """Whether it asks only for some number of different items, all alike."""
@@ -66,9 +70,12 @@ def scalar_set(shape: Formula, outer: Slot) -> Move | None:
         return None
     kinds = shape.rest.allowed_kinds()
     texts = shape.rest.scalars(STRING).shapes if kinds & STRING else ()
-    if kinds & CONTAINERS or any(text.excluded or text.source for text in texts):
+    if kinds & CONTAINERS or any(text.excluded for text in texts):
         return None
-    return _Set(shape, outer.style.current()).settled().start()
+    if not any(text.source for text in texts):
+        return _Set(shape, outer.style.current()).settled().start()
+    is_one_shape = len(texts) == 1 and not shape.rest.scalars(STRING).words
+    return _QuoteSet(shape, outer.style.current()).settled().start() if is_one_shape else None
 
 
 class _Set(JsonFrame):
@@ -124,7 +131,7 @@ class _Set(JsonFrame):
         return self
 
     def _copy(self) -> _Set:
-        following = object.__new__(_Set)
+        following = object.__new__(type(self))
         following.__dict__, following.style = self.__dict__.copy(), self.style
         return following
 
@@ -205,7 +212,7 @@ class _Set(JsonFrame):
         return None if is_unfit or runs.holds(self.texts, text) else text
 
     def restyled(self) -> Move:
-        frame = _Set(self.shape, self.style.current())
+        frame = type(self)(self.shape, self.style.current())
         for run in self.texts:
             for text in run:
                 frame._take_text(text)
@@ -271,3 +278,26 @@ class _Set(JsonFrame):
 
     def describe(self, inner: str | None) -> str:
         return "[*]"
+
+
+class _QuoteSet(_Set):
+    """Its strings are the quotes of one shape, whose index knows which starts are used up."""
+
+    def _take_text(self, text: bytes) -> None:
+        self.texts, self.is_shared = runs.plus(self.texts, text), False
+        self.blocked = self.blocked if WORDY(text) else self.blocked.renewed()
+        if not self.strings.has_more_than(sum(map(len, self.texts))):
+            self.kinds &= ~STRING
+
+    def _open_string(self) -> LexerState:
+        taken = frozenset(map(bytes.decode, chain(*self.texts)))
+        unused = self.strings.shapes[0].quotes().without(taken)
+        return Quoted(unused.start(), ANY_NEW if self.is_roomy else NO_STAND_IN, True)
+
+    def tells_apart(self, label: Any, tree: TokenTree) -> bool:
+        if label == '"':  # Does a token reach a letter or a digit at the start of the text?
+            return bool(tree.starting_with(_WORDY_BYTES) or tree.along((b"\\u",), 0)[1])
+        return super().tells_apart(label, tree)
+
+    def most_added(self) -> float:
+        return math.inf

@@ -67,6 +67,8 @@ def longest(texts: Iterable[bytes]) -> int:
 
 def _at_least(shape: TextShape) -> float:
     """A lower bound on its words: those that take the widest move at each character."""
+    if shape.source:
+        return len(shape.quotes().first_window.words)
     language, least, most, count = shape.language, shape.least, shape.most, 1
     if most is None and language.is_infinite():
         return math.inf
