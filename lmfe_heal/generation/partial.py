@@ -4,7 +4,8 @@ import dataclasses
 import re
 import types
 import typing
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from decimal import Decimal
 from functools import lru_cache
 from typing import Annotated, Any, Literal, get_args, get_origin
 
@@ -14,11 +15,18 @@ from pydantic_core import from_json, to_json
 from typing_extensions import get_type_hints, is_typeddict
 
 from lmfe_heal.parsers.grammar.recognizer import GrammarRecognizer
+from lmfe_heal.parsers.json_schema.decimals import WrittenFloat
+from lmfe_heal.parsers.json_schema.reading.python_types.stand_ins import (
+    is_v1_model,
+    is_v1_type,
+    with_stand_ins,
+)
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.parser import RegexRecognizer
 
 _STRING = re.compile(r'"(?:[^"\\]|\\.)*("?)')
+_STRING_OR_FLOAT = re.compile(rf"{_STRING.pattern}|(-?\d+[.eE][-+.\deE]+)")
 _OPEN_ESCAPE = re.compile(r"(?<!\\)((?:\\\\)*)(?:\\u[dD][89abAB]\w\w)?(?:\\(?:u\w{0,3})?)?\Z")
 _NO_FIT: Any = object()
 
@@ -35,7 +43,10 @@ def partial_value(parser: Recognizer | None, text: str) -> Any:
         return text if isinstance(answer, RegexRecognizer | GrammarRecognizer) else None
     schema = Any if answer.adapter is None else answer.python_type
     try:
-        value = _typed(schema._type if isinstance(schema, TypeAdapter) else schema, _read(text))
+        data = _read(text)
+        if answer.has_decimals:
+            data = _with_digits(data, (found[2] for found in _STRING_OR_FLOAT.finditer(text) if found[2]))
+        value = _typed(schema._type if isinstance(schema, TypeAdapter) else schema, data)
     except (ValueError, RecursionError):  # There is no value yet, or it is nested past pydantic's limit.
         return None
     return None if value is _NO_FIT else value
@@ -51,6 +62,15 @@ def _read(text: str) -> Any:
     return data if is_in_key else _with_growing_end(data)
 
 
+def _with_digits(data: Any, floats: Iterator[str]) -> Any:
+    """`floats` are the texts of its floats, in order."""
+    if isinstance(data, dict):
+        return {key: _with_digits(item, floats) for key, item in data.items()}
+    if isinstance(data, list):
+        return [_with_digits(item, floats) for item in data]
+    return WrittenFloat(next(floats)) if isinstance(data, float) else data
+
+
 def _with_growing_end(data: Any) -> Any:
     if isinstance(data, str):
         return _Growing(data)
@@ -64,6 +84,8 @@ def _typed(annotation: Any, data: Any) -> Any:
     annotation = getattr(annotation, "__supertype__", annotation)
     if type(annotation).__name__ == "TypeAliasType":
         return _typed(annotation.__value__, data)
+    if is_v1_type(annotation):
+        annotation = with_stand_ins(annotation)
     origin, arguments = get_origin(annotation), get_args(annotation)
     if origin is Annotated:
         return _typed(arguments[0], data)
@@ -74,12 +96,17 @@ def _typed(annotation: Any, data: Any) -> Any:
     if isinstance(kind, type) and issubclass(kind, RootModel):
         root = _typed(kind.model_fields["root"].annotation, data)
         return root if root is _NO_FIT else kind.model_construct(root)
+    if is_v1_model(kind) and "__root__" in kind.__fields__:
+        root = _typed(kind.__fields__["__root__"].outer_type_, data)
+        return root if root is _NO_FIT else kind.construct(__root__=root)
     if isinstance(data, dict):
         return _object(kind, arguments, data)
     if isinstance(data, list):
         return _array(kind, arguments, data)
     if isinstance(data, _Growing):
         return str(data) if kind in (str, Any, object) else _NO_FIT  # Half a date or a choice is nothing.
+    if kind is Decimal and isinstance(data, WrittenFloat):
+        return Decimal(data.text)
     try:
         return _adapter(annotation).validate_json(to_json(data), strict=True)
     except (ValueError, TypeError, PydanticUserError):
@@ -109,6 +136,8 @@ def _object(kind: Any, arguments: tuple[Any, ...], data: dict[str, Any]) -> Any:
     if is_typeddict(kind):
         return values
     missing = dict.fromkeys(name for name, _ in fields.values())
+    if is_v1_model(kind):
+        return kind.construct(set(values), **missing | values)
     instance = kind.model_construct(set(values)) if issubclass(kind, BaseModel) else object.__new__(kind)
     for name, value in (missing | values).items():
         object.__setattr__(instance, name, value)  # The type may be frozen.
@@ -144,6 +173,10 @@ def _fields(kind: Any) -> dict[str, tuple[str, Any]] | None:
     infos: dict[str, FieldInfo] | None = getattr(kind, "__pydantic_fields__", None)
     if infos is not None:
         return {_json_key(name, info): (name, info.annotation) for name, info in infos.items()}
+    if is_v1_model(kind):
+        return {
+            field.alias: (name, field.outer_type_) for name, field in getattr(kind, "__fields__", {}).items()
+        }
     if not dataclasses.is_dataclass(kind) and not is_typeddict(kind):
         return None
     try:

@@ -3,16 +3,22 @@
 import inspect
 import json
 import warnings
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from contextlib import suppress
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from lmfe_heal.errors import SchemaWarning, UsageError
+from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.engine.state import State
+from lmfe_heal.parsers.json_schema.decimals import with_quoted_decimals
+from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
 from lmfe_heal.parsers.json_schema.logic.graph import CONSTRAINT_SIZE, Graph
+from lmfe_heal.parsers.json_schema.logic.schemas import Schema
 from lmfe_heal.parsers.json_schema.logic.values import ARRAY, OBJECT
-from lmfe_heal.parsers.json_schema.marks import marked
+from lmfe_heal.parsers.json_schema.marks import Marks
 from lmfe_heal.parsers.json_schema.quotes.source import Source
+from lmfe_heal.parsers.json_schema.reading.drafts import DECIMAL
 from lmfe_heal.parsers.json_schema.reading.faults import escape
 from lmfe_heal.parsers.json_schema.reading.reader import Rules, read_schema
 from lmfe_heal.parsers.json_schema.reading.references import Documents
@@ -25,6 +31,8 @@ from lmfe_heal.parsers.limits import Limits, checked_limits
 from lmfe_heal.parsers.metering import allow_for_text, check_time, nesting_error
 from lmfe_heal.parsers.named_characters import named_in_schemas
 from lmfe_heal.parsers.recognizer import UNUSED_SOURCE, Recognizer
+
+T = TypeVar("T")
 
 
 class JsonRecognizer(Recognizer):
@@ -108,18 +116,25 @@ class JsonRecognizer(Recognizer):
     def spans(self, text: str) -> dict[str, tuple[int, int]]:
         if self._source is None:
             return {}
-        spans = {}
-        for path, value in self._marked("source", text):
-            if isinstance(value, str) and (span := self._source.span_of(value)):
-                spans["".join([f"/{escape(step)}" for step in path])] = span
-        return spans
+        quotes = self._examine(text, lambda root: Marks("source", str).within(root, json.loads(text)))
+        spans = {
+            "".join([f"/{escape(step)}" for step in path]): self._source.span_of(quotes[path])
+            for path in quotes
+        }
+        return {pointer: span for pointer, span in spans.items() if span}
 
-    def _marked(self, keyword: str, text: str) -> list[tuple[Any, Any]]:
-        def find() -> list[tuple[Any, Any]]:
+    def _examine(self, text: str, examine: Callable[[Constraint], T]) -> T:
+        def run() -> T:
             allow_for_text(16 * len(text))
-            return list(marked(keyword, self.graph.root, json.loads(text)))
+            graph = self.graph  # Its constraints last only as long as it does.
+            return examine(graph.root)
 
-        return self.tables.run(find)
+        return self.tables.run(run)
+
+    @cached_property
+    def has_decimals(self) -> bool:
+        members = self.graph.members if self.adapter is not None else ()
+        return any(isinstance(member, Schema) and DECIMAL in member.keywords for member in members)
 
     @property
     def graph(self) -> Graph:
@@ -158,6 +173,10 @@ class JsonRecognizer(Recognizer):
 
     def value(self, text: str) -> Any:
         try:
+            if self.has_decimals:
+                # Text that is no JSON is left for pydantic to refuse.
+                with suppress(json.JSONDecodeError):
+                    text = self._examine(text, partial(with_quoted_decimals, text=text))
             return json.loads(text) if self.adapter is None else self.adapter.validate_json(text)
         except RecursionError:
             raise nesting_error("the output") from None

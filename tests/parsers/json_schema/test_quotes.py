@@ -154,6 +154,12 @@ def test_masks_are_exact_and_outputs_valid_wherever_a_string_stands(name):
         assert quotes.issuperset(strings_in(data)), data
 
 
+def test_only_a_prompt_may_escape_a_plain_character():
+    parser = JsonSchemaParser(Quote, source="Weber/Zoë")
+    assert recognizer_of(parser).start().feed(b'"W\\') is None
+    assert parser.matches(r'"Weber\/Zo\u00EB"') and parser.parse(r'"W\u0065ber"') == "Weber"
+
+
 def test_a_set_is_used_up():
     schema = {"type": "array", "items": QUOTE, "uniqueItems": True}
     quotes = sorted(quotes_of("a b a"))

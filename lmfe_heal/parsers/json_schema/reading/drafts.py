@@ -107,7 +107,10 @@ DEFAULT = Draft(
 REFUSED = "x-unenforceable"
 """Marks the part of a Python type that can't be enforced. Its value is the reason."""
 
-PYDANTIC = replace(DEFAULT, keywords=DEFAULT.keywords | {REFUSED})
+DECIMAL = "x-decimal"
+"""Marks a `Decimal` in a Python type. It constrains nothing."""
+
+PYDANTIC = replace(DEFAULT, keywords=DEFAULT.keywords | {REFUSED, DECIMAL})
 
 _BY_URI = {
     "json-schema.org/draft-04/schema": Draft(

@@ -311,7 +311,7 @@ _PLAIN: dict[str, Callable[[Any], Any]] = {
     drafts.REFUSED: literals.refusal,
     "multipleOf": literals.step,
     "uniqueItems": literals.flag,
-    drafts.QUOTE: literals.flag,
+    **dict.fromkeys((drafts.QUOTE, drafts.DECIMAL), literals.flag),
     "required": literals.names,
     "dependentRequired": literals.names_by_key,
     **dict.fromkeys(REFERENCES, literals.text),

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Hashable, Iterable, Iterator
 from itertools import islice, product
+from typing import NamedTuple
 
 from lmfe_heal import kernel
 from lmfe_heal.caching import SHARED, shared_cache
@@ -13,13 +14,18 @@ from lmfe_heal.parsers.engine.protocol import End, LexerState
 from lmfe_heal.parsers.engine.tokens import Heads, Split, TokenTree
 from lmfe_heal.parsers.engine.words import Words
 from lmfe_heal.parsers.json_schema.quotes.index import BACKSLASH, MANY_WORDS, QUOTE, Prefix
-from lmfe_heal.parsers.json_schema.states.blocked import WORDY
 from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
 from lmfe_heal.parsers.json_schema.states.kept_text import ALONE, ANY_NEW, SET_ITEM
 from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED, string_dfa
 from lmfe_heal.parsers.regex.language import ANY
 
 _MARK = re.compile(rb'["\\]').search
+_NEVER_ESCAPED = re.compile(r"[ !#-.0-\[\]-~]").sub
+"""A model that wants another word would take the backslash as its way out, and never find back."""
+
+starts_plainly = re.compile(rb"[0-9A-Za-z]").match
+"""Tokenizers keep these bytes apart from punctuation, and they are never escaped."""
+
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
 
 
@@ -48,39 +54,44 @@ class _Marked:
         return [b"", *map(self._texts.__getitem__, memoryview(found).cast("i"))] if found else [b""]
 
 
-class Quoted(Text):
-    """In a slot, its label is `outcome`, or `(outcome, text)` if the text is compared with others.
+class Usage(NamedTuple):
+    """Where a quote stands."""
 
-    In a set of scalars, its label is the text as bytes, and `outcome` is what may stand in for that in masks.
-    """
+    outcome: Hashable
+    """In a slot, its bit. In a set of scalars, what may stand in for its label in masks."""
+    is_compared: bool
+    any_escapes: bool
 
-    __slots__ = ("is_compared", "outcome", "prefix", "signature")
-
-    def __init__(self, prefix: Prefix, outcome: Hashable, is_compared: bool) -> None:
-        self.prefix = prefix
-        self.outcome = outcome
-        self.is_compared = is_compared
-        self.signature = None
-        if len(prefix.words) > MANY_WORDS and (
-            not prefix.quotes.excluded or (is_compared and not _is_near_excluded(prefix))
-        ):
-            self.signature = prefix.quotes.name, prefix.window.name, prefix.read(), outcome, is_compared
-
-    def tells_apart(self, tree: TokenTree) -> bool:
-        return self.is_compared and not tree.heads(string_dfa(ANY)).study(ALONE).is_usual
-
-    def at(self, prefix: Prefix | None) -> Quoted | None:
-        return prefix and Quoted(prefix, self.outcome, self.is_compared)
-
-    def _label(self, prefix: Prefix) -> Hashable:
-        return self._label_of(prefix.text()) if self.is_compared else self.outcome
-
-    def _label_of(self, text: str) -> Hashable:
+    def label_of(self, text: str) -> Hashable:
+        if not self.is_compared:
+            return self.outcome
         return (self.outcome, text) if type(self.outcome) is int else text.encode()
 
+
+class Quoted(Text):
+    __slots__ = ("prefix", "signature", "usage")
+
+    def __init__(self, prefix: Prefix, usage: Usage) -> None:
+        self.prefix = prefix
+        self.usage = usage
+        self.signature = None
+        if len(prefix.words) > MANY_WORDS and (
+            not prefix.quotes.excluded or (usage.is_compared and not _is_near_excluded(prefix))
+        ):
+            self.signature = prefix.quotes.name, prefix.window.name, prefix.read(), usage
+
+    def tells_apart(self, tree: TokenTree) -> bool:
+        return self.usage.is_compared and not tree.heads(string_dfa(ANY)).study(ALONE).is_usual
+
+    def at(self, prefix: Prefix | None) -> Quoted | None:
+        return prefix and Quoted(prefix, self.usage)
+
+    def _label(self, prefix: Prefix) -> Hashable:
+        return self.usage.label_of(prefix.text()) if self.usage.is_compared else self.usage.outcome
+
     def _exit_label(self, prefix: Prefix, head: bytes, heads: Heads) -> Hashable:
-        if self.outcome is ANY_NEW:
-            horizon = SET_ITEM.after_word if WORDY(prefix.text()[0].encode()) else SET_ITEM
+        if self.usage.outcome is ANY_NEW:
+            horizon = SET_ITEM.after_word if starts_plainly(prefix.text()[0].encode()) else SET_ITEM
             if head not in heads.study(horizon).far_reaching:
                 return ANY_NEW
         return self._label(prefix)
@@ -97,6 +108,8 @@ class Quoted(Text):
 
     def _escape(self, prefix: Prefix) -> _Escape | None:
         characters = prefix.next_characters()
+        if not self.usage.any_escapes:
+            characters = _NEVER_ESCAPED("", characters)
         return _Escape(self, prefix, _escapes_of(characters)) if characters else None
 
     def split(self, tree: TokenTree) -> Split:
@@ -130,17 +143,17 @@ class Quoted(Text):
 
     def _spread(self) -> int:
         # A text that is used up may make a later one longer too.
-        return self.prefix.quotes.longest_ending() * (1 + self.is_compared)
+        return self.prefix.quotes.longest_ending() * (1 + self.usage.is_compared)
 
     def written(self) -> bytes:
         return self.prefix.text().encode()
 
     def closings(self, count: int) -> Iterator[Closing]:
-        for ending, quote in islice(self.prefix.endings(), count if self.is_compared else 1):
-            yield ending, self._label_of(quote) if self.is_compared else self.outcome
+        for ending, quote in islice(self.prefix.endings(), count if self.usage.is_compared else 1):
+            yield ending, self.usage.label_of(quote)
 
     def position(self) -> Hashable:
-        return self.prefix.position(), self.outcome, self.is_compared
+        return self.prefix.position(), self.usage
 
 
 def _is_near_excluded(prefix: Prefix) -> bool:
@@ -192,7 +205,7 @@ class _Escape(Text):
     def position(self) -> Hashable:
         quoted, spellings = self._quoted, self._spellings
         begun = spellings.words[0][: spellings.start]
-        return self._before.position(), quoted.outcome, quoted.is_compared, begun
+        return self._before.position(), quoted.usage, begun
 
 
 @shared_cache(1024)

@@ -33,7 +33,7 @@ from lmfe_heal.parsers.json_schema.states.bounds import scalar_size
 from lmfe_heal.parsers.json_schema.states.frames import Closing, JsonFrame, Text
 from lmfe_heal.parsers.json_schema.states.kept_text import ANY_NEW, NO_STAND_IN, SET_ITEM, KeptText
 from lmfe_heal.parsers.json_schema.states.number_lexeme import plenty
-from lmfe_heal.parsers.json_schema.states.quoted import Quoted
+from lmfe_heal.parsers.json_schema.states.quoted import Quoted, Usage, starts_plainly
 from lmfe_heal.parsers.json_schema.states.slots import ATOM_KINDS, Slot, opened
 from lmfe_heal.parsers.json_schema.states.string_kinds import SPARE, StringKind, longest
 from lmfe_heal.parsers.json_schema.states.style import Style
@@ -54,7 +54,7 @@ from lmfe_heal.parsers.json_schema.string_lexeme import quoted
 from lmfe_heal.parsers.metering import charge
 from lmfe_heal.parsers.regex.language import ANY
 
-_WORDY_BYTES = byte_table([byte for byte in range(256) if WORDY(bytes((byte,)))])
+_PLAIN_STARTS = byte_table([byte for byte in range(256) if starts_plainly(bytes((byte,)))])
 
 
 def is_set(shape: Formula) -> TypeGuard[ArrayShape]:
@@ -285,18 +285,20 @@ class _QuoteSet(_Set):
 
     def _take_text(self, text: bytes) -> None:
         self.texts, self.is_shared = runs.plus(self.texts, text), False
-        self.blocked = self.blocked if WORDY(text) else self.blocked.renewed()
+        self.blocked = self.blocked if starts_plainly(text) else self.blocked.renewed()
         if not self.strings.has_more_than(sum(map(len, self.texts))):
             self.kinds &= ~STRING
 
     def _open_string(self) -> LexerState:
         taken = frozenset(map(bytes.decode, chain(*self.texts)))
         unused = self.strings.shapes[0].quotes().without(taken)
-        return Quoted(unused.start(), ANY_NEW if self.is_roomy else NO_STAND_IN, True)
+        return Quoted(
+            unused.start(), Usage(ANY_NEW if self.is_roomy else NO_STAND_IN, True, self.style.is_lenient)
+        )
 
     def tells_apart(self, label: Any, tree: TokenTree) -> bool:
-        if label == '"':  # Does a token reach a letter or a digit at the start of the text?
-            return bool(tree.starting_with(_WORDY_BYTES) or tree.along((b"\\u",), 0)[1])
+        if label == '"':
+            return tree.starting_with(_PLAIN_STARTS) is not None
         return super().tells_apart(label, tree)
 
     def most_added(self) -> float:

@@ -12,7 +12,7 @@ from lmfe_heal.parsers.json_schema.logic.strings import TextShape
 from lmfe_heal.parsers.json_schema.logic.values import STRING
 from lmfe_heal.parsers.json_schema.quotes.index import Quotes
 from lmfe_heal.parsers.json_schema.states.kept_text import ALONE, NO_STAND_IN, KeptText
-from lmfe_heal.parsers.json_schema.states.quoted import Quoted
+from lmfe_heal.parsers.json_schema.states.quoted import Quoted, Usage
 from lmfe_heal.parsers.json_schema.states.slots import Slot, Watch
 from lmfe_heal.parsers.json_schema.states.spelling import dfa_avoiding, sorted_utf8, split_words
 from lmfe_heal.parsers.json_schema.states.text import Listed, Overlap, Part
@@ -73,7 +73,7 @@ def _first_state(slot: Slot) -> LexerState:
             label = bit if watch is None else _stand_in(bit, shape, watch)
             parts.append(Counted(dfa, shape.least, shape.most, label))
         for quotes in spelling.quotes:
-            parts.append(Quoted(quotes.start(), bit, watch is not None))
+            parts.append(Quoted(quotes.start(), Usage(bit, watch is not None, is_lenient)))
         excluded |= spelling.excluded
     if len(parts) == 1 and isinstance(parts[0], Quoted):
         return parts[0]

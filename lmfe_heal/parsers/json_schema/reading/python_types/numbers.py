@@ -6,6 +6,7 @@ from fractions import Fraction
 from typing import Any
 
 from lmfe_heal.parsers.json_schema.format_grammars import either
+from lmfe_heal.parsers.json_schema.reading.drafts import DECIMAL
 from lmfe_heal.parsers.json_schema.reading.python_types import parts
 from lmfe_heal.parsers.json_schema.reading.python_types.parts import BOUNDS, Core, Json, matching
 from lmfe_heal.parsers.json_schema.reading.python_types.ranges import FRACTION, signed
@@ -90,12 +91,12 @@ def decimal(core: Core) -> Json:
     number = parts.both({"type": "number", **_within(core)}, {"anyOf": layouts} if any(layouts) else {})
     if core.get("multiple_of"):
         step = Decimal(str(core["multiple_of"]))
-        # pydantic reads a JSON number as a float first.
+        # pydantic may read a JSON number as a float first.
         number = parts.both(number, {"multipleOf": step, **_below(10 ** (_FLOAT_DIGITS - _places(step)))})
     try:
-        return {"anyOf": [number, in_quotes(core)]}
+        return {"anyOf": [number, in_quotes(core)], DECIMAL: True}
     except parts.Unenforceable:
-        return number
+        return {"anyOf": [number], DECIMAL: True}
 
 
 def in_quotes(core: Core) -> Json:

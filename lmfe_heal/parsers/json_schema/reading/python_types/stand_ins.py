@@ -25,6 +25,13 @@ def is_v1_model(kind: Any) -> bool:
     return v1 is not None and _is_class(kind) and issubclass(kind, v1.BaseModel)
 
 
+def is_v1_type(kind: Any) -> bool:
+    """Such as `constr(...)` or `HttpUrl`."""
+    if "pydantic.v1" not in sys.modules or not _is_class(kind) or is_v1_model(kind):
+        return False
+    return kind.__module__.startswith("pydantic.v1.") or _is_v1_constrained(kind)
+
+
 def with_stand_ins(annotation: Any) -> Any:
     """The very same object, if pydantic takes it as it is."""
     return _StandIns().of(annotation) if _needs_one(annotation, set()) else annotation
@@ -40,7 +47,9 @@ def _is_record(kind: Any) -> bool:
 
 
 def _needs_one(annotation: Any, seen: set[type]) -> bool:
-    if is_v1_model(annotation) or (sys.version_info < (3, 12) and typing.is_typeddict(annotation)):
+    if is_v1_model(annotation) or is_v1_type(annotation):
+        return True
+    if sys.version_info < (3, 12) and typing.is_typeddict(annotation):
         return True
     inner = [*get_args(annotation), *filter(_is_record, [get_origin(annotation)])]
     if _is_record(annotation) and annotation not in seen:
@@ -74,7 +83,7 @@ class _StandIns:
             return self._made[annotation]
         if is_v1_model(annotation):
             return self._v1_model(annotation)
-        if annotation.__module__.startswith("pydantic.v1.") or _is_v1_constrained(annotation):
+        if is_v1_type(annotation):
             return self._v1_type(annotation)
         return (
             self._record(annotation)
