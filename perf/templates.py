@@ -81,7 +81,7 @@ def tool(name: str, parameters: Any) -> dict[str, Any]:
 
 
 def rendered(template: str, tools: list[Any], *calls: Call) -> str | None:
-    """What transformers writes for a reply, from where that differs from the prompt. None if it has no call."""
+    """What transformers writes for a reply, from where it differs from the prompt, if it has the calls."""
     from transformers.utils.chat_template_utils import _compile_jinja_template
 
     listed = [

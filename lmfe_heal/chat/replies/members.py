@@ -5,6 +5,7 @@ The logic of JSON schemas says which member may come next, and what its value mu
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Sequence
 from functools import partial
 from math import inf
@@ -14,7 +15,7 @@ from lmfe_heal.caching import shared_cache
 from lmfe_heal.chat.replies.formats import KEY, Listing, Notation
 from lmfe_heal.chat.replies.notes import Role, note
 from lmfe_heal.chat.replies.placeholders import filled
-from lmfe_heal.chat.replies.values import Values, key_as_json
+from lmfe_heal.chat.replies.values import Values
 from lmfe_heal.errors import SchemaError
 from lmfe_heal.parsers.combinators.free_text import Text
 from lmfe_heal.parsers.combinators.leaves import Literal
@@ -25,17 +26,18 @@ from lmfe_heal.parsers.combinators.transcripts import Chain, Jump, Later, Machin
 from lmfe_heal.parsers.engine.tables import current_tables
 from lmfe_heal.parsers.json_schema.logic.arrays import ArrayShape
 from lmfe_heal.parsers.json_schema.logic.branches import branches, spread
-from lmfe_heal.parsers.json_schema.logic.constraints import Constraint
+from lmfe_heal.parsers.json_schema.logic.constraints import ALWAYS, Constraint, of_kinds
 from lmfe_heal.parsers.json_schema.logic.enums import Among
 from lmfe_heal.parsers.json_schema.logic.formulas import Either, Formula, both, closes, shapes_in, solve
 from lmfe_heal.parsers.json_schema.logic.key_regions import regions, unused_keys
-from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, having
-from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, OBJECT, Written
+from lmfe_heal.parsers.json_schema.logic.objects import ObjectShape, having, lacking
+from lmfe_heal.parsers.json_schema.logic.values import ARRAY, NOTHING_WRITTEN, OBJECT, Written, kind_of
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.json_schema.states.offers import Offer, Shaped, object_shapes
 from lmfe_heal.parsers.regex import word_lists
 from lmfe_heal.parsers.regex.schema_pattern import language_of
 
+_NO_EMPTY_KEY = lacking([""])
 _FREE_KEY = r"[\w$@#][\w$@#./+-]*(?: [\w$@#./+-]+)*"
 
 
@@ -49,8 +51,8 @@ class Arguments(Node):
         self._listing = notation.arguments._replace(closing=sequel)
         self.limits = parser.limits
         self.markers = _markers_of(notation)
-        if _compares_values(parser.graph.root, OBJECT):
-            raise SchemaError("this format can't keep all the arguments together from having certain values")
+        if _needs_json(parser.graph.root, OBJECT):
+            raise SchemaError("arguments in this format can't have an empty name, nor be compared as a whole")
 
     def enter(self, then: Place, scope: Scope) -> Place:
         current_tables().clear_too(self._parser.tables)
@@ -77,16 +79,22 @@ def _after_a_member(listing: Listing) -> frozenset[int] | None:
     return frozenset([*b" \t\r\n", *[text.encode()[0] for text in (*leads, listing.closing.strip()) if text]])
 
 
-def _container(values: Values, constraint: Constraint, kind: int) -> Node | None:
+def _container(
+    values: Values, constraint: Constraint, kind: int, example: Constraint = ALWAYS
+) -> Node | None:
     listing = values.notation.objects if kind == OBJECT else values.notation.arrays
-    # Places keep no text, so they can't compare values. Nor can they tell when to stop filling a recursion.
-    if listing is None or _compares_values(constraint, kind) or values.parser.style.require_all_keys:
+    # Only JSON's states know when to stop filling all the keys of a recursive schema.
+    if listing is None or _needs_json(constraint, kind) or values.parser.style.require_all_keys:
         return None
-    return (_Object if kind == OBJECT else _Array)(values, constraint, listing)
+    return (_Object if kind == OBJECT else _Array)(
+        values._replace(container=_container), constraint & example, listing
+    )
 
 
-def _compares_values(constraint: Constraint, kind: int) -> bool:
-    return any(shape.compares_values for shape in shapes_in(constraint.form(kind)))
+def _needs_json(constraint: Constraint, kind: int) -> bool:
+    """Places keep no text, so they can't compare values. And an empty key has no other spelling."""
+    shapes = shapes_in(constraint.form(kind))
+    return any(shape.compares_values or "" in getattr(shape, "required", ()) for shape in shapes)
 
 
 class _Open(NamedTuple):
@@ -129,13 +137,27 @@ class _Container(Machine):
     def ways_out(self, state: _Open | None) -> Sequence[Node]:
         if state is None:
             return self.options(None)
-        parts = []
-        for index, (position, value) in enumerate(self._plan(state)):
-            is_first = not (index or state.has_members)
-            key = position if isinstance(position, str) else None
-            wrapped = self._values.wrapped(Among([value]), self._listing, key)
-            parts += [self._lead(not is_first), Literal(key or ""), wrapped]
-        return [Chain(*parts, self._closing)]
+        if closes(state.formula, state.written):
+            return [self._closing]
+        # A plan's first member. If it is an object or an array it is fixed, as another might never end.
+        position, value = self._plan(state)[0]
+        example, key = Among([value]), position if isinstance(position, str) else None
+        case, after = next(
+            pair for pair in self._cases(state, position) if (pair[0] & example).is_satisfiable()
+        )
+        values = self._values._replace(container=partial(_container, example=example))
+        wrapped = values.wrapped(case & of_kinds(kind_of(value)), self._listing, key)
+        return [Chain(self._lead(state.has_members), Literal(key or ""), wrapped, self._jump(after))]
+
+    def _member(self, state: _Open, key: str | None) -> Node:
+        cases = self._cases(state, state.size if key is None else key)
+        options = [
+            Chain(self._values.wrapped(case, self._listing, key), self._jump(after)) for case, after in cases
+        ]
+        as_json = ", " * state.has_members + (
+            "" if key is None else f"{json.dumps(key, ensure_ascii=False)}: "
+        )
+        return Chain(note(adds=as_json), one_of(options))
 
     def _jump(self, state: _Open) -> Node:
         return Jump(state, _after_a_member(self._listing))
@@ -155,6 +177,10 @@ class _Container(Machine):
     def _next_members(self, state: _Open) -> Iterator[Node]:
         raise NotImplementedError
 
+    def _cases(self, state: _Open, position: Any) -> list[tuple[Constraint, _Open]]:
+        """What the value of a member may satisfy, each with the state that it leads to."""
+        raise NotImplementedError
+
 
 class _Array(_Container):
     brackets = "[]"
@@ -163,15 +189,19 @@ class _Array(_Container):
         return map(_Open, spread(self._constraint.form(ARRAY), ArrayShape()))
 
     def _next_members(self, state: _Open) -> Iterator[Node]:
-        for case, formula in branches(state.formula, state.size, state.written, False):
-            is_steady = isinstance(formula, ArrayShape) and formula.most is None and not formula.counters
+        if self._cases(state, state.size):
+            yield self._member(state, None)
+
+    def _cases(self, state: _Open, position: Any) -> list[tuple[Constraint, _Open]]:
+        cases = []
+        for case, formula in branches(state.formula, position, state.written, False):
             size = state.size + 1
-            if is_steady and isinstance(formula, ArrayShape):  # From here on, all sizes are alike.
-                size = min(size, max(formula.least, len(formula.prefix)))
-            item = self._values.wrapped(case, self._listing, None)
-            yield Chain(
-                note(adds=", " * state.has_members), item, self._jump(_Open(formula, size, has_members=True))
-            )
+            if isinstance(formula, ArrayShape) and formula.most is None and not formula.counters:
+                size = min(
+                    size, max(formula.least, len(formula.prefix))
+                )  # From here on, all sizes are alike.
+            cases.append((case, _Open(formula, size, has_members=True)))
+        return cases
 
 
 class _Object(_Container):
@@ -181,7 +211,7 @@ class _Object(_Container):
         form = self._constraint.form(OBJECT)
         for option in form.options if isinstance(form, Either) else (form,):
             offer = Offer(ObjectShape() if option is True else option)
-            for formula in spread(option, ObjectShape()):
+            for formula in spread(both((option, _NO_EMPTY_KEY)), ObjectShape()):
                 for key in offer.declared if self._values.parser.style.require_all_keys else ():
                     filled_in = both((formula, having(key)))
                     formula = filled_in if solve(filled_in, NOTHING_WRITTEN) else formula
@@ -204,18 +234,17 @@ class _Object(_Container):
             names |= dict.fromkeys(shape.names)
         if any(shape.least or shape.somes for shape in object_shapes(shaped.offered)):
             names |= dict.fromkeys([key for key, _ in self._plan(state)])
-        keys = [key for key in names if key and shaped.allows(key)]
+        keys = [key for key in names if shaped.allows(key)]
         if keys:
-            yield Switch({key: Later(partial(self._member, state, shaped, key)) for key in keys})
+            yield Switch({key: Later(partial(self._member, state, key)) for key in keys})
         yield from self._free_members(state, shaped, names)
 
-    def _member(self, state: _Open, shaped: Shaped, key: str) -> Node:
-        after = _Open(True, state.size + 1, state.keys | {key}, state.offer, True)
-        options = [
-            Chain(self._values.wrapped(case, self._listing, key), self._jump(after._replace(formula=formula)))
-            for case, formula in branches(shaped.taking(key, state.formula), key, state.written, False)
+    def _cases(self, state: _Open, position: Any) -> list[tuple[Constraint, _Open]]:
+        formula = self._shaped(state).taking(position, state.formula)
+        return [
+            (case, _Open(rest, state.size + 1, state.keys | {position}, state.offer, True))
+            for case, rest in branches(formula, position, state.written, False)
         ]
-        return Chain(note(adds=key_as_json(key, not state.has_members)), one_of(options))
 
     def _free_members(self, state: _Open, shaped: Shaped, names: dict[str, None]) -> Iterator[Node]:
         """Those with keys of the model's own. They count for nothing, as one may repeat another."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
@@ -142,7 +141,3 @@ def _raw_texts(wrapping: Wrapping, listing: Listing, key: str | None) -> Languag
     others = [each.before for each in listing.wrappings if each.spelling == "raw" and each is not wrapping]
     ends += [other.removeprefix(wrapping.before) for other in others if other.startswith(wrapping.before)]
     return all_of([without(end) for end in ends if end])
-
-
-def key_as_json(key: str, is_first: bool) -> str:
-    return f"{'' if is_first else ', '}{json.dumps(key, ensure_ascii=False)}: "
