@@ -60,12 +60,12 @@ def _measure(
     for dtype, batch, (place, mask) in product(dtypes, batches, masks.items()):
         bitmask = torch.from_numpy(mask).repeat(batch, 1).to(device)
         fresh = torch.randn(32 * len(mask)).to(device, getattr(torch, dtype)).expand(batch, -1)
-        times = _time_in_turn(functions, fresh, bitmask, wait, rounds=max(5, 200 // batch))
+        times = time_in_turn(functions, fresh, bitmask, wait, rounds=max(5, 200 // batch))
         records.append({"dtype": dtype, "batch": batch, "place": place, "times": times})
     return records
 
 
-def _time_in_turn(
+def time_in_turn(
     functions: dict[str, Callable[..., None]],
     fresh: Any,
     bitmask: Any,

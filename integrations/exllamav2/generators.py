@@ -1,5 +1,8 @@
 """For the tests: one way to build and to drive each of ExLlamaV2's generators."""
 
+from contextlib import contextmanager, nullcontext
+
+import exllamav2
 from exllamav2.generator import (
     ExLlamaV2BaseGenerator,
     ExLlamaV2DynamicGenerator,
@@ -9,8 +12,21 @@ from exllamav2.generator import (
     ExLlamaV2StreamingGenerator,
 )
 
+from integrations import gpu
 from integrations.blocking import Blocking
+from integrations.exllamav2 import harness
 from lmfe_heal.integrations.exllamav2 import wrap
+
+
+@contextmanager
+def on_gpu(folder):
+    """The model in a folder, a cache and the tokenizer."""
+    with harness.on_cpu() if gpu.IS_REHEARSAL else nullcontext():
+        config = exllamav2.ExLlamaV2Config(folder)
+        model = exllamav2.ExLlamaV2(config)
+        cache = exllamav2.ExLlamaV2Cache(model, max_seq_len=gpu.CACHE_TOKENS, lazy=True)
+        model.load_autosplit(cache)
+        yield model, cache, exllamav2.ExLlamaV2Tokenizer(config)
 
 
 async def build(kind, model, cache, tokenizer, **options):

@@ -1,5 +1,7 @@
 """This engine's part in `python -m perf.engines exllamav2`: its real jobs and sampler, on the CPU harness."""
 
+from contextlib import contextmanager
+
 from huggingface_hub import snapshot_download
 
 from integrations.exllamav2 import harness
@@ -35,3 +37,19 @@ def contestants(schema, prompt, max_tokens):
         "bare": generate,
         "lmfe-heal": lambda: generate(ExLlamaV2TokenEnforcerFilter(JsonSchemaParser(schema), tokenizer)),
     }
+
+
+@contextmanager
+def contestants_on_gpu(folder):
+    """For `perf.gpu`: the bare engine, as a function of prompts and a number of steps, and `wrap`."""
+    harness.make_importable()
+    from exllamav2 import attn
+    from exllamav2.generator import ExLlamaV2DynamicGenerator, ExLlamaV2Sampler
+
+    from integrations.exllamav2.generators import on_gpu
+    from lmfe_heal.integrations.exllamav2 import wrap
+
+    with on_gpu(folder) as parts:
+        unpaged = {} if attn.has_flash_attn_with_paged else {"paged": False, "max_batch_size": 1}
+        generator, greedy = ExLlamaV2DynamicGenerator(*parts, **unpaged), ExLlamaV2Sampler.Settings.greedy()
+        yield lambda prompts, steps: generator.generate(prompts, steps, gen_settings=greedy), wrap(generator)

@@ -1,5 +1,7 @@
 """This engine's part in `python -m perf.engines exllamav3`: its real jobs and sampler, on the CPU harness."""
 
+from contextlib import contextmanager
+
 from huggingface_hub import snapshot_download
 
 from integrations.exllamav3 import harness
@@ -34,3 +36,20 @@ def contestants(schema, prompt, max_tokens):
             LLGuidanceFilter(tokenizer, eos_after_completed=True, json_schema=schema)
         ),
     }
+
+
+@contextmanager
+def contestants_on_gpu(folder):
+    """For `perf.gpu`: the bare engine, as a function of prompts and a number of steps, and `wrap`."""
+    harness.make_importable()
+    from exllamav3 import Generator, GreedySampler
+
+    from integrations.exllamav3.generators import on_gpu
+    from lmfe_heal.integrations.exllamav3 import wrap
+
+    with on_gpu(folder) as parts:
+        generator = Generator(*parts)
+        yield (
+            lambda prompts, steps: generator.generate(prompts, steps, sampler=GreedySampler()),
+            wrap(generator),
+        )

@@ -1,8 +1,16 @@
 """For the tests: tiny models with random weights, and a way to read what they write."""
 
 import torch
-from transformers import GPT2Config, GPT2LMHeadModel, LlamaConfig, LlamaForCausalLM
+from transformers import (
+    AutoModelForCausalLM,
+    AutoTokenizer,
+    GPT2Config,
+    GPT2LMHeadModel,
+    LlamaConfig,
+    LlamaForCausalLM,
+)
 
+from integrations import gpu
 from integrations.conformance import CONTEXT
 
 END, PAD = 2, 0
@@ -46,9 +54,15 @@ def tiny_model(predict, width=49152):
     return model
 
 
+def on_gpu(folder):
+    """The model in a folder, and its tokenizer."""
+    model = AutoModelForCausalLM.from_pretrained(folder, dtype="float32" if gpu.IS_REHEARSAL else "float16")
+    return model.to(gpu.DEVICE), AutoTokenizer.from_pretrained(folder)
+
+
 def outputs(model, tokenizer, prompts, processor, **options):
     """The text after each prompt, up to the end token, which must be there."""
-    inputs = tokenizer(prompts, padding=True, return_tensors="pt")
+    inputs = tokenizer(prompts, padding=True, return_tensors="pt").to(model.device)
     sequences = model.generate(**inputs, logits_processor=[processor], **{"max_new_tokens": 60} | options)
     rows = sequences[:, inputs.input_ids.shape[1] :].tolist()
     return [tokenizer.decode(row[: row.index(END)]) for row in rows]

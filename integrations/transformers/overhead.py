@@ -1,12 +1,14 @@
 """This engine's part in `python -m perf.engines transformers`. All contestants go through `generate`."""
 
+from contextlib import contextmanager
 from importlib.util import find_spec
 
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
 from integrations.timing import Stopwatch
+from integrations.transformers.models import on_gpu
 from lmfe_heal import Vocabulary
-from lmfe_heal.integrations.transformers import TokenEnforcerLogitsProcessor
+from lmfe_heal.integrations.transformers import TokenEnforcerLogitsProcessor, wrap
 from tests.support.sources import SMOLLM2
 
 
@@ -31,3 +33,15 @@ def contestants(schema, prompt, max_tokens):
         compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo.from_huggingface(tokenizer))
         found["XGrammar"] = lambda: generate(LogitsProcessor(compiler.compile_json_schema(schema)))
     return found
+
+
+@contextmanager
+def contestants_on_gpu(folder):
+    """For `perf.gpu`: the bare engine, as a function of prompts and a number of steps, and `wrap`."""
+    model, tokenizer = on_gpu(folder)
+
+    def bare(prompts, steps):
+        inputs = tokenizer(prompts, padding=True, return_tensors="pt").to(model.device)
+        model.generate(**inputs, max_new_tokens=steps, eos_token_id=None).tolist()
+
+    yield bare, wrap(model, tokenizer)

@@ -23,7 +23,8 @@ def mask_block(  # type: ignore[no-untyped-def]
     # Deciding by whole words keeps each load and store 16 bytes wide, and most words are all ones or zeros.
     is_written = (columns < width) & (words != -1)
     values = tl.load(pointers, is_written & (words != 0))
-    tl.store(pointers, tl.where((words >> bits) & 1 != 0, values, -float("inf")), is_written)
+    lowest = tl.full(values.shape, -float("inf"), tl.float32).to(values.dtype)
+    tl.store(pointers, tl.where((words >> bits) & 1 != 0, values, lowest), is_written)
 
 
 def mask_logits(logits: Any, bitmask: Any, rows: Any) -> None:
