@@ -189,6 +189,13 @@ def test_each_row_of_a_batch_may_have_its_own_tools():
     assert [len(result.calls) for result in results] == [1, 0]
 
 
+def test_a_prompt_that_ends_as_reasoning_does_has_not_closed_it():
+    family = FAMILIES["channels"]
+    template = family.template.replace(END, "<|end|>")
+    engine = Reciter(family, family.written(text='{"degrees": 4}', reasoning="Hm."), template=template)
+    assert Wrapper(engine).generate(QUESTION, Answer).reasoning == "Hm."
+
+
 def test_a_part_that_holds_an_end_token_is_left_out():
     family = FAMILIES["channels"]
     script = family.written(text='{"degrees": 4}')

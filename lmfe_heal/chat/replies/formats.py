@@ -84,6 +84,8 @@ class ReplyFormat(NamedTuple):
     """What stands between text and calls, or None if a reply holds only one of the two."""
     is_spaced: bool = True
     """Whether whitespace may stand before calls that start a reply."""
+    reasons_in_a_turn: bool = False
+    """Whether reasoning is a turn of its own, so that what closes it is how any prompt ends."""
 
     def within_a_turn(self, end_tokens: Collection[str]) -> ReplyFormat:
         """Without the parts that a model could only write by going on past one of its end tokens."""

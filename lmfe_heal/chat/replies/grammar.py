@@ -104,7 +104,8 @@ class _Front(NamedTuple):
         if self.stage == "reasoning":
             return [block, *[Chain(Markup("\n"), Jump("calls"))] * self.has_calls]
         # With thinking off, some models still write the closer.
-        return [block, Chain(Markup(_spaced(closer)), Jump("body")), Jump("body")]
+        bare = [] if self.style.reasons_in_a_turn else [Chain(Markup(_spaced(closer)), Jump("body"))]
+        return [block, *bare, Jump("body")]
 
     def body(self) -> list[Node]:
         style, opening = self.style, Markup(self.style.text_opening)

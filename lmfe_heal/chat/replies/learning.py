@@ -58,7 +58,7 @@ def stage_after(prompt: str, style: ReplyFormat) -> Stage:
     if style.reasoning is None:
         return "start"
     opener, closer = (marker.strip() for marker in style.reasoning)
-    if prompt.rstrip().endswith(closer):
+    if prompt.rstrip().endswith(closer) and not style.reasons_in_a_turn:
         return "answer"
     return "reasoning" if prompt.rstrip().endswith(opener) else "start"
 
@@ -69,6 +69,8 @@ def _learn(source: str, template_kwargs: str, with_tools: bool) -> Learned:
     if (turn := learn_turn(probes, source)) is None:
         return Learned(ReplyFormat())
     style = ReplyFormat((), turn.reasoning, turn.text_opening, turn.text_ending[:MAX_ENDING])
+    if turn.reasoning and turn.header.rstrip().endswith(turn.reasoning[1].strip()):
+        style = style._replace(reasons_in_a_turn=True)
     learned = Learned(style, probes.prompt() or "")
     if not probes.writes_calls:
         return learned
