@@ -142,9 +142,8 @@ class _Container(Machine):
         # A plan's first member. If it is an object or an array it is fixed, as another might never end.
         position, value = self._plan(state)[0]
         example, key = Among([value]), position if isinstance(position, str) else None
-        case, after = next(
-            pair for pair in self._cases(state, position) if (pair[0] & example).is_satisfiable()
-        )
+        cases = self._cases(state, position)
+        case, after = max(cases, key=lambda pair: (pair[0] & example).is_satisfiable())
         values = self._values._replace(container=partial(_container, example=example))
         wrapped = values.wrapped(case & of_kinds(kind_of(value)), self._listing, key)
         return [Chain(self._lead(state.has_members), Literal(key or ""), wrapped, self._jump(after))]
