@@ -15,11 +15,13 @@ from lmfe_heal.parsers.combinators.combined import CombinedRecognizer, node_of
 from lmfe_heal.parsers.combinators.free_text import Text, without
 from lmfe_heal.parsers.combinators.nodes import Either, Group, Node, Repeat, optional, separated
 from lmfe_heal.parsers.combinators.places import Bound, Finish, Place, Scope
+from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.limits import Limits
 from lmfe_heal.parsers.metering import check_time, within
 from lmfe_heal.parsers.public.arguments import checked_text
 from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.parsers.regex.language import all_of
+from lmfe_heal.serving import xml_styles
 from lmfe_heal.serving.descriptions import Description, build
 from lmfe_heal.vocabulary import Vocabulary
 
@@ -90,7 +92,7 @@ class _Reader:
         self._vocabulary, self._options, self._limits = vocabulary, options, limits
         names = sorted(filter(None, vocabulary.special_tokens), key=len, reverse=True)
         self._unit = re.compile("|".join([*map(re.escape, names), "."]), re.DOTALL)
-        self._parsers: dict[str, Node] = {}
+        self._parsers: dict[str, Recognizer] = {}
         self._ends: Sequence[str] = ()
         """Those of the innermost tag. Free text in it can't hold them."""
 
@@ -139,22 +141,30 @@ class _Reader:
         max_whitespace_cnt: NonNegativeInt | None = None,
         excludes: Sequence[str] = (),
     ) -> Node:
-        if style != "json" or excludes:
+        if style not in ("json", *xml_styles.STYLES) or excludes:
             raise UnsupportedTagError("excludes in a schema" if excludes else f"the style {style!r:.80}")
         options = self._options | ({"key_order": "any"} if any_order else {})
         if max_whitespace_cnt is not None:
             options["max_whitespace"] = max_whitespace_cnt
-        return self._parser(
+        parser = self._parser(
             "JsonSchemaParser", schema=True if json_schema is None else json_schema, **options
         )
+        if style == "json":
+            return node_of(parser)
+        assert isinstance(parser, JsonRecognizer)
+        return xml_styles.arguments_in(style, parser, on_own_lines=any(end[:1] == "\n" for end in self._ends))
+
+    @validate_call
+    def _read_qwen_xml_parameter(self, /, json_schema: Any = None) -> Node:
+        return self._read_json_schema(json_schema, "qwen_xml")
 
     @validate_call
     def _read_regex(self, /, pattern: str) -> Node:
-        return self._parser("RegexParser", pattern=pattern)
+        return node_of(self._parser("RegexParser", pattern=pattern))
 
     @validate_call
-    def _read_grammar(self, /, grammar: str, syntax: Literal["ebnf", "lark"] = "ebnf") -> Node:
-        return self._parser("GrammarParser", text=grammar, syntax="gbnf" if syntax == "ebnf" else syntax)
+    def _read_grammar(self, /, grammar: str, syntax: Literal["ebnf", "lark", "auto"] = "auto") -> Node:
+        return node_of(self._parser("GrammarParser", text=grammar, syntax=syntax.replace("ebnf", "gbnf")))
 
     @validate_call
     def _read_any_text(
@@ -306,11 +316,11 @@ class _Reader:
         except (StopIteration, UnicodeDecodeError):
             raise UnsupportedTagError(f"the token {token}, which is no text and has no name") from None
 
-    def _parser(self, kind: str, **keywords: Any) -> Node:
+    def _parser(self, kind: str, **keywords: Any) -> Recognizer:
         description = {"type": kind, **keywords}
         key = json.dumps(description)
         if key not in self._parsers:
-            self._parsers[key] = node_of(build(description, self._limits))
+            self._parsers[key] = build(description, self._limits)
         return self._parsers[key]
 
 

@@ -93,6 +93,34 @@ def test_what_is_not_supported_is_named():
         tagged({"type": "json_schema", "json_schema": PAIR, "style": "gemma"})
 
 
+@pytest.mark.parametrize(
+    ("style", "end", "member"),
+    [
+        ("qwen_xml", "\n</f>", "<parameter={}>\n{}\n</parameter>"),
+        ("qwen_xml", "</f>", "<parameter={}>{}</parameter>"),
+        ("minimax_xml", "</f>", '<parameter name="{}">{}</parameter>\n'),
+        ("glm_xml", "</f>", "<arg_key>{}</arg_key><arg_value>{}</arg_value>"),
+        ("glm_xml", "</f>", "\n<arg_key>{}</arg_key>\n<arg_value>{}</arg_value>"),
+        ("deepseek_xml", "</f>", '<｜DSML｜parameter name="{}" string="{}">{}</｜DSML｜parameter>\n'),
+        ("deepseek_v4_1_xml", "</f>", '<｜DSML｜ parameter name="{}" string="{}">{}</｜DSML｜ parameter>\n'),
+    ],
+)
+def test_arguments_in_xml_are_held_to_their_schema(style, end, member):
+    properties = {"s": {"type": "string", "maxLength": 4}, "n": {"type": "array", "items": {"enum": [1]}}}
+
+    def allows(schema, **values):
+        content = {"type": "json_schema", "json_schema": schema, "style": style}
+        flags = {key: [json.dumps(key == "s")] * ("string=" in member) for key in values}
+        members = "".join(member.format(key, *flags[key], value) for key, value in values.items())
+        recognizer = tagged({"type": "tag", "begin": "<f>", "content": content, "end": end})
+        return recognizer.matches(f"<f>{members}{end}".encode())
+
+    schema = {"type": "object", "properties": properties, "required": ["n"]}
+    assert allows(schema, s='a"<b', n="[1, 1]") and allows(schema, n="[]")
+    assert not (allows(schema, s="abcde", n="[]") or allows(schema, n="[2]") or allows(schema, s="a"))
+    assert allows(True) and allows(True, s="a", other="1")
+
+
 def random_format(rng, depth):
     """A format, and a pattern for the same texts."""
 
