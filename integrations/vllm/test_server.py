@@ -1,21 +1,16 @@
 """`vllm serve` on SmolLM2, with OpenAI's client, `wrap`, `extract`, the example and the manual's page."""
 
 import json
-import os
 import re
-import signal
-import socket
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 
 import openai
 import pytest
 
-from integrations import conformance_real
+from integrations import conformance_real, processes
 from integrations.conformance_openai import *  # noqa: F403
 from lmfe_heal import GenerationError
 from lmfe_heal.cli import main
@@ -37,35 +32,17 @@ test_thinking = conformance_real.test_a_real_model_thinks_within_its_budget_and_
 
 @pytest.fixture(scope="module")
 def url(model_folder, tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as finder:
-        port = finder.getsockname()[1]
     options = (
-        f"--served-model-name smol --host 127.0.0.1 --port {port} --api-key {KEY} --dtype float32 "
+        f"--served-model-name smol --api-key {KEY} --dtype float32 "
         "--enforce-eager --max-model-len 1024 --max-num-seqs 8 --max-num-batched-tokens 1024 "
         "--max-logprobs -1 --kv-cache-memory-bytes 134217728 --gpu-memory-utilization 0.1 "
         f"--scheduler-cls {SCHEDULER} --enable-auto-tool-choice --tool-call-parser hermes "
         '--override-generation-config {"top_k":2}'
     )
-    command = [sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", model_folder, *options.split()]
+    arguments = ["-m", "vllm.entrypoints.cli.main", "serve", model_folder, *options.split()]
     log = tmp_path_factory.mktemp("server") / "log"
-    limits = {"LMFE_HEAL_LIMITS": '{"max_pattern_length": 1000}'}
-    with log.open("w") as file:
-        server = subprocess.Popen(command, stdout=file, stderr=file, env=os.environ | limits, process_group=0)
-    try:
-        deadline = time.monotonic() + 600
-        while not is_up(f"http://127.0.0.1:{port}"):
-            assert server.poll() is None and time.monotonic() < deadline, log.read_text()
-            time.sleep(1)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)
-        server.wait()
-
-
-def is_up(url):
-    with suppress(ServerError):
-        return bool(wrap(url, api_key=KEY, retries=0))
+    with processes.server(arguments, log, LMFE_HEAL_LIMITS='{"max_pattern_length": 1000}') as url:
+        yield url
 
 
 @pytest.fixture(scope="module")

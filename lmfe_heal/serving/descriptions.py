@@ -29,7 +29,7 @@ Description = dict[str, Any]
 
 SCHEMA_OPTIONS = (
     *("key_order", "undeclared_keys", "require_all_keys"),
-    *("max_whitespace", "registry", "check_formats", "dialect"),
+    *("max_whitespace", "registry", "check_formats", "dialect", "source"),
 )
 _STYLE_DEFAULTS = {"max_array_length": None, "required_first": False}
 """What only the config of lm-format-enforcer sets."""
