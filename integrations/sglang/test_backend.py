@@ -22,7 +22,10 @@ from lmfe_heal.integrations.versions import EngineVersionError
 WIDTH, END = 49152 + 128, 2
 PAIR = {
     "type": "object",
-    "properties": {"s": {"enum": ["x", "y z"]}, "n": {"type": "integer", "minimum": 3, "maximum": 9}},
+    "properties": {
+        "s": {"enum": ["x", "y z"]},
+        "n": {"type": "array", "prefixItems": [{"type": "boolean"}], "items": False},
+    },
     "required": ["s", "n"],
 }
 

@@ -60,7 +60,7 @@ def describe(recognizer: Recognizer) -> Description:
             "type": "JsonSchemaParser",
             "schema": recognizer.document,
             "from_type": recognizer.adapter is not None,
-            **{name: given[name] for name in SCHEMA_OPTIONS},
+            **{name: given[name] for name in SCHEMA_OPTIONS if given[name] is not None},
             **{name: getattr(recognizer.style, name) for name in _STYLE_DEFAULTS},
         }
     if isinstance(recognizer, RegexRecognizer):

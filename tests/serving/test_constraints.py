@@ -17,6 +17,7 @@ from integrations.conformance import Order
 from lmfe_heal.generation.row import Row
 from lmfe_heal.integrations.vllm.server import ServerEngine
 from lmfe_heal.masking.store import word_count
+from lmfe_heal.parsers.public.base import recognizer_of
 from lmfe_heal.serving import parser_cache
 from lmfe_heal.serving.arguments import Arguments
 from lmfe_heal.serving.constraints import Constraints
@@ -36,6 +37,7 @@ def pay(count: int, day: date):
 
 OUTSIDE = {"urn:a": {"type": "array", "items": {"format": "date"}, "maxItems": 2}}
 WORD, BILL = lh.RegexParser("[a-c]+", flags=re.I), lh.JsonSchemaParser(Bill, require_all_keys=True)
+QUOTE = {"type": "string", "x-quote": True}
 ONE_ITEM = lh.CharacterLevelParserConfig(max_json_array_length=1)
 CASES = [
     (None, "print('Hello, worl"),
@@ -44,6 +46,9 @@ CASES = [
     (lh.JsonSchemaParser(Order, key_order="declared", max_whitespace=0), '{"item": "te'),
     (lh.JsonSchemaParser({"$ref": "urn:a"}, registry=OUTSIDE, check_formats=False), "A list: "),
     (lh.JsonSchemaParser({"type": "array", "items": {"enum": [1]}}, ONE_ITEM), "[1"),
+    (lh.JsonSchemaParser({"type": "BOOLEAN", "nullable": True}, dialect="openapi"), "So: "),
+    (lh.JsonSchemaParser(QUOTE, source="Ada née Byron"), "So: "),
+    (recognizer_of(lh.ThinkingParser(QUOTE, max_reasoning_tokens=1)).with_source("Ada"), "Q\n<think>"),
     (lh.RepeatParser(lh.UnionParser([WORD, BILL]), min_count=2, separator=lh.StringParser("; ")), "So"),
     (lh.SequenceParser([lh.FreeTextParser(lh.SpecialToken("<filename>"), max_tokens=2), WORD]), "Hm"),
     (lh.ThinkingParser(Bill, max_reasoning_tokens=2), "Q\n<think>"),

@@ -11,7 +11,7 @@ SUPPORTED = ">=1.0.1,<1.1"
 
 
 def register() -> None:
-    """The entry point. It only adds a name, and SGLang logs its errors and goes on, so it harms no version."""
+    """The entry point. It harms no version: it only adds a name, and SGLang logs its errors and goes on."""
     from sglang.srt.constrained.base_grammar_backend import register_grammar_backend
     from sglang.srt.server_args import add_grammar_backend_choices
 
