@@ -57,6 +57,7 @@ class Store:
         self.size, self.words = len(vocabulary), word_count(vocabulary)
         self.special_ids, self.end_ids = vocabulary.special_tokens, vocabulary.eos_token_ids
         self.residuals: dict[bytes, Any] = {}
+        self._places: dict[bytes, NDArray[np.intp]] = {}
         self._batches = [_Batch()]
 
     @cached_property
@@ -72,6 +73,14 @@ class Store:
             np.diff(np.append(0, np.cumsum(marks))[offsets]) for marks in (text & 0xC0 != 0x80, text == 0x5C)
         )
         return np.where(backslashes, 0, begun).astype(np.int32)
+
+    def places_of(self, wanted: bytes) -> NDArray[np.intp]:
+        """Where in `text` these bytes stand."""
+        places = self._places.get(wanted)
+        if places is None:
+            places = np.flatnonzero(np.isin(np.frombuffer(self.text, np.uint8), list(wanted)))
+            self.keep(self._places, wanted, places, places.nbytes)
+        return places
 
     def keep(self, table: dict[Any, Any], key: Hashable, value: V, size: int = 0) -> V:
         batch = self._batches[-1]

@@ -77,6 +77,21 @@ class TokenTree:
             return self.store.keep(self._views, initials, view if self._is_whole or 1 in common else None)
         return self._views.get(initials) or None
 
+    def lacking(self, unwanted: bytes) -> TokenTree:
+        found: TokenTree | None = self.splits.get((TokenTree, unwanted))
+        if found is None:
+            store = self.store
+            text, ends = np.frombuffer(store.text, np.uint8), np.frombuffer(store.offsets, np.int32)[1:]
+            places = store.places_of(unwanted)
+            pairs = np.frombuffer(self._read(kernel.suffixes_below, 0), np.int32).reshape(-1, 2)
+            past = ends[pairs[:, 0]]
+            first = past - pairs[:, 1]
+            is_kept = np.searchsorted(places, first) == np.searchsorted(places, past)
+            if self._initials is not None:
+                is_kept &= np.frombuffer(self._initials, np.bool_)[text[first]]
+            found = store.keep(self.splits, (TokenTree, unwanted), _residual(store, pairs[is_kept].tobytes()))
+        return found
+
     def walk(self, start: DfaState, counted: bool) -> tuple[bytes, bytes, list[Exit], list[DfaState], bytes]:
         """As `kernel.walk`."""
         gate = start if self._initials is None else _Gate(start, self._initials)

@@ -176,6 +176,9 @@ class FineTree:
         view = self.tree.starting_with(initials)
         return None if view is None else self.grouping.fine(view)
 
+    def lacking(self, unwanted: bytes) -> FineTree:
+        return self.grouping.fine(self.tree.lacking(unwanted))
+
     def split(self, start: DfaState, least: int = 0, most: int | None = None) -> Split:
         # A token that stays in the lexeme may be left over too: it may end in what follows as well.
         return self.refined(start, least, most, self.tree.split(start, least, most).every_exit())

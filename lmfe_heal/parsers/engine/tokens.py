@@ -35,6 +35,9 @@ class TokenTree(Protocol):
     def starting_with(self, initials: bytes | None) -> TokenTree | None:
         """Its special tokens, and those whose first byte is in a `byte_table`."""
 
+    def lacking(self, unwanted: bytes) -> TokenTree:
+        """Its text tokens that hold none of these bytes."""
+
     def split(self, start: Any, least: int = 0, most: int | None = None) -> Split:
         """Sorts the tokens by what a `DfaState` does with them, if it must end after such a length."""
 

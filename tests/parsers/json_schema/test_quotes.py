@@ -32,7 +32,13 @@ from lmfe_heal import (
     Vocabulary,
     heal,
 )
+from lmfe_heal.parsers.combinators.combined import CombinedRecognizer
+from lmfe_heal.parsers.combinators.leaves import Literal
+from lmfe_heal.parsers.combinators.nodes import Group
+from lmfe_heal.parsers.combinators.raw_quote import RawQuote
+from lmfe_heal.parsers.json_schema.quotes.source import Source
 from lmfe_heal.parsers.public.base import recognizer_of
+from lmfe_heal.parsers.regex.language import ANY
 from tests.support.budgets import needed, spend
 from tests.support.walking import BYTES, walk
 
@@ -152,6 +158,23 @@ def test_masks_are_exact_and_outputs_valid_wherever_a_string_stands(name):
     for data in map(json.loads, filter(None, texts)):
         jsonschema.validate(data, PLACES[name])
         assert quotes.issuperset(strings_in(data)), data
+
+
+@pytest.mark.parametrize("sequel", ["\n.", " ,", "é", '"'])
+def test_a_quote_as_raw_text_may_end_wherever_what_follows_may_start(sequel):
+    chance = random.Random(sequel)
+    source = random_source(chance, 50)
+    quotes = Source.of(source).quotes(ANY, 1, None)
+    parser = CombinedRecognizer(Group([RawQuote(quotes), Literal(sequel)]))
+    expected, data = quotes_of(source), (source + sequel).encode()
+    for first, past in (sorted(chance.sample(range(len(source) + 1), 2)) for _ in range(60)):
+        assert parser.matches((source[first:past] + sequel).encode()) == (source[first:past] in expected)
+    pieces = {data[at : at + size] for at in range(len(data)) for size in (1, 2, 4, 60)}
+    pieces = [*sorted(pieces | {piece + end for piece in pieces for end in (sequel.encode(), b"\\")}), None]
+    vocabulary = Vocabulary([*BYTES.pieces[:256], *pieces], eos_token_ids=[255 + len(pieces)])
+    texts = [walk(parser, vocabulary, chance, check_masks=True, steps=15) for _ in range(3)]
+    texts.append(spend(Matcher(parser, vocabulary, max_tokens=4), vocabulary, chance, 4))
+    assert all(parser.value(text.decode())[0] in expected for text in filter(None, texts))
 
 
 def test_only_a_prompt_may_escape_a_plain_character():

@@ -217,6 +217,10 @@ class Prefix:
         """Its whole characters."""
         return self.window.offset + len(utf_8_decode(self.words[0][: self.depth])[0])
 
+    def begun(self) -> int:
+        """The bytes that it has read of the next character."""
+        return self.depth - utf_8_decode(self.read())[1]
+
     def text(self) -> str:
         start = self.window.some_start(self.words[0])
         return self.quotes.text[start : start + self.size()]
@@ -266,12 +270,13 @@ class Prefix:
                 found += char.decode()
         return found
 
-    def endings(self) -> Iterator[tuple[bytes, str]]:
-        """The JSON that finishes each quote, with that quote. The short come first."""
-        quotes, size, read = self.quotes, self.size(), self.read()
-        begun = len(read) - utf_8_decode(read)[1]
+    def completed(self) -> Iterator[str]:
+        """The quotes that start so, the short first."""
         if self.is_whole():
-            yield b'"', self.text()
-        starts = self.window.starts(self.words[0], self.words[-1])
-        for quote in quotes.shortest(starts, size + 1) if size or begun else quotes.examples():
-            yield encode_basestring(quote[size:]).encode()[1 + begun :], quote
+            yield self.text()
+        if self.depth or self.window.offset:
+            yield from self.quotes.shortest(
+                self.window.starts(self.words[0], self.words[-1]), self.size() + 1
+            )
+        else:
+            yield from self.quotes.examples()

@@ -19,7 +19,7 @@ class _Rest(Language):
         size, longest = prefix.size(), len(prefix.quotes.text)
         super().__init__(between(max(0, prefix.quotes.least - size), longest - size), plain=False)
         self.prefix = prefix
-        self.witness = len(next(prefix.endings())[1]) - size
+        self.witness = len(next(prefix.completed())) - size
 
     def parts(self, context: Context) -> Iterable[Front]:
         prefix = self.prefix

@@ -3,22 +3,22 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable, Iterator
 from itertools import islice, product
 from typing import NamedTuple
 
-from lmfe_heal import kernel
 from lmfe_heal.caching import SHARED, shared_cache
-from lmfe_heal.parsers.engine.dfa import DfaState, Row, byte_table
 from lmfe_heal.parsers.engine.protocol import End, LexerState
 from lmfe_heal.parsers.engine.tokens import Heads, Split, TokenTree
 from lmfe_heal.parsers.engine.words import Words
 from lmfe_heal.parsers.json_schema.quotes.index import BACKSLASH, MANY_WORDS, QUOTE, Prefix
+from lmfe_heal.parsers.json_schema.quotes.tokens import MARKS, Stops, tokens_along, up_to
 from lmfe_heal.parsers.json_schema.states.frames import TRIED, Closing, Text
 from lmfe_heal.parsers.json_schema.states.kept_text import ALONE, ANY_NEW, SET_ITEM
-from lmfe_heal.parsers.json_schema.string_lexeme import CLOSED, string_dfa
+from lmfe_heal.parsers.json_schema.string_lexeme import quoted, string_dfa
 from lmfe_heal.parsers.regex.language import ANY
 
+_UP_TO_MARK = up_to(MARKS)
 _MARK = re.compile(rb'["\\]').search
 _NEVER_ESCAPED = re.compile(r"[ !#-.0-\[\]-~]").sub
 """A model that wants another word would take the backslash as its way out, and never find back."""
@@ -27,31 +27,6 @@ starts_plainly = re.compile(rb"[0-9A-Za-z]").match
 """Tokenizers keep these bytes apart from punctuation, and they are never escaped."""
 
 _SHORT_ESCAPES = dict(zip('"\\/\b\f\n\r\t', '"\\/bfnrt', strict=True))
-
-
-class _UpToMark(DfaState):
-    """Reads up to the first quotation mark or backslash."""
-
-    __slots__ = ()
-
-    def expand(self) -> Row:
-        return byte_table((QUOTE, BACKSLASH)), (self, CLOSED)
-
-
-_UP_TO_MARK = _UpToMark()
-
-
-class _Marked:
-    """The tokens that hold a mark, by the text before it. Those texts form a small tree of their own."""
-
-    def __init__(self, heads: Iterable[tuple[bytes, Iterable[bytes]]]) -> None:
-        self.heads = frozenset([head for head, _ in heads])
-        self._texts = tuple({head[:-1] for head in self.heads} - {b""})
-        self._tree = kernel.build_tree(*kernel.concatenate(self._texts))
-
-    def texts_after(self, prefix: Prefix) -> list[bytes]:
-        found, _ = kernel.descend(*self._tree, prefix.words, prefix.depth)
-        return [b"", *map(self._texts.__getitem__, memoryview(found).cast("i"))] if found else [b""]
 
 
 class Usage(NamedTuple):
@@ -113,29 +88,23 @@ class Quoted(Text):
         return _Escape(self, prefix, _escapes_of(characters)) if characters else None
 
     def split(self, tree: TokenTree) -> Split:
-        prefix = self.prefix
-        words, depth = prefix.words, prefix.depth
-        name = (prefix.window.name, words[0], depth) if len(words) > MANY_WORDS else None
-        tokens, overrun = tree.among(words, depth, name, self._spread)
-        exits: list[tuple[Hashable, TokenTree]] = []
-        onward: list[tuple[LexerState | None, TokenTree]] = [
-            (self.at(prefix.after(word[depth:])), rest) for word, rest in overrun if not _MARK(word)
+        tokens, past_window = tokens_along(self.prefix, tree, self._spread)
+        onward: list[tuple[LexerState, TokenTree]] = [
+            (Quoted(at, self.usage), rest) for at, rest in past_window
         ]
+        exits: list[tuple[Hashable, TokenTree]] = []
         heads = tree.heads(_UP_TO_MARK)
-        marked = heads.study(_Marked)
-        for text in marked.texts_after(prefix):
-            before = prefix.after(text) if text else prefix
-            assert before is not None
-            if (head := text + b'"') in marked.heads and before.is_whole():
-                closers, after_mark = heads.after(head)
+        stops = heads.study(Stops)
+        for text, before in stops.reached_from(self.prefix):
+            if QUOTE in stops.after[text] and before.is_whole():
+                closers, rest = heads.after(head := text + b'"')
                 tokens += closers
-                exits += [(self._exit_label(before, head, heads), after_mark)] if after_mark else ()
-            if (head := text + b"\\") in marked.heads and (escape := self._escape(before)):
-                closers, after_mark = heads.after(head)
+                exits += [(self._exit_label(before, head, heads), rest)] if rest else ()
+            if BACKSLASH in stops.after[text] and (escape := self._escape(before)):
+                closers, rest = heads.after(text + b"\\")
                 tokens += closers
-                onward += [(escape, after_mark)] if after_mark else ()
+                onward += [(escape, rest)] if rest else ()
         for lexer, rest in onward:
-            assert lexer is not None
             inside, more = lexer.split(rest)
             tokens += inside
             exits += more
@@ -149,8 +118,9 @@ class Quoted(Text):
         return self.prefix.text().encode()
 
     def closings(self, count: int) -> Iterator[Closing]:
-        for ending, quote in islice(self.prefix.endings(), count if self.usage.is_compared else 1):
-            yield ending, self.usage.label_of(quote)
+        size, begun = self.prefix.size(), self.prefix.begun()
+        for quote in islice(self.prefix.completed(), count if self.usage.is_compared else 1):
+            yield quoted(quote[size:])[1 + begun :], self.usage.label_of(quote)
 
     def position(self) -> Hashable:
         return self.prefix.position(), self.usage
@@ -203,9 +173,9 @@ class _Escape(Text):
                 yield word[spellings.start :] + ending, label
 
     def position(self) -> Hashable:
-        quoted, spellings = self._quoted, self._spellings
+        spellings = self._spellings
         begun = spellings.words[0][: spellings.start]
-        return self._before.position(), quoted.usage, begun
+        return self._before.position(), self._quoted.usage, begun
 
 
 @shared_cache(1024)
