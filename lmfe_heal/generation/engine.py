@@ -3,12 +3,11 @@
 import random
 import threading
 from abc import abstractmethod
-from collections.abc import AsyncGenerator, Generator, Mapping, Sequence
+from collections.abc import AsyncGenerator, Generator, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 from lmfe_heal.chat.model import ChatModel
-from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.row import Probe, Row
 from lmfe_heal.lazy import cached_property
 
@@ -56,13 +55,6 @@ class AsyncEngine(Model):
     @abstractmethod
     async def score(self, probes: Sequence[Probe], options: Options) -> None:
         """As `Engine.score`."""
-
-
-def refuse_options(options: Options, reasons: Mapping[str, str]) -> None:
-    """Raises for an option that is turned on and would break the constraint."""
-    for name, reason in reasons.items():
-        if options.pop(name, None):
-            raise UsageError(f"{name} can't be used here: {reason}")
 
 
 def as_list(value: Any) -> list[Any]:
