@@ -152,21 +152,20 @@ class _Soak:
         }
         return _PERSON | {"properties": fields, "required": ["n", "s"]}, json.dumps(wanted)
 
+    def _budget(self, body: dict[str, Any], tokens: int) -> dict[str, Any]:
+        """Off its script, a model that samples may never finish by itself."""
+        return {"max_tokens": tokens, "on_limit": "close"} if body["temperature"] else {}
+
     async def _schema(self, body: dict[str, Any], chance: random.Random) -> bool:
         schema, wanted = self._drawn_schema(chance)
         body |= {"response_format": {"type": "json_schema", "json_schema": {"name": "n", "schema": schema}}}
-        texts = await self._send(wanted, body | {"max_tokens": 24, "on_limit": "close"})
+        texts = await self._send(wanted, body | self._budget(body, 24))
         return all(jsonschema.Draft202012Validator(schema).is_valid(json.loads(text)) for text in texts)
 
     async def _tool(self, body: dict[str, Any], chance: random.Random) -> bool:
         schema, wanted = self._drawn_schema(chance)
         body |= {"tools": [{"type": "function", "function": {"name": "f", "parameters": schema}}]}
-        body |= {
-            "tool_choice": "required",
-            "parallel_tool_calls": False,
-            "max_tokens": 50,
-            "on_limit": "close",
-        }
+        body |= {"tool_choice": "required", "parallel_tool_calls": False, **self._budget(body, 50)}
         texts = await self._send(f'<tool_call>\n{{"name": "f", "arguments": {wanted}}}\n</tool_call>', body)
         return all(jsonschema.Draft202012Validator(schema).is_valid(json.loads(text)) for text in texts)
 
