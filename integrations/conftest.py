@@ -8,6 +8,7 @@ pytest.register_assert_rewrite("integrations.conformance", "integrations.conform
 pytest.register_assert_rewrite("integrations.conformance_real", "integrations.conformance_structure")
 pytest.register_assert_rewrite("integrations.conformance_safety")
 pytest.register_assert_rewrite("integrations.conformance_openai", "integrations.conformance_serve")
+pytest.register_assert_rewrite("integrations.conformance_jobs")
 
 
 @pytest.fixture(scope="session")

@@ -1,10 +1,8 @@
 """For tests and benchmarks: `lmfe-heal serve` on loopback, on a thread of this process."""
 
-import asyncio
 import contextlib
 import socket
 import threading
-from concurrent.futures import Future
 
 import numpy as np
 import uvicorn
@@ -18,32 +16,17 @@ NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 @contextlib.contextmanager
 def running(wrapper, *, sampler_names=None, max_tokens=4096, **bounds):
-    """Gives the URL, which ends in /v1. `wrapper` is an async one, or what `load_async` gives."""
+    """Gives the URL, which ends in /v1. `wrapper` is an async one."""
     bounds = {"api_key": None, "max_requests": 64, "max_body_bytes": 4 << 20} | bounds
-    started = Future()
-
-    async def serve():
-        try:
-            model = ServedModel(
-                name=NAME,
-                wrapper=wrapper if callable(wrapper) else lambda: wrapper,
-                sampler_names=sampler_names or {},
-                max_tokens=max_tokens,
-            )
-            app = application(model, **bounds)
-            started.set_result(uvicorn.Server(uvicorn.Config(app, log_config=None, ws="none")))
-        except Exception as error:
-            started.set_exception(error)
-        await started.result().serve([listener])
-
+    model = ServedModel(name=NAME, wrapper=wrapper, sampler_names=sampler_names or {}, max_tokens=max_tokens)
+    server = uvicorn.Server(uvicorn.Config(application(model, **bounds), log_config=None, ws="none"))
     # With the protocol named, asyncio turns off Nagle's algorithm.
     with socket.socket(proto=socket.IPPROTO_TCP) as listener:
         listener.bind(("127.0.0.1", 0))
         listener.listen()
         url = f"http://127.0.0.1:{listener.getsockname()[1]}/v1"
-        thread = threading.Thread(target=asyncio.run, args=[serve()], daemon=True)
+        thread = threading.Thread(target=server.run, args=[[listener]], daemon=True)
         thread.start()
-        server = started.result()
         try:
             yield url
         finally:

@@ -242,7 +242,7 @@ def scripted() -> None:
 
     tokenizer = AutoTokenizer.from_pretrained(models.DEFAULT_MODEL)
     wrapper = wrap(tiny_model(Obedient(Vocabulary.from_tokenizer(tokenizer))), tokenizer, asynchronous=True)
-    models.load_async = lambda *_: lambda: wrapper
+    models.load_async = lambda *_: wrapper
     sys.exit(command(["serve", "--port", "0"]))
 
 

@@ -1,5 +1,6 @@
 import pytest
 
+from integrations.conformance_jobs import *  # noqa: F403
 from integrations.conformance_serve import *  # noqa: F403
 from integrations.exllamav2 import harness
 
@@ -8,3 +9,14 @@ from integrations.exllamav2 import harness
 def served(model_folder):
     with harness.on_cpu():
         yield model_folder, "exllamav2"
+
+
+@pytest.fixture
+def blocking(make_generator):
+    from lmfe_heal.integrations.exllamav2 import wrap
+
+    def make(predict):
+        generator = make_generator("dynamic", predict)
+        return wrap(generator), generator.model
+
+    return make

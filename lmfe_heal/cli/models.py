@@ -2,17 +2,16 @@
 
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout
 from enum import Enum
-from functools import partial
 from importlib.util import find_spec
 from typing import Annotated, Any
 
 import typer
 
 from lmfe_heal.errors import Error, UsageError
-from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper
+from lmfe_heal.generation.wrapper import AsyncWrapper, Wrapper, engine_of
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 LARGEST_CACHE = 32_768
@@ -20,9 +19,6 @@ LARGEST_CACHE = 32_768
 _PAGE = 256
 """In tokens. ExLlama's caches have whole pages."""
 _PENALTIES = ("repetition_penalty", "presence_penalty", "frequency_penalty")
-
-_ExLlama = tuple[Callable[[], Any], Callable[[Any], Any]]
-"""What makes a generator for the loaded model, and the adapter's `wrap`."""
 
 
 class EngineName(str, Enum):
@@ -65,41 +61,31 @@ def load(model: str | None, engine: EngineName, batch_size: int = 1) -> Wrapper:
         elif engine is EngineName.llamacpp:
             wrapper = _load_llamacpp(model, LARGEST_CACHE, asynchronous=False)
         else:
-            new_generator, wrap = _EXLLAMAS[engine](model, batch_size, LARGEST_CACHE, asynchronous=False)
-            wrapper = wrap(new_generator())
+            wrapper = _EXLLAMAS[engine](model, batch_size, LARGEST_CACHE)
     return wrapper
 
 
 def load_async(
-    model: str | None, engine: EngineName, batch_size: int, cache_tokens: int
-) -> Callable[[], AsyncWrapper]:
-    """Gives a function for the event loop, which gives a wrapper that works."""
+    model: str | None, engine: EngineName, batch_size: int, cache_tokens: int, images: bool = False
+) -> AsyncWrapper:
     if engine is EngineName.vllm:
         raise UsageError("vLLM has a server of its own, which takes our masks: see docs/servers.md")
+    if images and engine is not EngineName.transformers:
+        raise UsageError("only transformers takes images")
+    wrapper: AsyncWrapper
     with _loading(model, engine):
-        if engine in _EXLLAMAS:
-            return _Renewing(*_EXLLAMAS[engine](model, batch_size, cache_tokens, asynchronous=True))
-        if engine is EngineName.llamacpp:
-            wrapper: AsyncWrapper = _load_llamacpp(model, cache_tokens, asynchronous=True)
+        if engine is EngineName.transformers:
+            wrapper = _load_transformers(model, batch_size, asynchronous=True, images=images)
+        elif engine is EngineName.llamacpp:
+            wrapper = _load_llamacpp(model, cache_tokens, asynchronous=True)
         else:
-            wrapper = _load_transformers(model, batch_size, asynchronous=True)
-    return lambda: wrapper
+            from lmfe_heal.generation.threaded import threaded
+            from lmfe_heal.integrations.exllama import JobBatch, JobEngine
 
-
-class _Renewing:
-    """ExLlama's async generators need a running loop, and a fault of the model stops them for good."""
-
-    _wrapper: AsyncWrapper
-
-    def __init__(self, new_generator: Callable[[], Any], wrap: Callable[[Any], Any]) -> None:
-        self._new_generator, self._wrap = new_generator, wrap
-        self._generator: Any = None
-
-    def __call__(self) -> AsyncWrapper:
-        if self._generator is None or self._generator.iteration_task.done():
-            self._generator = self._new_generator()
-            self._wrapper = self._wrap(self._generator)
-        return self._wrapper
+            # Not its async generator, which would hold up the event loop for each step.
+            blocking = engine_of(_EXLLAMAS[engine](model, batch_size, cache_tokens))
+            wrapper = threaded(blocking, JobBatch(blocking) if isinstance(blocking, JobEngine) else None)
+    return wrapper
 
 
 @contextmanager
@@ -132,10 +118,10 @@ def _load_vllm(name: str | None) -> Wrapper:
     return wrap(LLM(name or DEFAULT_MODEL, max_model_len=-1, max_logprobs=-1, trust_remote_code=False))
 
 
-def _load_transformers(name: str | None, batch_size: int, *, asynchronous: bool) -> Any:
+def _load_transformers(name: str | None, batch_size: int, *, asynchronous: bool, images: bool = False) -> Any:
     import torch
+    import transformers
     from huggingface_hub.utils.tqdm import are_progress_bars_disabled, enable_progress_bars
-    from transformers import AutoModelForCausalLM, AutoTokenizer
     from transformers.utils import logging
 
     from lmfe_heal.integrations.transformers import wrap
@@ -146,8 +132,12 @@ def _load_transformers(name: str | None, batch_size: int, *, asynchronous: bool)
     on_gpu = name is not None and torch.cuda.is_available()
     name = name or DEFAULT_MODEL
     dtype = "auto" if on_gpu else torch.float32
-    model = AutoModelForCausalLM.from_pretrained(name, dtype=dtype, trust_remote_code=False)
-    tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    model_type: Any = (
+        transformers.AutoModelForImageTextToText if images else transformers.AutoModelForCausalLM
+    )
+    tokenizer_type: Any = transformers.AutoProcessor if images else transformers.AutoTokenizer
+    model = model_type.from_pretrained(name, dtype=dtype, trust_remote_code=False)
+    tokenizer = tokenizer_type.from_pretrained(name, trust_remote_code=False)
     return wrap(
         model.cuda() if on_gpu else model, tokenizer, batch_size=batch_size, asynchronous=asynchronous
     )
@@ -164,7 +154,7 @@ def _load_llamacpp(path: str | None, cache_tokens: int, *, asynchronous: bool) -
     return wrap(llm, asynchronous=asynchronous)
 
 
-def _load_exllamav2(name: str | None, batch_size: int, cache_tokens: int, *, asynchronous: bool) -> _ExLlama:
+def _load_exllamav2(name: str | None, batch_size: int, cache_tokens: int) -> Wrapper:
     folder = _exllama_folder(name, "ExLlamaV2")
 
     import exllamav2
@@ -177,15 +167,16 @@ def _load_exllamav2(name: str | None, batch_size: int, cache_tokens: int, *, asy
     cache = exllamav2.ExLlamaV2Cache(model, max_seq_len=min(config.max_seq_len, cache_tokens), lazy=True)
     model.load_autosplit(cache)
     parts = model, cache, exllamav2.ExLlamaV2Tokenizer(config)
-    # Only the dynamic generators batch, and for that they need flash-attn and whole pages.
-    is_paged = batch_size > 1 and exllamav2.attn.has_flash_attn_with_paged and cache.max_seq_len % _PAGE == 0
-    if not (is_paged or asynchronous):
-        return partial(generators.ExLlamaV2StreamingGenerator, *parts), wrap
-    kind = generators.ExLlamaV2DynamicGeneratorAsync if asynchronous else generators.ExLlamaV2DynamicGenerator
-    return partial(kind, *parts, paged=is_paged, max_batch_size=batch_size if is_paged else 1), wrap
+    wrapper: Wrapper
+    # Only the dynamic generator batches, and for that it needs flash-attn and whole pages.
+    if batch_size > 1 and exllamav2.attn.has_flash_attn_with_paged and cache.max_seq_len % _PAGE == 0:
+        wrapper = wrap(generators.ExLlamaV2DynamicGenerator(*parts, max_batch_size=batch_size))
+    else:
+        wrapper = wrap(generators.ExLlamaV2StreamingGenerator(*parts))
+    return wrapper
 
 
-def _load_exllamav3(name: str | None, batch_size: int, cache_tokens: int, *, asynchronous: bool) -> _ExLlama:
+def _load_exllamav3(name: str | None, batch_size: int, cache_tokens: int) -> Wrapper:
     folder = _exllama_folder(name, "ExLlamaV3")
 
     import exllamav3
@@ -197,9 +188,9 @@ def _load_exllamav3(name: str | None, batch_size: int, cache_tokens: int, *, asy
     pages = -(-min(config.max_position_embeddings, cache_tokens) // _PAGE)
     cache = exllamav3.Cache(model, max_num_tokens=pages * _PAGE)
     model.load()
-    kind = exllamav3.AsyncGenerator if asynchronous else exllamav3.Generator
     tokenizer = exllamav3.Tokenizer.from_config(config)
-    return partial(kind, model, cache, tokenizer, max_batch_size=batch_size), wrap
+    wrapper: Wrapper = wrap(exllamav3.Generator(model, cache, tokenizer, max_batch_size=batch_size))
+    return wrapper
 
 
 _EXLLAMAS = {EngineName.exllamav2: _load_exllamav2, EngineName.exllamav3: _load_exllamav3}

@@ -16,12 +16,15 @@ import typer
 from lmfe_heal.cli import models
 from lmfe_heal.cli.terminal import report
 from lmfe_heal.errors import UsageError
-from lmfe_heal.generation.wrapper import AsyncWrapper
+
+_MOST_PIXELS = 25_000_000
+"""In one image. A small file can unpack to far more."""
 
 
 def serve(
     model: models.ModelOption = None,
     engine: models.EngineOption = models.EngineName.transformers,
+    images: Annotated[bool, typer.Option("--images", help="Load a vision model, on transformers.")] = False,
     host: Annotated[str, typer.Option(metavar="ADDRESS", help="Where to listen.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(min=0, max=65535, metavar="N", help="0 picks a free one.")] = 8000,
     api_key: Annotated[
@@ -53,37 +56,35 @@ def serve(
     if api_key is not None and not (api_key and all("!" <= character <= "~" for character in api_key)):
         raise UsageError("the API key must be ASCII with no spaces, and not empty")
 
-    import asyncio
-
     import uvicorn
 
     from lmfe_heal.serving.openai.app import application
     from lmfe_heal.serving.openai.served import ServedModel
 
-    engine = models.engine_for(model, engine)
+    # Python's default would remember every warning, to show each once.
+    warnings.simplefilter("always", UserWarning, append=True)
+    if images and find_spec("PIL"):
+        import PIL.Image
 
-    async def run(listener: socket.socket, wrapper: Callable[[], AsyncWrapper]) -> None:
+        PIL.Image.MAX_IMAGE_PIXELS = _MOST_PIXELS
+    with _bound(host, port) as listener:
+        engine = models.engine_for(model, engine)
         served = ServedModel(
             name=served_model_name or model or models.DEFAULT_MODEL,
-            wrapper=wrapper,
+            wrapper=models.load_async(model, engine, batch_size, cache_tokens, images),
             sampler_names=models.SAMPLER_NAMES.get(engine, {}),
             max_tokens=max_tokens,
         )
         app = application(served, api_key=api_key, max_requests=max_requests, max_body_bytes=max_body_bytes)
+        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
         address, port = listener.getsockname()[:2]
         if api_key is None and not ipaddress.ip_address(address).is_loopback:
             report(f"warning: whoever reaches {address} can use the model; --api-key prevents that")
-        server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))
         with _on_sigterm(server.handle_exit):
             listener.listen()
             shown = f"[{address}]" if ":" in address else address
             report(f"serving {served.name} at http://{shown}:{port}/v1")
-            await server.serve([listener])
-
-    # Python's default would remember every warning, to show each once.
-    warnings.simplefilter("always", UserWarning, append=True)
-    with _bound(host, port) as listener:
-        asyncio.run(run(listener, models.load_async(model, engine, batch_size, cache_tokens)))
+            server.run([listener])
 
 
 @contextmanager

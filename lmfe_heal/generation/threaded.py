@@ -4,7 +4,7 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import AsyncGenerator, Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, suppress
+from contextlib import aclosing, closing, suppress
 from typing import Any, cast
 
 from lmfe_heal.errors import GenerationError
@@ -23,6 +23,10 @@ class SharedBatch(ABC):
     @abstractmethod
     def step(self) -> None:
         """Runs the model once. A fault goes to its rows, and another thread may fail a row at any time."""
+
+    def probe_options(self, options: Options) -> Options | None:
+        """The options with which probes join as rows, if `Engine.score` can't run beside the batch."""
+        return None
 
 
 def threaded(engine: Engine, batch: SharedBatch | None = None) -> AsyncWrapper:
@@ -60,7 +64,13 @@ class ThreadedEngine:
             with self._engine.turn:
                 self._engine.score(probes, options)
 
-        await asyncio.wrap_future(self._thread.submit(score))
+        if not self._batch or (own := self._batch.probe_options(options)) is None:
+            await asyncio.wrap_future(self._thread.submit(score))
+            return
+        for group in (probes[:1], probes[1:]):  # The others then find the prompt in the cache.
+            async with aclosing(self.run(group, dict(own))) as steps:
+                async for _ in steps:
+                    pass
 
     def _start(self, call: "_Call") -> None:
         try:
@@ -101,8 +111,12 @@ class ThreadedEngine:
 
     def _step(self, batch: SharedBatch) -> None:
         """Each step queues the next, behind the calls that have come meanwhile."""
-        with self._engine.turn:
-            batch.step()
+        try:
+            with self._engine.turn:
+                batch.step()
+        except Exception as fault:  # Or its calls would wait forever.
+            for call in self._batched:
+                call.end(fault)
         for call in self._batched:
             if all(row.is_finished for row in call.rows):
                 call.end()
@@ -134,14 +148,14 @@ class _Call:
         self._has_news.clear()
 
     def end(self, fault: Exception | None = None) -> None:
-        self.fault, self.is_over = fault, True
+        self.fault, self.is_over = self.fault or fault, True
         self._wake()
 
     def abandon(self) -> None:
         """The engine drops a failed row at its next step."""
         rows, self.rows = self.rows, ()
         for row in rows:
-            if self.is_over:
+            if self.is_over and not self.fault:
                 row.on_token = None  # It holds the row, which would then wait for the collector.
             else:
                 row.fail(GenerationError("the call was cancelled"))

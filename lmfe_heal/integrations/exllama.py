@@ -13,6 +13,7 @@ from lmfe_heal.chat.template import ChatTemplate, TemplateChat
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import AsyncEngine, Engine, Options
 from lmfe_heal.generation.row import Probe, Row
+from lmfe_heal.generation.threaded import SharedBatch
 from lmfe_heal.vocabulary import Vocabulary
 
 
@@ -64,36 +65,94 @@ class JobModel(FolderModel):
 
 class JobEngine(JobModel, Engine):
     def run(self, rows: Sequence[Row], options: Options) -> Generator[None, None, None]:
-        generator = self._generator
-        if generator.num_remaining_jobs():
+        if self._generator.num_remaining_jobs():
             raise UsageError("the generator has other jobs, whose results would be lost; finish them first")
-        arguments = self._job_arguments(rows, options)
-        row_of = {self._job_type(**own): row for row, own in arguments.items()}
+        batch = JobBatch(self)
         try:
-            generator.enqueue(list(row_of))
-            while generator.num_remaining_jobs():
-                for job, event in {event["job"]: event for event in generator.iterate()}.items():
-                    row = row_of[job]
-                    if "error" in event:
-                        row.fail(event["error"])
-                    restart = self._after_forced(row, arguments[row])
-                    if restart and not row.is_finished:
-                        successor = self._job_type(**restart)
-                        successor.rng, row_of[successor] = job.rng, row_of.pop(job)
-                        generator.enqueue(successor)  # First, as an idle generator defragments its cache.
-                    if row.is_finished or restart:
-                        generator.cancel(job)
+            batch.add(rows, options)
+            while self._generator.num_remaining_jobs():
+                batch.iterate()
                 yield
         finally:
-            for job in generator.active_jobs:
-                _disown_unwritten_cache(job)
-            for job in row_of:
-                generator.cancel(job)
+            batch.cancel()
 
     def score(self, probes: Sequence[Probe], options: Options) -> None:
         for group in (probes[:1], probes[1:]):  # The others then find the prompt in the cache.
             for _ in self.run(group, self._probe_options(options)):
                 pass
+
+
+class JobBatch(SharedBatch):
+    """The jobs of a blocking generator, each with its row and its keywords."""
+
+    def __init__(self, engine: JobEngine) -> None:
+        self._engine, self._generator = engine, engine._generator
+        self._jobs: dict[Any, tuple[Row, Options]] = {}
+
+    def add(self, rows: Sequence[Row], options: Options) -> bool:
+        for row, arguments in self._engine._job_arguments(rows, options).items():
+            self._enqueue(row, arguments)
+        return True
+
+    def probe_options(self, options: Options) -> Options:
+        return self._engine._probe_options(options)
+
+    def step(self) -> None:
+        """After a fault each row takes a token alone, so that only those fail that cause it."""
+        try:
+            self.iterate()
+            return
+        except Exception:
+            jobs = self.cancel()
+        for job, (row, arguments) in jobs.items():
+            try:
+                length = len(row.ids)
+                self._resume(job, row, arguments)
+                while self._jobs and len(row.ids) == length:
+                    self.iterate()
+            except Exception as fault:
+                row.fail(fault)
+            self.cancel()
+        for job, (row, arguments) in jobs.items():
+            self._resume(job, row, arguments)
+
+    def iterate(self) -> None:
+        for job, event in {event["job"]: event for event in self._generator.iterate()}.items():
+            row, arguments = self._jobs[job]
+            if "error" in event:
+                row.fail(event["error"])
+            elif event["eos"]:
+                row.end()
+            elif self._engine._after_forced(row, arguments):
+                self._resume(job, row, arguments)  # First, as an idle generator defragments its cache.
+                self._drop(job)
+        for job in [job for job, (row, _) in self._jobs.items() if row.is_finished]:
+            self._drop(job)
+
+    def cancel(self) -> dict[Any, tuple[Row, Options]]:
+        """Gives the jobs that there were."""
+        jobs, self._jobs = self._jobs, {}
+        for job in self._generator.active_jobs:
+            _disown_unwritten_cache(job)
+        for job in jobs:
+            self._generator.cancel(job)
+        return jobs
+
+    def _enqueue(self, row: Row, arguments: Options) -> Any:
+        job = self._engine._job_type(**arguments)
+        self._jobs[job] = row, arguments
+        self._generator.enqueue(job)
+        return job
+
+    def _resume(self, job: Any, row: Row, arguments: Options) -> None:
+        """Starts a successor on all that the row has by now."""
+        if not row.is_finished:
+            now = {"input_ids": torch.tensor([row.ids]), **self._engine._limits(row)}
+            self._enqueue(row, arguments | now).rng = job.rng
+
+    def _drop(self, job: Any) -> None:
+        del self._jobs[job]
+        self._generator.cancel(job)
 
 
 class AsyncJobEngine(JobModel, AsyncEngine):

@@ -227,8 +227,8 @@ def test_fields_that_ask_for_nothing_are_taken(http):
     assert reply.json()["choices"][0]["message"]["content"] == "Hi"
 
 
-def _showing(part):
-    return {"messages": [{"role": "user", "content": [part]}]}
+def _showing(*parts):
+    return {"messages": [{"role": "user", "content": parts}]}
 
 
 @pytest.mark.parametrize(
@@ -243,6 +243,7 @@ def _showing(part):
         ({"messages": saying("word " * 100_000)}, "the prompt is too long"),
         (_showing({"type": "image_url", "image_url": {"url": "cat.png"}}), "opens no URL or file"),
         (_showing({"type": "image", "path": "cat.png"}), "messages.0.content.0.type"),
+        (_showing(*[{"type": "image_url", "image_url": {"url": "data:image/png;base64,"}}] * 9), "8 images"),
         ({"n": 33}, "n: "),
         ({"max_tokens": 901}, "900 tokens at most"),
         ({"max_tokens": 5, "max_completion_tokens": 6}, "they differ"),
@@ -351,7 +352,7 @@ def test_the_command_serves_on_loopback_and_finishes_its_requests_on_sigterm(wra
 
     reports = queue.SimpleQueue()
     monkeypatch.setattr(serve, "report", reports.put)
-    monkeypatch.setattr(models, "load_async", lambda *_: lambda: wrapper)
+    monkeypatch.setattr(models, "load_async", lambda *_: wrapper)
     with ThreadPoolExecutor() as pool:
         used = pool.submit(use)
         assert main(["serve", "--port", "0", "--api-key", "secret", "--served-model-name", "mine"]) == 0

@@ -16,7 +16,6 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from lmfe_heal.generation.result import Result
-from lmfe_heal.generation.wrapper import AsyncWrapper
 from lmfe_heal.serving.openai.bodies import Body, ChatBody, CompletionBody
 from lmfe_heal.serving.openai.exchange import Exchange, together
 from lmfe_heal.serving.openai.refusals import Refusal, refusal_of
@@ -81,11 +80,11 @@ class _Server:
     async def _answer(self, body_type: type[Body], data: bytes, exchange: Exchange) -> Data | None:
         """The whole reply, unless it was streamed."""
 
-        def prepare(wrapper: AsyncWrapper) -> tuple[Body, list[Stream]]:
+        def prepare() -> tuple[Body, list[Stream]]:
             body = body_type.read(data)
-            return body, self._model.streams(body, wrapper)
+            return body, self._model.streams(body)
 
-        body, streams = await asyncio.wrap_future(self._preparing.submit(prepare, self._model.wrapper()))
+        body, streams = await asyncio.wrap_future(self._preparing.submit(prepare))
         reply = reply_to(body, self._model.name)
 
         async def follow(index: int, stream: Stream) -> Result:

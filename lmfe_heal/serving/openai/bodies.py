@@ -29,6 +29,7 @@ from lmfe_heal.vocabulary import Vocabulary
 MOST_CHOICES = 32
 """`n` times the number of prompts."""
 
+_MOST_IMAGES = 8
 _WITHOUT_EFFECT = (
     *("user", "safety_identifier", "metadata", "store", "service_tier", "request_id", "prediction"),
     *("prompt_cache_key", "prompt_cache_retention", "cache_prompt", "keep_alive"),
@@ -239,9 +240,8 @@ class _Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool"]
     content: str | list[_Part] | None = None
 
-    def text(self) -> str:
-        content = self.content or ""
-        return content if isinstance(content, str) else "".join(part.text or "" for part in content)
+    def parts(self) -> list[_Part]:
+        return self.content if isinstance(self.content, list) else [_Part(type="text", text=self.content)]
 
 
 class ChatBody(Body):
@@ -259,6 +259,9 @@ class ChatBody(Body):
 
     def prompts(self) -> list[Any]:
         messages = [message.model_dump(exclude_none=True) for message in self.messages]
+        parts = [part for message in self.messages for part in message.parts()]
+        if sum(part.image_url is not None for part in parts) > _MOST_IMAGES:
+            raise Refusal(f"a chat may hold {_MOST_IMAGES} images at most", param="messages")
         ends_with_its_own = self.messages[-1].role == "assistant"
         if self.add_generation_prompt == self.continue_final_message:
             reason = "a reply either starts a turn, or goes on with continue_final_message"
@@ -270,7 +273,7 @@ class ChatBody(Body):
         return [messages]
 
     def longest_text(self) -> int:
-        return sum(len(message.text()) for message in self.messages)
+        return sum(len(part.text or "") for message in self.messages for part in message.parts())
 
     def options(self) -> Options:
         options = super().options()

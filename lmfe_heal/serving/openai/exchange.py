@@ -42,7 +42,7 @@ class Exchange:
         task, leaving = asyncio.create_task(work), asyncio.ensure_future(self.request.receive())
         try:
             await asyncio.wait([task, leaving], return_when=asyncio.FIRST_COMPLETED)
-            if not task.done():
+            if not task.done() or task.cancelled():
                 raise ClientDisconnect
             return task.result()
         finally:
@@ -86,10 +86,14 @@ class Exchange:
             self._is_streaming = True
             await self._send({"type": "http.response.start", "status": 200, "headers": _STREAM_HEADERS})
         message = {"type": "http.response.body", "body": text.encode(), "more_body": not is_last}
+        task = asyncio.current_task()
+        assert task is not None
+        # `wait_for` would make a task for each token.
+        timer = task.get_loop().call_later(PATIENCE, task.cancel)
         try:
-            await asyncio.wait_for(self._send(message), PATIENCE)
-        except asyncio.TimeoutError:
-            raise ClientDisconnect from None
+            await self._send(message)
+        finally:
+            timer.cancel()
 
 
 async def together(works: Iterable[Awaitable[T]]) -> list[T]:

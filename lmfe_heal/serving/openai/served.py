@@ -1,6 +1,6 @@
 """The model behind the server, and the work that a request may ask of it."""
 
-from collections.abc import AsyncGenerator, Callable, Mapping
+from collections.abc import AsyncGenerator, Mapping
 from dataclasses import dataclass, field
 
 from lmfe_heal.errors import LimitError
@@ -16,15 +16,14 @@ Stream = AsyncGenerator[Update, None]
 @dataclass(kw_only=True)
 class ServedModel:
     name: str
-    wrapper: Callable[[], AsyncWrapper]
-    """Called on the event loop for each request, so that it can replace an engine that has stopped."""
+    wrapper: AsyncWrapper
     sampler_names: Mapping[str, str] = field(default_factory=dict)
     """The engine's names for the sampler's settings, where they are not the protocol's."""
     max_tokens: int
     """The most that a request may ask for."""
 
     def __post_init__(self) -> None:
-        model = self.wrapper()._engine
+        model = self.wrapper._engine
         self._vocabulary, self.context_length = model.vocabulary, model.context_length
 
     def check_name(self, name: str | None) -> None:
@@ -32,7 +31,7 @@ class ServedModel:
             reason = f"this server has only {self.name!r}"
             raise Refusal(reason, status=404, param="model", code="model_not_found")
 
-    def streams(self, body: Body, wrapper: AsyncWrapper) -> list[Stream]:
+    def streams(self, body: Body) -> list[Stream]:
         """One for each choice, not yet started. This compiles, encodes and heals, so it blocks."""
         self.check_name(body.model)
         if body.longest_text() > self._longest_prompt:  # To encode it would take seconds.
@@ -44,7 +43,7 @@ class ServedModel:
             if prompt and isinstance(prompt[0], int):
                 check_ids(prompt, len(self._vocabulary), "prompt")
         return [
-            wrapper.stream(prompt, parser, seed=body.seed_of(choice), **options)
+            self.wrapper.stream(prompt, parser, seed=body.seed_of(choice), **options)
             for prompt in prompts
             for choice in range(body.n)
         ]
