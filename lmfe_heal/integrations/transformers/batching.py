@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import torch
 from transformers import DynamicCache
 from transformers.cache_utils import DynamicLayer, DynamicSlidingWindowLayer
@@ -15,6 +16,7 @@ from lmfe_heal.generation.row import Row
 from lmfe_heal.generation.threaded import SharedBatch
 from lmfe_heal.integrations.transformers.sampling import Sampler, sample
 from lmfe_heal.integrations.transformers.settings import Settings
+from lmfe_heal.masking.devices import send
 
 
 @dataclass
@@ -85,10 +87,10 @@ class RunningBatch(SharedBatch):
             unread = 1 + skipped
             width = group.cache.get_seq_length() + unread
         ids = [(text[:1] * (unread - len(text)) + text)[-unread:] for text in texts]
-        padding = torch.tensor([[width - len(text)] for text in texts], device=device)
+        inputs, padding = send([np.array(ids), np.array([[width - len(text)] for text in texts])], device)
         positions = torch.arange(width, device=device) - padding
         output = model(
-            input_ids=torch.tensor(ids, device=device),
+            input_ids=inputs.long(),
             attention_mask=(positions >= 0).long(),
             position_ids=positions[:, -unread:].clamp(min=0),
             use_cache=group.cache is not None,
