@@ -67,7 +67,7 @@ class Arguments(Node):
 def _markers_of(notation: Notation) -> frozenset[str]:
     listings = [each for each in (notation.arguments, notation.objects, notation.arrays) if each]
     texts = [text for each in listings for part in (each[1:], *each.wrappings) for text in part[:3]]
-    return Chain(*[Markup(text) for text in texts if isinstance(text, str)]).markers
+    return frozenset().union(*[Markup(text).markers for text in texts if isinstance(text, str)])
 
 
 @shared_cache(64)

@@ -72,9 +72,12 @@ def _wrapping_of(member: str, value: Any, plain: Wrapping) -> tuple[tuple[str, s
 
 
 def _string_wrappings(simple: str, awkward: str) -> list[Wrapping]:
-    for spelling, spell in (("json", json.dumps), ("python", repr)):
-        if spell(_AWKWARD) in awkward:
-            return [Wrapping(*around(awkward, spell(_AWKWARD)), STRING, spelling)]  # type: ignore[call-arg]
+    if json.dumps(_AWKWARD) in awkward:
+        before, after = around(awkward, json.dumps(_AWKWARD))
+        return [Wrapping(before, after, STRING)]
+    if repr(_AWKWARD) in awkward:
+        before, after = around(awkward, repr(_AWKWARD))
+        return [Wrapping(before, after, STRING, "python")]
     if _AWKWARD not in awkward:
         raise UnlearnableError("a string is escaped in a way that is neither JSON's nor Python's")
     # Such a string may get a wrapping of its own, as XML's CDATA is.

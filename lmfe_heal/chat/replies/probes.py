@@ -53,7 +53,8 @@ class Probes:
         return [{"type": "text", "text": text}] if self._has_parts else text
 
     def _message(self, text: str, thought: str, calls: Sequence[Arguments], ids: Sequence[str]) -> Any:
-        message = {"role": "assistant", "content": self._content(text) if text else self._no_text}
+        message: dict[str, Any] = {"role": "assistant"}
+        message["content"] = self._content(text) if text else self._no_text
         message |= dict.fromkeys(_REASONING_KEYS, thought) if thought else {}
         for name, call_id, arguments in zip(NAMES, ids, calls, strict=False):
             given = json.dumps(arguments) if self._arguments_are_text else arguments

@@ -124,6 +124,9 @@ class _Unlearned(Node):
 class ReplyReader:
     """Reads a reply as it grows, each part of it once."""
 
+    _reader: Reader
+    _data: bytes
+
     def __init__(self, parser: ReplyRecognizer) -> None:
         self._parser = parser
         self._restart(lenient=False)

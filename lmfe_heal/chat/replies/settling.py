@@ -72,13 +72,13 @@ class Settlement:
     def example_call(self) -> str | None:
         """For a template that does not tell the model of tools."""
         found = self._calls or next(iter(_replies_in(self.answer)), None)
-        return found and example_call(self._style_of(found))
+        return example_call(self._style_of(found)) if found else None
 
     def parser(self, prompt: str | Sequence[int], *, is_chat: bool, begun: str = "") -> Recognizer | None:
         """`begun` is the text of a last assistant message."""
         calls, answer, most = self._calls, self.answer, self._max_reasoning_tokens
         if calls is None and answer is not None and answer.tools:
-            return self._with_styles(answer)
+            return recognizer_of(self._with_styles(answer))
         is_asked = calls is not None or most is not None
         if not is_asked and (begun or not is_chat):
             return answer

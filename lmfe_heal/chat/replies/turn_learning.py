@@ -49,8 +49,8 @@ def learn_turn(probes: Probes, source: str) -> Turn | None:
         reasoning = (opener, closer) if opener and closer.strip() else None
     turn = Turn(header, reasoning, "", ending)
     opening = turn.body(header + before_text)
-    # The prompt may hold a turn of the template's own, after which it writes the rest of the header.
-    if opening.strip() and prompt.endswith(opening):
+    # A prompt that goes its own way has written a header of its own.
+    if opening.strip() and turn.body(prompt).strip():
         return turn._replace(header=header + opening)
     return turn._replace(text_opening=opening if opening.strip() else "")
 

@@ -6,7 +6,9 @@ order of preference, and of two that meet it keeps the first. So each part takes
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from lmfe_heal.errors import PrefillError, UsageError
@@ -48,22 +50,29 @@ class Reader:
         self._enter(first, None, Frontier())
 
     def read(self, data: bytes) -> bool:
-        """Stops before a byte that no reading takes, and says whether there was none."""
-        allow_for_text(4 * len(data))  # It goes byte by byte.
-        for offset in range(len(data)):
+        """Says whether some reading takes it all. A lenient one stops at the very byte that none takes."""
+        allow_for_text(4 * len(data))  # It may go byte by byte.
+        start = 0
+        while start < len(data):
             check_time()
-            byte = data[offset : offset + 1]
-            moved = [(state, *rest) for old, *rest in self.readings if (state := old.feed(byte))]
+            end = start + 1 if self._lenient else self._next_boundary(data, start + 1)
+            piece, start = data[start:end], end
+            moved = [(state, *rest) for old, *rest in self.readings if (state := old.feed(piece))]
             if not moved:
                 return False
-            self.offset, self.readings, self.finished = self.offset + 1, [], None
-            frontier, upcoming = Frontier(), data[offset + 1 : offset + 2] if not self._lenient else b""
+            self.offset, self.readings, self.finished = self.offset + len(piece), [], None
+            frontier = Frontier()
             for reading in map(_Reading._make, moved):
                 self._keep(reading, frontier)
-                is_hopeless = upcoming and upcoming[0] not in reading.entry.then.first_letters
-                if not is_hopeless and reading.state.can_end():
+                if reading.state.can_end():
                     self._enter(reading.entry.then, reading.trail, frontier)
         return True
+
+    def _next_boundary(self, data: bytes, start: int) -> int:
+        """No leaf can end before a byte that nothing after it starts with."""
+        letters = [reading.entry.then.first_letters for reading in self.readings]
+        found = _any_of(frozenset[int]().union(*letters)).search(data, start)
+        return found.start() if found else len(data)
 
     def notes(self, data: bytes) -> list[Notes]:
         """For each reading of `data`, which is all that it has read. A finished one comes first."""
@@ -89,6 +98,11 @@ class Reader:
     def _keep(self, reading: _Reading, frontier: Frontier) -> None:
         if frontier.admits((reading.entry.position(), reading.state.identity()), reading.entry.room()):
             self.readings.append(reading)
+
+
+@lru_cache(maxsize=256)
+def _any_of(letters: frozenset[int]) -> re.Pattern[bytes]:
+    return re.compile(b"[%s]" % re.escape(bytes(letters)) if letters else rb"\Z")
 
 
 def resume(first: Place, prefill: bytes) -> State:
@@ -121,7 +135,7 @@ def _passed(last: _Trail | None, end: int) -> list[_Passed]:
     passed = []
     while last:
         passed.append((last.place, last.offset, end))
-        last, end = last.earlier, last.offset
+        end, last = last.offset, last.earlier
     return passed[::-1]
 
 

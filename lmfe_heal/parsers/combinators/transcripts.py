@@ -52,10 +52,10 @@ class _Parts(Branch):
     def _whole(self) -> Branch:
         return Branch(self.parts)
 
-    markers = property(attrgetter("_whole.markers"))  # type: ignore[assignment]
-    enders = property(attrgetter("_whole.enders"))  # type: ignore[assignment]
-    numbered_tokens = property(attrgetter("_whole.numbered_tokens"))  # type: ignore[assignment]
-    limits = property(attrgetter("_whole.limits"))  # type: ignore[assignment]
+    markers = property(attrgetter("_whole.markers"))
+    enders = property(attrgetter("_whole.enders"))
+    numbered_tokens = property(attrgetter("_whole.numbered_tokens"))
+    limits = property(attrgetter("_whole.limits"))
 
 
 class Chain(_Parts):
