@@ -16,6 +16,7 @@ from lmfe_heal.parsers.combinators.leaves import Literal
 from lmfe_heal.parsers.combinators.markup import MAX_SPACE, first_tag
 from lmfe_heal.parsers.combinators.nodes import Node
 from lmfe_heal.parsers.combinators.shared import Shared
+from lmfe_heal.parsers.combinators.raw_quote import RawQuote
 from lmfe_heal.parsers.combinators.transcripts import Chain, one_of
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint, of_kinds
 from lmfe_heal.parsers.json_schema.logic.graph import Graph
@@ -125,7 +126,10 @@ def _common_value(constraint: Constraint, listing: Listing, notation: Notation, 
 def _strings(strings: Strings, writable: Language, role: Role = Role.RAW_STRING) -> Iterator[Node]:
     listed = [TextShape(word_lists.one_of(strings.words))] if strings.words else []
     for shape in (*listed, *strings.shapes):
-        shape = TextShape(shape.as_language()) if shape.source else shape
+        if shape.source:
+            if quotes := shape.merge(TextShape(writable)).quotes():
+                yield Chain(note(role, '"'), RawQuote(quotes), note(adds='"'))
+            continue
         language = shape.language & writable
         language &= ~word_lists.one_of(shape.excluded) if shape.excluded else language
         if language.fits(shape.least, shape.most):
