@@ -15,8 +15,8 @@ from lmfe_heal.parsers.combinators.free_text import Text, without
 from lmfe_heal.parsers.combinators.leaves import Literal
 from lmfe_heal.parsers.combinators.markup import MAX_SPACE, first_tag
 from lmfe_heal.parsers.combinators.nodes import Node
-from lmfe_heal.parsers.combinators.shared import Shared
 from lmfe_heal.parsers.combinators.raw_quote import RawQuote
+from lmfe_heal.parsers.combinators.shared import Shared
 from lmfe_heal.parsers.combinators.transcripts import Chain, one_of
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint, of_kinds
 from lmfe_heal.parsers.json_schema.logic.graph import Graph
