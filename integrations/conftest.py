@@ -6,7 +6,8 @@ from tests.support import sources
 
 pytest.register_assert_rewrite("integrations.conformance", "integrations.conformance_extraction")
 pytest.register_assert_rewrite("integrations.conformance_real", "integrations.conformance_structure")
-pytest.register_assert_rewrite("integrations.conformance_safety")
+pytest.register_assert_rewrite("integrations.conformance_safety", "integrations.conformance_evidence")
+pytest.register_assert_rewrite("integrations.conformance_options", "integrations.conformance_gpu")
 pytest.register_assert_rewrite("integrations.conformance_openai", "integrations.conformance_serve")
 pytest.register_assert_rewrite("integrations.conformance_jobs")
 

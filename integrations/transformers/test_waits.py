@@ -34,8 +34,12 @@ class Remote(torch.Tensor):
 @pytest.fixture
 def model(monkeypatch):
     start = Readback.__init__
-    # On CUDA this copy is queued, and has arrived with the next read.
-    monkeypatch.setattr(Readback, "__init__", lambda self, values: start(self, values.cpu().clone()))
+
+    def queue(self, values):
+        """On CUDA this copy does not wait, and has arrived with the next read."""
+        start(self, values.cpu().clone() if isinstance(values, Remote) else values)
+
+    monkeypatch.setattr(Readback, "__init__", queue)
     monkeypatch.setattr(Remote, "reads", 0)
     model = random_model()
     model.lm_head.register_forward_hook(lambda module, inputs, logits: logits.as_subclass(Remote))

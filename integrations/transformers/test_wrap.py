@@ -176,3 +176,18 @@ def test_labels_take_one_pass_for_the_prompt_and_one_for_each_leaf(tokenizer):
     assert lengths == [1, 3, 2]
     model.generation_config.use_cache = False
     assert shared == pytest.approx(wrap(model, tokenizer).choose("The number is:", labels, heal=0), rel=1e-3)
+
+
+def test_a_model_with_its_own_generate_gets_its_own_options(tokenizer):
+    model, seen = random_model(), []
+
+    class Adapted(type(model)):
+        def generate(self, *arguments, adapter_names, **options):
+            seen.append(adapter_names)
+            return super().generate(*arguments, **options)
+
+    model.__class__ = Adapted
+    wrap(model, tokenizer).generate("a", max_tokens=1, adapter_names=["x"])
+    assert seen == [["x"]]
+    with pytest.raises(UsageError, match="JsonSchemaParser"):
+        wrap(model, tokenizer).generate("a", key_order="any")

@@ -58,9 +58,16 @@ def check_options(
         if name in reasons:
             if not is_off(options.pop(name)):
                 raise UsageError(f"{name} can't be used here: {reasons[name]}")
+        elif name not in known and options[name] is None:
+            del options[name]
         elif name not in known:
             usable = sorted(set(known) - reasons.keys())
             raise UsageError(f"unknown option {name} for {engine}: {_advice(name, usable)}")
+
+
+def has_advice(name: str) -> bool:
+    """Whether users are known to bring this option from elsewhere."""
+    return name in _ADVICE or name in inspect.signature(JsonSchemaParser).parameters
 
 
 def is_off(value: Any) -> bool:

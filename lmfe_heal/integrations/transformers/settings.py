@@ -10,7 +10,7 @@ from transformers import DynamicCache, GenerationConfig, GenerationMixin
 
 from lmfe_heal.errors import UsageError
 from lmfe_heal.generation.engine import Options, as_list
-from lmfe_heal.generation.options import check_options, is_off, token_biases
+from lmfe_heal.generation.options import check_options, has_advice, is_off, token_biases
 from lmfe_heal.generation.row import Row
 from lmfe_heal.integrations.transformers.sampling import Biases, Sampler, Warping
 
@@ -24,7 +24,10 @@ _REFUSED = {
 }
 _OURS = ("seed", "logit_bias", "presence_penalty", "frequency_penalty")
 _OF_CONFIG = {name for name in vars(GenerationConfig()) if not name.startswith("_")}  # type: ignore[no-untyped-call]
-_OF_GENERATE = {*inspect.signature(GenerationMixin.generate).parameters, "tokenizer", "past_key_values"}
+_OF_GENERATE = {
+    *inspect.signature(GenerationMixin.generate).parameters,
+    *("tokenizer", "past_key_values", "trust_remote_code"),
+}
 _WARPING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "typical_p": 1.0}
 """With `generate`'s defaults."""
 # Outside these, logits overflow, and one row's NaN would stop the sampler of its whole batch.
@@ -70,6 +73,8 @@ class Settings:
     def __init__(self, model: Any, options: Options) -> None:
         options = _with_defaults(dict(options))
         known = {*_OURS, *_OF_CONFIG, *_OF_GENERATE, *vars(model.generation_config), *_inputs_of(model)}
+        if getattr(type(model), "generate", None) is not GenerationMixin.generate:
+            known |= {name for name in options if not has_advice(name)}  # Such as PEFT's adapter_names.
         check_options(options, known - {"self", "kwargs"}, "transformers", _REFUSED)
         seed, logit_bias, presence, frequency = (options.pop(name, None) for name in _OURS)
         self.seed: int | None = seed
