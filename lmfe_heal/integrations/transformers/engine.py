@@ -194,7 +194,7 @@ class _Hooks:
         stops = np.array([row.is_finished or self.skippable > 0 for row in self._rows])
         if input_ids.is_cpu:
             return torch.from_numpy(stops)
-        return torch.as_tensor(*send([stops], input_ids.device), dtype=torch.bool)
+        return torch.as_tensor(send([stops], input_ids.device)[0], dtype=torch.bool)
 
 
 def _dropped_error() -> GenerationError:

@@ -66,7 +66,7 @@ class Sampler:
         if self._repetition_penalty != 1:
             [ids] = send([np.array([self.row.ids])], logits.device)
             processor = transformers.RepetitionPenaltyLogitsProcessor(float(self._repetition_penalty))
-            logits[index] = processor(ids.long(), logits[index, None])[0]  # type: ignore[arg-type]
+            logits[index] = processor(ids.long(), logits[index, None])[0]
 
     def add_biases(self, logits: torch.Tensor, index: int) -> None:
         if changes := self._biases.after(self.row.ids, self._prompt_length):

@@ -28,7 +28,7 @@ _OF_GENERATE = {
     *inspect.signature(GenerationMixin.generate).parameters,
     *("tokenizer", "past_key_values", "trust_remote_code"),
 }
-_WARPING = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "typical_p": 1.0}
+_WARPING: Options = {"temperature": 1.0, "top_k": 50, "top_p": 1.0, "min_p": 0.0, "typical_p": 1.0}
 """With `generate`'s defaults."""
 # Outside these, logits overflow, and one row's NaN would stop the sampler of its whole batch.
 _RANGES = {
@@ -156,7 +156,7 @@ def _with_defaults(options: Options) -> Options:
         if (value := options.get(name)) is not None:
             if not (isinstance(value, Real) and least <= float(value) <= most):
                 raise UsageError(f"{name} must be a number from {least:g} to {most:g}, not {value!r}")
-            options[name] = (int if name == "seed" else float)(value)
+            options[name] = (int if name == "seed" else float)(options[name])
     if options.get("temperature") is not None and options["temperature"] < _GREEDY_TEMPERATURE:
         del options["temperature"]
         options["do_sample"] = False
