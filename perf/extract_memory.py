@@ -19,6 +19,7 @@ from typing import Any
 import typer
 
 from lmfe_heal import cli
+from lmfe_heal.chat.replies.message import MessageReader
 from lmfe_heal.generation import Result
 from perf.memory import resident
 from perf.tables import markdown
@@ -44,7 +45,9 @@ class _Instant:
 
     def _result(self, text: str, parser: Any) -> Result:
         reason: Any = "length" if self._may_fail and text < "028f" else "stop"
-        return Result(text=json.dumps({"said": text[:500]}), finish_reason=reason, _parser=parser)
+        return Result(
+            text=json.dumps({"said": text[:500]}), finish_reason=reason, _reader=MessageReader(parser)
+        )
 
 
 def _texts(megabytes: int) -> Iterator[str]:
@@ -91,7 +94,7 @@ def _peak(source: str, output: str, megabytes: int) -> int:
         return max(int(subprocess.check_output([*command, run], input=data)) for run in ("first", "retry"))
 
 
-def main(small: int = 40, large: int = 400) -> None:
+def main(small: int = 20, large: int = 200) -> None:
     """Show the peak for inputs of these sizes in MB."""
     rows = [[*case, *(f"{_peak(*case, size)} MiB" for size in (small, large))] for case in _CASES]
     print(markdown(["input", "output", f"{small} MB", f"{large} MB"], rows))

@@ -14,7 +14,7 @@ from lmfe_heal.cli.extract.command import extract
 from lmfe_heal.cli.generate import generate
 from lmfe_heal.cli.heal import heal
 from lmfe_heal.cli.serve import serve
-from lmfe_heal.cli.terminal import prepare_stdout, report, schema_warnings
+from lmfe_heal.cli.terminal import prepare_stdout, report, schema_warnings, with_flags
 from lmfe_heal.errors import Error
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
@@ -43,12 +43,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
     """Runs one command and gives its exit status."""
     prepare_stdout()
     try:
-        with schema_warnings(lambda warning: report(f"warning: {warning}")):
+        with schema_warnings(lambda warning: report(f"warning: {with_flags(warning)}")):
             return app(arguments, prog_name="lmfe-heal", standalone_mode=False) or 0
     except typer.Abort:
         return 130
     except (Error, OSError) as error:
-        report(str(error))
+        report(with_flags(error))
         return 1
     except typer.TyperException as error:
         report(f"{error.format_message()} (see --help)")

@@ -10,11 +10,13 @@ from lmfe_heal.cli.constraints import (
     SCHEMA_HELP,
     GrammarOption,
     SchemaOptions,
+    SourceOption,
     read_parser,
     with_schema_options,
+    with_source,
 )
 from lmfe_heal.cli.inputs import read_prompt
-from lmfe_heal.cli.terminal import printable, schema_warnings
+from lmfe_heal.cli.terminal import printable, schema_warnings, with_flags
 from lmfe_heal.errors import LimitError, UsageError
 from lmfe_heal.masking.budget.steps import shortest_tokens
 from lmfe_heal.masking.forcing import byte_vocabulary
@@ -41,6 +43,7 @@ def check(
     *,
     schema_options: SchemaOptions,
     grammar: GrammarOption = None,
+    source: SourceOption = None,
 ) -> None:
     """Say how exactly a schema or a grammar is enforced, show a shortest document, and try a text."""
     if grammar is not None:
@@ -49,6 +52,8 @@ def check(
         schema, text = None, schema
     with schema_warnings(lambda _: None):  # They are among the notes below.
         parser = read_parser(schema, None, grammar, schema_options)
+    if text is not None or source is not None:
+        parser = with_source(parser, source)
     document = None if text is None else read_prompt(text)
     if isinstance(parser, GrammarRecognizer):
         enforcement = _grammar_enforcement(parser)
@@ -67,7 +72,7 @@ def check(
 def _enforcement(parser: JsonRecognizer) -> list[str]:
     notes = notes_on(parser)
     narrowed, ignored = (
-        [f"  #{note.pointer}: {note.reason}" for note in notes if note.narrows == kind]
+        [f"  #{note.pointer}: {with_flags(note.reason)}" for note in notes if note.narrows == kind]
         for kind in (True, False)
     )
     lines = ["Every output is valid, but some valid documents are not offered:", *narrowed]
@@ -96,7 +101,7 @@ def _grammar_enforcement(parser: GrammarRecognizer) -> list[str]:
 def _shortest(parser: Recognizer) -> str:
     try:
         tokens = shortest_tokens(step_of(Matcher(parser, byte_vocabulary())), byte_vocabulary())
-    except LimitError as error:
+    except (LimitError, UsageError) as error:  # A Quote may have no source.
         return f"No shortest document is shown: {error}"
     return f"A shortest document: {bytes(tokens).decode()}"
 

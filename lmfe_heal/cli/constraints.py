@@ -31,6 +31,7 @@ SchemaOption = Annotated[
 ]
 RegexOption = Annotated[str | None, typer.Option(metavar="PATTERN", help="A pattern for the whole output.")]
 GrammarOption = Annotated[Path | None, typer.Option(metavar="FILE", help="A grammar, in Lark or GBNF.")]
+SourceOption = Annotated[str | None, typer.Option(metavar="TEXT", help="The text that quotes must stand in.")]
 
 _TYPE_NAME = re.compile(r"(?P<module>[\w.]+|.+\.py):(?P<name>[\w.]+)")
 _JSON_START = re.compile(r"\s*(\{|(true|false)\s*\Z)")
@@ -121,6 +122,24 @@ def read_parser(
     if grammar is not None:
         return read_grammar(grammar)
     return recognizer_for_schema(found) if regex is None else RegexRecognizer(regex)
+
+
+def check_source(parser: Recognizer | None, source: str | None) -> None:
+    has_quotes = parser is not None and parser.has_quotes
+    if source is not None and not has_quotes:
+        raise UsageError('--source needs a Quote in the schema: {"type": "string", "x-quote": true}')
+    if source is None and parser is not None:
+        try:
+            parser.check_source()  # A parser from a module may have its own.
+        except UsageError:
+            raise UsageError(
+                "the schema has a Quote, so give --source, to say what it must stand in"
+            ) from None
+
+
+def with_source(parser: Recognizer | None, source: str | None) -> Recognizer | None:
+    check_source(parser, source)
+    return parser if parser is None or source is None else parser.with_source(source)
 
 
 def read_schema(source: str) -> Any:

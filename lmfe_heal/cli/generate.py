@@ -37,6 +37,7 @@ def generate(
     explain: Annotated[
         bool, typer.Option("--explain", help="Show on stderr what the mask did at each token.")
     ] = False,
+    source: constraints.SourceOption = None,
     *,
     schema_options: constraints.SchemaOptions,
 ) -> None:
@@ -44,14 +45,14 @@ def generate(
     parse_mode(heal)
     if chat and special_tokens:
         raise UsageError("--special-tokens is for raw prompts: a chat message is always plain text")
-    parser = constraints.read_parser(schema, regex, grammar, schema_options)
-    source: Any = inputs.read_prompt(prompt)
+    parser = constraints.with_source(constraints.read_parser(schema, regex, grammar, schema_options), source)
+    asked: Any = inputs.read_prompt(prompt)
     if chat:
-        source = [{"role": "user", "content": source}]
+        asked = [{"role": "user", "content": asked}]
         if prefill:
-            source.append({"role": "assistant", "content": prefill})
+            asked.append({"role": "assistant", "content": prefill})
     result = models.load(model, engine).generate(
-        source,
+        asked,
         parser,
         max_tokens=max_tokens,
         on_limit=on_limit.value,

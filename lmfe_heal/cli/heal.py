@@ -26,12 +26,14 @@ def heal(
     prefill: Annotated[str, typer.Option(metavar="TEXT", help=_PREFILL_HELP)] = "auto",
     special_tokens: inputs.SpecialTokensOption = False,
     limit: Annotated[int, typer.Option(min=0, metavar="N", help="The most tokens to list; 0 for all.")] = 100,
+    source: constraints.SourceOption = None,
     *,
     schema_options: constraints.SchemaOptions,
 ) -> None:
     """Show what healing keeps of a prompt, and which tokens may come next. Needs no model."""
     parse_mode(mode)
-    parser, text = constraints.read_parser(schema, regex, grammar, schema_options), inputs.read_prompt(prompt)
+    parser = constraints.with_source(constraints.read_parser(schema, regex, grammar, schema_options), source)
+    text = inputs.read_prompt(prompt)
     vocabulary = Vocabulary.load(tokenizer)
     healed = healing.heal(text, vocabulary, parser, prefill=prefill, mode=mode, special_tokens=special_tokens)
     candidates = healed.matcher().allowed_tokens()

@@ -28,6 +28,11 @@ def printable(text: str) -> str:
     return "".join(character if character.isprintable() else ascii(character)[1:-1] for character in text)
 
 
+def with_flags(message: object) -> str:
+    """The library's advice, as it is followed on the command line."""
+    return str(message).replace('dialect="openapi"', "--dialect openapi")
+
+
 def report(message: str) -> None:
     line = " ".join(part.strip() for part in message.splitlines() if part.strip())
     print(f"lmfe-heal: {printable(line)}", file=sys.stderr)

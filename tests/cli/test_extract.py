@@ -165,6 +165,8 @@ def test_the_output_of_another_job_is_left_alone(extract):
         ("a.json", '{\n"rows": [{"text": "a"}]}', [], "they have 'rows'"),
         ("a.parquet", CSV, [], "as Parquet"),
         ("-", '{"body": "a"}', [], "'text'"),
+        ("-", "// notes\n" + JSONL, [], "if it is not CSV, give --format"),
+        ("a.json", "```json\n[]\n```", [], "found '```json'"),
         ("-", JSONL.encode("utf-16"), [], "UTF-16"),
         ("a.csv", CSV, ["--retry-failed"], "--output"),
         ("a.csv", CSV, ["--system", "Be brief.", "--no-chat"], "--no-chat"),

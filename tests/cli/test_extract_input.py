@@ -168,3 +168,17 @@ def test_each_file_of_a_folder_is_a_record(extract, echo):
 def test_a_mistyped_column_gets_the_nearest_name_and_the_headers_line(extract, content, message):
     status, _, err = extract("a.csv", content)
     assert status == 1 and message in err
+
+
+def test_the_file_behind_stdin_is_never_the_output(extract, monkeypatch):
+    Path("a.csv").write_text(CSV, encoding="utf-8")
+    with open("a.csv") as file:
+        monkeypatch.setattr(sys, "stdin", file)
+        assert main(["extract", "-", *COMMAND, "-o", "a.csv", "--overwrite"]) == 1
+    assert Path("a.csv").read_text(encoding="utf-8") == CSV
+
+
+def test_a_deep_record_fails_alone(extract):
+    content = "".join(f'{{"text": "a", "id": {"[" * depth}1.0{"]" * depth}}}\n' for depth in (600, 190))
+    _, _, err = extract("a.jsonl", content, "--keep", "id", "-o", "out.csv")
+    assert "line 1: the record is nested too deeply" in err and "1 finished" in err

@@ -144,3 +144,28 @@ def test_a_warning_is_one_plain_line(cli):
         status, _, err = cli(*command, "--schema", schema)
         [line] = [line for line in err.splitlines() if "maxLen" in line]
         assert status == 0 and line.startswith("lmfe-heal: warning: schema at #/properties/a")
+
+
+def test_a_quote_takes_its_source_in_every_command(cli):
+    quote, source = '{"type": "string", "x-quote": true}', ["--source", "By Ada King"]
+    assert cli("generate", '«"Ada"»', "--schema", quote, *source)[1] == '"Ada"\n'
+    assert [cli("check", quote, text, *source)[0] for text in ('"Ada King"', '"Ada Byron"')] == [0, 1]
+    assert (cli("check", quote)[0], cli("heal", "a", "--schema", quote, *source)[0]) == (0, 0)
+    for command in (["generate", "a", "--schema", quote], ["check", quote, '"a"'], ["check", "{}", *source]):
+        assert "--source" in cli(*command)[2]
+
+
+def test_an_older_pydantic_model_is_written_as_json(cli):
+    Path("older.py").write_text("from pydantic.v1 import BaseModel\nclass Switch(BaseModel):\n    on: str")
+    command = ["extract", "a.jsonl", "--prompt", "«{text}»", "--schema", "older:Switch"]
+    assert '"value": {"on": "NO"}' in cli(*command)[1]
+    assert cli(*command, "-o", "a.csv")[0] == 0 and "value.on" in Path("a.csv").read_text()
+
+
+def test_advice_names_the_flag(cli):
+    schema = "type: string\nnullable: true"
+    assert (
+        "--dialect openapi" in cli("check", schema)[1]
+        and "--dialect openapi" in cli("heal", "a", "--schema", schema)[2]
+    )
+    assert cli("check", schema, "null", "--dialect", "openapi")[0] == 0

@@ -1,18 +1,20 @@
 """Finds out which kind of server is at a URL, and talks to `lmfe-heal serve`."""
 
 from collections.abc import Iterable
-from contextlib import suppress
 from functools import partial
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
+from lmfe_heal.chat.replies.message import MessageReader
 from lmfe_heal.cli.extract.extraction import BatchGenerator
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.generation import Result
 from lmfe_heal.generation.fields import Field, Fields, defaults_in
 from lmfe_heal.generation.wrapper import engine_of
 from lmfe_heal.integrations.vllm import wrap
+from lmfe_heal.lazy import cached_property
+from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.serving.connection import Connection
 from lmfe_heal.serving.descriptions import describe
 from lmfe_heal.serving.errors import ServerError
@@ -24,6 +26,7 @@ class _Outcome(BaseModel):
     text: str
     finish_reason: Literal["stop", "closed", "length"]
     fields: dict[str, Field] = {}
+    reasoning: str | None = None
 
 
 def connect_to(
@@ -51,11 +54,11 @@ class _Client:
 
     def generate_batch(self, prompts: Iterable[Any], schema: Any = None, **options: Any) -> list[Result]:
         shared = {"model": self._model, "structured_outputs": {"parser": describe(schema)}}
-        results = []
+        results: list[Result] = []
         for index, prompt in enumerate(prompts):
             own = {name: each[index] if isinstance(each, list) else each for name, each in options.items()}
             try:
-                results.append(_result(self._ask(prompt, shared | own), schema))
+                results.append(_ServedResult(self._ask(prompt, shared | own), schema))
             except ServerError as error:
                 fault = GenerationError(str(error)) if error.status in _REFUSED else error
                 results.append(Result(finish_reason="error", _obstacle=fault))
@@ -69,15 +72,27 @@ class _Client:
             path, body = "chat/completions", body | chat
         reply = self._connection.retrying(partial(self._connection.post, path, body))
         try:
-            return _Outcome.model_validate(reply["choices"][0]["lmfe_heal"])
-        except (LookupError, TypeError, ValidationError):
+            choice = reply["choices"][0]
+            return _Outcome(
+                **choice["lmfe_heal"], reasoning=choice.get("message", {}).get("reasoning_content")
+            )
+        except (AttributeError, LookupError, TypeError, ValidationError):
             raise self._connection.misfit(reply) from None
 
 
-def _result(outcome: _Outcome, parser: Any) -> Result:
-    result = Result(text=outcome.text, finish_reason=outcome.finish_reason, _parser=parser)
-    result.fields = Fields(outcome.fields)
-    if outcome.finish_reason != "length":
-        with suppress(Exception):  # The type's own validator objects, as the value will show.
-            result.fields.update(defaults_in(result.value, parser, result.text))
-    return result
+class _ServedResult(Result):
+    """What only the server saw is taken from its reply."""
+
+    def __init__(self, outcome: _Outcome, parser: Recognizer) -> None:
+        super().__init__(
+            text=outcome.text, finish_reason=outcome.finish_reason, _reader=MessageReader(parser)
+        )
+        self._outcome = outcome
+
+    @cached_property
+    def fields(self) -> Fields:
+        return Fields(self._outcome.fields | defaults_in(self.value, self._parser, self.text))
+
+    @property
+    def reasoning(self) -> str | None:
+        return self._outcome.reasoning or super().reasoning

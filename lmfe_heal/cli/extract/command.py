@@ -90,20 +90,17 @@ def extract(
     parser = constraints.read_parser(schema, regex, grammar, schema_options)
     if parser is None:
         raise UsageError("give --schema, --regex or --grammar, to say what to extract")
-    if output is not None and output.exists() and source.exists() and output.samefile(source):
-        raise UsageError("--output is the file of records itself; name another")
     if retry_failed and (output is None or overwrite):
         raise UsageError("--retry-failed needs the --output of an earlier run, without --overwrite")
     if system is not None and not chat:
         raise UsageError("--system is for a chat; with --no-chat, put its text into the prompt")
-    if getattr(parser, "has_quotes", False) and source_field is None:
-        raise UsageError("the schema has a quote; name the field that it must stand in, with --source FIELD")
-    if source_field is not None and not getattr(parser, "has_quotes", False):
-        raise UsageError('--source needs a Quote in the schema: {"type": "string", "x-quote": true}')
+    constraints.check_source(parser, source_field)
     template = _read_template(prompt, prompt_file, chat=chat)
     records = Source(
         path=source, format=format, delimiter=_read_delimiter(delimiter), is_output=partial(is_output, output)
     )
+    if output is not None and records.reads(output):
+        raise UsageError("--output is the file of records itself; name another")
     client, model = remote.connect(
         server,
         model,

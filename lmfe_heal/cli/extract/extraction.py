@@ -7,7 +7,7 @@ from typing import Any, Protocol
 
 from lmfe_heal.chat.describing import instruction_for
 from lmfe_heal.cli.extract.keys import record_key
-from lmfe_heal.cli.extract.numbers import Number, to_json, to_text
+from lmfe_heal.cli.extract.numbers import to_json, to_text
 from lmfe_heal.cli.extract.reading.records import Record
 from lmfe_heal.cli.extract.template import PromptTemplate
 from lmfe_heal.cli.extract.writing.rows import Line
@@ -16,6 +16,7 @@ from lmfe_heal.errors import Error, UsageError
 from lmfe_heal.generation import Result
 from lmfe_heal.generation.wrapper import Wrapper, engine_of
 from lmfe_heal.masking import Matcher
+from lmfe_heal.parsers.json_schema.decimals import WrittenFloat
 from lmfe_heal.parsers.json_schema.reading.python_types.stand_ins import is_v1_model
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
 from lmfe_heal.parsers.recognizer import Recognizer
@@ -139,7 +140,7 @@ class Extraction:
         value = checked_value(result)
         recognizer, text = self.parser.answer(result.text) or (None, "")
         if isinstance(recognizer, JsonRecognizer) and recognizer.adapter is None:
-            return json.loads(text, parse_float=Number)
+            return json.loads(text, parse_float=WrittenFloat)
         return to_jsonable_python(value, fallback=_fields_of_v1_model)
 
     def _evidence(self, result: Result) -> Line:

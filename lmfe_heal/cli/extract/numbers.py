@@ -1,14 +1,9 @@
-"""JSON whose numbers keep their digits: 19.90 stays 19.90."""
+"""JSON whose numbers keep their digits, such as 19.90. To `json.dumps` they are only floats."""
 
 import json
 from typing import Any
 
-
-class Number(float):
-    """To `json.dumps` it is the nearest float, which is what the keys of results are made from."""
-
-    def __init__(self, digits: str) -> None:
-        self.digits = digits
+from lmfe_heal.parsers.json_schema.decimals import WrittenFloat
 
 
 def to_json(value: Any) -> str:
@@ -17,7 +12,7 @@ def to_json(value: Any) -> str:
         return "{" + ", ".join(f"{to_json(key)}: {to_json(item)}" for key, item in value.items()) + "}"
     if isinstance(value, list | tuple):
         return "[" + ", ".join(map(to_json, value)) + "]"
-    return value.digits if isinstance(value, Number) else _encode(value)
+    return value.text if isinstance(value, WrittenFloat) else _encode(value)
 
 
 def to_text(value: Any) -> str:

@@ -62,7 +62,12 @@ def connect(
     except ModuleNotFoundError as error:
         raise UsageError(f"--server needs {error.name}: install lmfe-heal[vllm-client]") from error
     key = os.environ.get("VLLM_API_KEY") or os.environ.get("LMFE_HEAL_API_KEY")
-    defaults = {"api_key": key, "concurrency": CONCURRENCY, "timeout": _TIMEOUT, "retries": _RETRIES}
+    defaults: dict[str, Any] = {
+        "api_key": key,
+        "concurrency": CONCURRENCY,
+        "timeout": _TIMEOUT,
+        "retries": _RETRIES,
+    }
     return connect_to(url, model, **defaults | given)
 
 

@@ -91,3 +91,18 @@ def test_a_run_is_not_resumed_on_another_model(server, extract, capsys):
 def test_a_servers_option_needs_a_server(capsys):
     assert main(["extract", "in.jsonl", "--prompt", "{n}", "--regex", "a", "--retries", "2"]) == 1
     assert "--retries goes with --server" in capsys.readouterr().err
+
+
+def test_quotes_come_from_each_record_and_confidence_is_refused(server, tmp_path, capsys):
+    (source := tmp_path / "in.csv").write_text("text\nAda\nBo\n")
+    task = ["--prompt", "{text}", "--schema", '{"type": "string", "x-quote": true}', "--source", "text"]
+    command = ["extract", str(source), *task, "--no-chat", "--on-limit", "close", "--max-tokens", "8"]
+    assert main([*command, "--server", server.url]) == 0
+    lines = map(json.loads, capsys.readouterr().out.splitlines())
+    assert [(line["value"], line["fields"][""]["span"]) for line in lines] == [
+        ("Ada", [0, 3]),
+        ("Bo", [0, 2]),
+    ]
+    assert main([*command, "--server", server.url, "--confidence"]) == 1
+    out, err = capsys.readouterr()
+    assert out == "" and "confidence can't be used" in err

@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterable, Iterator
 from typing import Any
 
-from lmfe_heal.cli.extract.numbers import Number
 from lmfe_heal.cli.extract.reading.records import LARGEST_VALUE, UNDECODED, Record
 from lmfe_heal.cli.inputs import NOT_UTF8
 from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.json_schema.decimals import WrittenFloat
 
 # NaN is how some tools write a gap.
-_DECODER = json.JSONDecoder(parse_float=Number, parse_constant=lambda _: None)
+_DECODER = json.JSONDecoder(parse_float=WrittenFloat, parse_constant=lambda _: None)
 _TOO_MUCH = "is nested too deeply, or has too long a number"
 # Files that were joined end to end have a byte-order mark at each seam.
 _SPACE = re.compile("[\\s\ufeff]*")
@@ -88,7 +88,8 @@ class _Window:
                 line = self.line + self._text.count("\n", self._start, error.pos)
                 # No word of JSON goes on past a line's end, so more text can't mend a fault before one.
                 if self._text.find("\n", error.pos) >= 0 or not self._widen():
-                    raise _not_json(line, error.msg) from None
+                    found = self._text[error.pos : error.pos + 30].partition("\n")[0]
+                    raise _not_json(line, f"{error.msg}, found {found!r}") from None
             except (ValueError, RecursionError):
                 raise UsageError(f"the record on line {self.line} {_TOO_MUCH}") from None
             else:

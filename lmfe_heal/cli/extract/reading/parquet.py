@@ -7,10 +7,10 @@ from decimal import Decimal
 from typing import Any, BinaryIO
 
 from lmfe_heal.cli.extract.arrow import pyarrow, rows_of
-from lmfe_heal.cli.extract.numbers import Number
 from lmfe_heal.cli.extract.reading.records import Record, listed, with_nearest
 from lmfe_heal.cli.inputs import NOT_UTF8
 from lmfe_heal.errors import UsageError
+from lmfe_heal.parsers.json_schema.decimals import WrittenFloat
 
 
 def read_parquet(file: BinaryIO, names: Sequence[str], what: str) -> Iterator[Record]:
@@ -42,7 +42,7 @@ def _as_json(value: Any) -> Any:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, Decimal):
-        return Number(f"{value:f}")
+        return WrittenFloat(f"{value:f}")
     if isinstance(value, date | time):
         return value.isoformat()
     if isinstance(value, bytes):  # Older writers don't mark their strings as such.

@@ -9,6 +9,7 @@ from typing import Any
 
 LARGEST_VALUE = 1 << 24
 """In characters. Past it a quote or a bracket counts as never closed, so that memory stays bounded."""
+_DEEPEST = 200
 
 UNDECODED = re.compile("[\ud800-\udfff]")
 """What stands for a byte that is not UTF-8."""
@@ -31,6 +32,16 @@ def look_up(data: Any, name: str) -> Any:
     for key in name.split("."):
         data = data.get(key) if isinstance(data, dict) else None
     return data
+
+
+def is_too_deep(values: Iterable[Any]) -> bool:
+    """For the recursion that writes a value."""
+    for _ in range(_DEEPEST):
+        containers = [each for each in values if isinstance(each, dict | list)]
+        if not containers:
+            return False
+        values = [item for each in containers for item in (each.values() if isinstance(each, dict) else each)]
+    return True
 
 
 def dotted_names(data: dict[str, Any]) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """Where the records come from, and in which format."""
 
 import io
+import os
 import shutil
 import sys
 from collections.abc import Callable, Generator, Iterator, Sequence
@@ -17,7 +18,14 @@ from lmfe_heal.cli.extract.reading.csv_rows import read_csv
 from lmfe_heal.cli.extract.reading.folders import files_in, read_folder
 from lmfe_heal.cli.extract.reading.json_values import read_json, read_jsonl
 from lmfe_heal.cli.extract.reading.parquet import read_parquet
-from lmfe_heal.cli.extract.reading.records import Record, dotted_names, listed, look_up, with_nearest
+from lmfe_heal.cli.extract.reading.records import (
+    Record,
+    dotted_names,
+    is_too_deep,
+    listed,
+    look_up,
+    with_nearest,
+)
 from lmfe_heal.cli.inputs import refuse_utf16
 from lmfe_heal.cli.terminal import report
 from lmfe_heal.errors import UsageError
@@ -61,6 +69,13 @@ class Source:
         if self._is_folder and self._format not in (None, RecordFormat.parquet):
             raise UsageError("a folder holds text files or the parts of a Parquet table; leave --format out")
 
+    def reads(self, path: Path) -> bool:
+        try:
+            own = os.fstat(sys.stdin.fileno()) if str(self.path) == "-" else self.path.stat()
+            return os.path.samestat(own, path.stat())
+        except OSError:
+            return False
+
     def place(self, line: int, path: str | None) -> str:
         if self.has_text_files:
             return str(self.path / (path or ""))
@@ -82,7 +97,10 @@ class Source:
                 self._check_fields(records, names, held)
             for number, record in enumerate(chain(held, records), 1):
                 values = {name: look_up(record.values, name) for name in names}
-                yield Record(record.line, values, record.fault, number)
+                if is_too_deep(values.values()):
+                    yield Record(record.line, dict.fromkeys(names), "is nested too deeply", number)
+                else:
+                    yield Record(record.line, values, record.fault, number)
 
     def _check_fields(
         self, records: Iterator[Record], names: Sequence[str], held: list[Record] | None = None
@@ -159,8 +177,14 @@ class Source:
             yield from read_json(chain(start, [first], iter(partial(text.readline, _PIECE), "")))
             return
         lines = chain(start, [first if first.endswith("\n") else first + text.readline()], text)
-        is_csv = self._format is RecordFormat.csv
-        yield from read_csv(lines, names, self.delimiter) if is_csv else read_jsonl(lines)
+        if self._format is RecordFormat.jsonl:
+            yield from read_jsonl(lines)
+            return
+        try:
+            yield from read_csv(lines, names, self.delimiter)
+        except UsageError as error:
+            advice = "; if it is not CSV, give --format" if self._is_pipe and not self.format else ""
+            raise UsageError(f"{error}{advice}") from None
 
 
 def _format_that_starts(line: str, default: RecordFormat) -> RecordFormat:

@@ -43,8 +43,7 @@ def columns_for(parser: Recognizer, kept: Sequence[str], *, confidence: bool) ->
         pointer = "".join(f"/{escape(key)}" for key in keys)
         for name, kind in evidence.items():
             columns.append(Column(".".join(["fields", *keys, name]), ("fields", pointer, name), kind))
-    reasoning = ["reasoning"] if parser.reasoning_markers else []
-    return [*columns, *_flattened(dict.fromkeys([*reasoning, "error", "text", _OTHER, "key"], "text"))]
+    return [*columns, *_flattened(dict.fromkeys(["reasoning", "error", "text", _OTHER, "key"], "text"))]
 
 
 def cells_of(columns: Sequence[Column], result: Line) -> list[Any]:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, BinaryIO
 
-from lmfe_heal.cli.extract.numbers import Number, to_json, to_text
+from lmfe_heal.cli.extract.numbers import to_json, to_text
 from lmfe_heal.cli.extract.writing.columns import Column, cells_of
 from lmfe_heal.cli.extract.writing.rows import ForeignRowError, Line, Row
+from lmfe_heal.parsers.json_schema.decimals import WrittenFloat
 
 # Terminals obey the first, some readers take the next two for line ends, and a surrogate has no UTF-8.
 _ESCAPED = re.compile("[\x7f-\x9f\u2028\u2029\ud800-\udfff]")
@@ -46,7 +47,7 @@ class Jsonl(_Lines):
                 file.seek(-len(data), 1)
                 return
             try:
-                result = json.loads(data, parse_float=Number) if data.startswith(self.OPENING) else {}
+                result = json.loads(data, parse_float=WrittenFloat) if data.startswith(self.OPENING) else {}
             except (ValueError, RecursionError):
                 raise ForeignRowError from None
             if not (isinstance(result.get("record"), int) and result.keys() >= {"finish_reason", "key"}):
