@@ -47,7 +47,7 @@ def client(base_url):
 
 @pytest.fixture
 def chat(client, model_name):
-    return partial(client.chat.completions.create, model=model_name, temperature=0, max_tokens=40)
+    return partial(client.chat.completions.create, model=model_name, temperature=0, max_tokens=60)
 
 
 @pytest.fixture
