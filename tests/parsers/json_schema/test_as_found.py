@@ -11,7 +11,7 @@ import pytest
 import typing_extensions
 from pydantic import v1
 
-from lmfe_heal import JsonSchemaParser, SchemaError, SchemaWarning, UsageError
+from lmfe_heal import JsonSchemaParser, Quote, SchemaError, SchemaWarning, UsageError
 
 pytestmark = pytest.mark.filterwarnings("error::lmfe_heal.SchemaWarning")
 
@@ -71,6 +71,9 @@ def test_a_response_format_with_no_schema():
         ({"$ref": "#/$defs/a", "$defs": {"a": {"enmu": [1]}}}, "/$defs/a/enmu", "'enum'"),
         ({"name": STRING, "age": STRING}, "/name", '"properties": {"name": {"type": "string"}}'),
         ({"type": "object", "title": STRING}, "/title", '"properties"'),
+        ({"customer": STRING, "items": {"type": "array"}}, "/customer", '"properties"'),
+        ({"properties": {"a": STRING}, "b": STRING, "required": ["b"]}, "/b", '"properties"'),
+        ({"requird": "a"}, "/requird", "'required'"),
         ({"items": {"name": "string"}}, "/items/name", '"properties"'),
         ({"name": "Ada", "born": 1815}, "/name", "allows any JSON"),
     ],
@@ -177,6 +180,13 @@ def test_a_v1_model_keeps_its_constraints_and_its_validators():
         assert not parser.matches(json.dumps(good | change))
     assert JsonSchemaParser(list[Line]).parse(json.dumps([good])) == [value]
     assert JsonSchemaParser(Lines).parse(json.dumps([good])) == Lines(__root__=[value])
+
+
+def test_a_v1_model_holds_a_quote_or_is_refused():
+    parser = JsonSchemaParser(v1.create_model("Plain", name=(Quote, ...)), source="Ada")
+    assert parser.matches('{"name": "Ada"}') and not parser.matches('{"name": "Eve"}')
+    with pytest.raises(SchemaError, match="drops the Quote"):
+        JsonSchemaParser(v1.create_model("Short", name=(Quote, v1.Field(max_length=3))))
 
 
 class Named(typing.TypedDict):

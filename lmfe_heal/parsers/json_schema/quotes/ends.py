@@ -27,7 +27,7 @@ class Run:
         while run:
             if (index := bisect_left(run.ends, least)) < len(run.ends):
                 return run.ends[index]
-            run, least = run.older, max(least, run.joined_at)
+            least, run = max(least, run.joined_at), run.older
         return None
 
     def last_end(self, least: int, most: int) -> int | None:

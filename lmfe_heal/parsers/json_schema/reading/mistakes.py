@@ -62,7 +62,8 @@ _ONLY_FOR = {
     "properties": ("object",),
 }
 _TYPE_NAMES = (*TYPES, "str", "int", "float", "bool", "list", "dict")
-_BESIDE_FIELDS = frozenset(("type", "required", "additionalProperties"))
+_DECLARING = ("properties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf", "enum")
+_TELLING = ("$ref", "enum", "anyOf", "oneOf", "allOf", "properties")
 
 
 def _bare(name: str) -> str:
@@ -92,9 +93,12 @@ def mistakes_in(
             yield name, f"{name!r} is no keyword, and is ignored; did you mean {meant!r}?"
         elif not name.startswith("x-"):
             others.append(name)
-    keywords = DEFAULT.keywords.intersection(schema) if others else None
-    if keywords is None or not keywords <= _BESIDE_FIELDS or schema.get("type", "object") != "object":
+    if not others or schema.get("type", "object") != "object":
         return
+    keywords = DEFAULT.keywords.intersection(schema)
+    if not keywords.isdisjoint(_DECLARING):  # Then other keys are more likely someone's annotations.
+        required = schema.get("required")
+        others = [name for name in others if name in (required if isinstance(required, list) else ())]
     for name in others:
         if _holds_python_type(schema[name]):
             mend = _mend(name, '{"type": "string"}')
@@ -103,7 +107,7 @@ def mistakes_in(
             )
             raise Fault(reason, name, schema)
     for name in others:
-        if _is_schema(value := schema[name]) or (not keywords and value in _TYPE_NAMES):
+        if is_schema(value := schema[name]) or (not keywords and value in _TYPE_NAMES):
             shown = json.dumps(value, default=repr, skipkeys=True) if isinstance(value, dict) else ""
             mend = _mend(name, shown if 0 < len(shown) < 60 else '{"type": ...}')
             yield name, f'{name!r} is ignored, as fields belong under "properties"; write {mend}'
@@ -120,16 +124,17 @@ def _mend(name: str, subschema: str) -> str:
 def _forbids_null(schema: dict[str, Any]) -> bool:
     if "type" in schema:
         return "null" not in schema["type"]
-    return {"type": "null"} not in schema.get("anyOf", ()) and not DEFAULT.keywords.isdisjoint(schema)
+    is_listed = None in schema.get("enum", ()) or {"type": "null"} in schema.get("anyOf", ())
+    return not is_listed and not DEFAULT.keywords.isdisjoint(schema)
 
 
-def _is_schema(value: Any) -> bool:
+def is_schema(value: Any) -> bool:
     if not isinstance(value, dict):
         return False
     kinds = value.get("type")
     if isinstance(kinds, list) and kinds:
         kinds = kinds[0]
-    return kinds in _TYPE_NAMES or any(name in value for name in ("$ref", "enum", "anyOf", "oneOf", "allOf"))
+    return kinds in _TYPE_NAMES or any(name in value for name in _TELLING)
 
 
 def _holds_python_type(value: Any, depth: int = 3) -> bool:
@@ -143,8 +148,11 @@ def _keyword_meant(schema: dict[str, Any], name: str) -> str | None:
     value, kind = schema[name], schema.get("type")
     for keyword in _keywords_like(name[:40]):
         is_apt = keyword not in _ONLY_FOR or not isinstance(kind, str) or kind in _ONLY_FOR[keyword]
-        is_field = kind is None and keyword == "properties" and _is_schema(value)
-        if is_apt and not is_field and type(value) in _HOLDS[keyword] and keyword != name:
+        is_field = kind is None and keyword == "properties" and is_schema(value)
+        # A long word is seldom so like a keyword by chance, whatever plain value it holds.
+        is_slip = len(name) > 6 and abs(len(name) - len(keyword)) < 2 and keyword != QUOTE
+        is_slip = is_slip and _bare(name) not in _RENAMED and not isinstance(value, dict)
+        if is_apt and not is_field and (is_slip or type(value) in _HOLDS[keyword]) and keyword != name:
             # Beside the keyword itself, a word that only resembles it is another word.
             return keyword if keyword not in schema or _bare(name) == _BARE[keyword][0] else None
     return None

@@ -16,7 +16,7 @@ from lmfe_heal.parsers.json_schema.quotes.source import Source
 from lmfe_heal.parsers.json_schema.reading import drafts, literals, openapi
 from lmfe_heal.parsers.json_schema.reading.assembly import REFERENCES, assemble
 from lmfe_heal.parsers.json_schema.reading.faults import Fault, escape, pointer_to
-from lmfe_heal.parsers.json_schema.reading.mistakes import PROSE, QUIET, mistakes_in
+from lmfe_heal.parsers.json_schema.reading.mistakes import PROSE, QUIET, is_schema, mistakes_in
 from lmfe_heal.parsers.json_schema.reading.references import Known, Library, NeedsIndexError, Scope
 from lmfe_heal.parsers.limits import past_limit
 from lmfe_heal.parsers.metering import check_time, running
@@ -168,6 +168,8 @@ class _Reader:
                     fault.schema = schema
                 elif fault.schema is None:
                     fault.place(schema, name, value)
+                    if (name in plain or name in ("format", "pattern")) and is_schema(value):
+                        fault.reason += '; if this is a field, it belongs under "properties"'
                 raise
         if is_quote := keywords.pop(drafts.QUOTE, False):
             keywords["source"] = self._source

@@ -59,7 +59,7 @@ class Quoted(Text):
         return self.usage.is_compared and not tree.heads(string_dfa(ANY)).study(ALONE).is_usual
 
     def at(self, prefix: Prefix | None) -> Quoted | None:
-        return prefix and Quoted(prefix, self.usage)
+        return Quoted(prefix, self.usage) if prefix else None
 
     def _label(self, prefix: Prefix) -> Hashable:
         return self.usage.label_of(prefix.text()) if self.usage.is_compared else self.usage.outcome
@@ -78,8 +78,8 @@ class Quoted(Text):
         prefix, rest = self.prefix.after(data[: mark.start()]), data[mark.end() :]
         if prefix and mark[0] == b'"':
             return (self._label(prefix), rest) if prefix.is_whole() else None
-        escape = prefix and self._escape(prefix)
-        return escape and escape.read(rest)
+        escape = self._escape(prefix) if prefix else None
+        return escape.read(rest) if escape else None
 
     def _escape(self, prefix: Prefix) -> _Escape | None:
         characters = prefix.next_characters()

@@ -8,6 +8,7 @@ import sys
 import types
 import typing
 from collections.abc import Callable
+from contextlib import suppress
 from decimal import Decimal
 from functools import partial
 from typing import Annotated, Any, Literal, get_args, get_origin
@@ -15,6 +16,8 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import pydantic
 from pydantic import AfterValidator, Field, WrapValidator
 from typing_extensions import NotRequired, Required, TypedDict, get_type_hints, is_typeddict
+
+from lmfe_heal.parsers.json_schema.reading.python_types.quote import Quote
 
 _BOUNDS = ("gt", "ge", "lt", "le", "multiple_of", "max_digits", "decimal_places", "min_length", "max_length")
 _UNIONS = (typing.Union, types.UnionType)
@@ -59,6 +62,10 @@ def _needs_one(annotation: Any, seen: set[type]) -> bool:
         except NameError:  # pydantic looks for names in more places.
             return False
     return any(_needs_one(part, seen) for part in inner)
+
+
+def _holds_quote(annotation: Any) -> bool:
+    return annotation is get_args(Quote)[1] or any(map(_holds_quote, get_args(annotation)))
 
 
 def _hints(kind: type) -> dict[str, Any]:
@@ -135,15 +142,20 @@ class _StandIns:
         }
         fields = {field.alias: field for field in model.__fields__.values()}
         hints = {key: self._v1_field(field) for key, field in fields.items()}
+        declared = {}
+        with suppress(NameError):
+            declared = _hints(model)
+        for key, field in fields.items():
+            if _holds_quote(declared.get(field.name)) and not _holds_quote(hints[key]):
+                raise TypeError(
+                    f"pydantic.v1 drops the Quote in {field.name!r} for its limits; use pydantic 2"
+                )
         self._fill(stand_in, hints, lambda key: fields[key].required is True)
         return self._made[model]
 
     def _v1_field(self, field: Any) -> Any:
         info = field.field_info
         hint = Literal[field.default] if info.const else self.of(field.outer_type_)
-        if get_origin(field.annotation) is Annotated and not info.const:
-            marks = [mark for mark in get_args(field.annotation)[1:] if not isinstance(mark, type(info))]
-            hint = Annotated[(hint, *marks)] if marks else hint
         hint = typing.Optional[hint] if field.allow_none else hint  # noqa: UP045
         return Annotated[hint, Field(description=info.description)]
 
