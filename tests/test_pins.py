@@ -39,7 +39,7 @@ def test_a_pin_is_a_public_version_and_no_address(file):
 
 @pytest.mark.parametrize(
     ("file", "python", "extras"),
-    [("constraints.txt", f"3.{minor}", sorted(EXTRAS.keys() - {"vllm"})) for minor in range(10, 15)]
+    [("constraints.txt", f"3.{minor}", sorted(EXTRAS.keys() - {"sglang", "vllm"})) for minor in range(10, 15)]
     + [(VLLM, f"3.{minor}", ["vllm", "vllm-client"]) for minor in range(11, 15)],
 )
 def test_every_requirement_has_one_pin_within_its_range(file, python, extras):

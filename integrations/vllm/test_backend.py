@@ -9,6 +9,7 @@ import pytest
 from vllm import SamplingParams
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionToolsParam
 from vllm.exceptions import VLLMValidationError
+from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.tool_parsers.structural_tag_registry import get_model_structural_tag
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
@@ -49,7 +50,7 @@ def test_each_kind_in_one_batch_beside_other_requests(llm, tiny):
         llm,
         asking(json=PAIR, disable_any_whitespace=True),
         asking(regex="(?!.*1)[0-9]{3}"),
-        asking(choice=["a.", "b|"]),
+        asking({"temperature": 1, "top_k": 2}, choice=["a.", "b|"]),
         asking(grammar='start: "(" start ")" | "x"'),
         asking({"extra_args": {"lmfe_heal_regex": "[x-z]{2}"}}),
         free,
@@ -73,6 +74,16 @@ def test_the_tag_that_vllm_makes_of_tools(llm):
     [output] = generate(llm, asking(structural_tag=json.dumps(tag), disable_any_whitespace=True))
     call = json.loads(re.fullmatch("(?s)<tool_call>(.*)</tool_call>", output.text)[1])
     jsonschema.validate(call["arguments"], PAIR)
+
+
+def test_reasoning_comes_first(llm, smollm2):
+    class Reasoning(BaseThinkingReasoningParser):
+        start_token, end_token = "<filename>", "<gh_stars>"
+
+    end = smollm2.special_tokens[Reasoning.end_token]
+    with patch.object(engines.core_of(llm).structured_output_manager, "reasoner_cls", Reasoning):
+        [output] = generate(llm, asking({"logit_bias": {end: 100}}, regex="7"))
+    assert [*output.token_ids] == [end, smollm2.pieces.index(b"7"), *smollm2.eos_token_ids[-1:]]
 
 
 def test_a_tag_that_we_cannot_read_goes_to_xgrammar(llm):

@@ -37,7 +37,7 @@ def url(model_folder, tmp_path_factory):
         "--enforce-eager --max-model-len 1024 --max-num-seqs 8 --max-num-batched-tokens 1024 "
         "--max-logprobs -1 --kv-cache-memory-bytes 134217728 --gpu-memory-utilization 0.1 "
         f"--scheduler-cls {SCHEDULER} --enable-auto-tool-choice --tool-call-parser hermes "
-        '--override-generation-config {"top_k":2}'
+        '--override-generation-config {"min_p":0.5}'
     )
     arguments = ["-m", "vllm.entrypoints.cli.main", "serve", model_folder, *options.split()]
     log = tmp_path_factory.mktemp("server") / "log"
@@ -115,13 +115,16 @@ def test_the_masks_of_standard_requests_are_ours(client):
         tools=[{"type": "function", "function": {"name": "f", "parameters": schema}}],
         tool_choice={"type": "function", "function": {"name": "f"}},
         temperature=0,
+        max_tokens=60,
     ).choices
     assert json.loads(choice.message.tool_calls[0].function.arguments) == {"n": 7}
 
 
-def test_wrap_does_not_take_the_servers_top_k(real):
-    results = real.generate_batch(["A word:"] * 6, max_tokens=1, heal=0, temperature=2.0, seed=0)
-    assert len({result.text for result in results}) > 2
+def test_wrap_does_not_take_the_servers_min_p(real, client):
+    settings = {"max_tokens": 1, "temperature": 2.0, "seed": 0}
+    theirs = client.completions.create(model="smol", prompt="1, 2, 3,", n=6, **settings).choices
+    ours = real.generate_batch(["1, 2, 3,"] * 6, heal=0, **settings)
+    assert len({choice.text for choice in theirs}) == 1 < len({result.text for result in ours})
 
 
 def test_wrap_hears_of_refusals_and_faults(real, url):

@@ -4,6 +4,7 @@ import pytest
 
 from integrations.conformance import *  # noqa: F403
 from integrations.conformance_extraction import *  # noqa: F403
+from integrations.conformance_options import *  # noqa: F403
 from integrations.conformance_real import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403
 from integrations.vllm import engines

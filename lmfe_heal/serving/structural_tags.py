@@ -26,6 +26,7 @@ from lmfe_heal.serving.descriptions import Description, build
 from lmfe_heal.vocabulary import Vocabulary
 
 _Token = int | str
+_TYPING = ("type", "$ref", "allOf", "anyOf", "oneOf", "not", "enum", "const")
 _DEEPEST_FORK = 8
 """Each fork among the tags' beginnings is a level of nesting, and those are limited."""
 
@@ -74,6 +75,12 @@ def read_structural_tag(tag: Any, vocabulary: Vocabulary, options: Description, 
     recognizer = CombinedRecognizer(within(limits, _called, "structural_tag", read, fields))
     recognizer.limits, recognizer.name = limits, "structural tag"
     return recognizer
+
+
+def as_meant(schema: Any) -> Any:
+    """With `properties` and nothing that tells its type, a request's schema means an object."""
+    is_untyped = isinstance(schema, dict) and "properties" in schema and schema.keys().isdisjoint(_TYPING)
+    return {"type": "object", **schema} if is_untyped else schema
 
 
 def _called(kind: str, read: Callable[..., Node], fields: dict[str, Any]) -> Node:
@@ -146,9 +153,8 @@ class _Reader:
         options = self._options | ({"key_order": "any"} if any_order else {})
         if max_whitespace_cnt is not None:
             options["max_whitespace"] = max_whitespace_cnt
-        parser = self._parser(
-            "JsonSchemaParser", schema=True if json_schema is None else json_schema, **options
-        )
+        schema = True if json_schema is None else as_meant(json_schema)
+        parser = self._parser("JsonSchemaParser", schema=schema, **options)
         if style == "json":
             return node_of(parser)
         assert isinstance(parser, JsonRecognizer)

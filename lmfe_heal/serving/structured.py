@@ -12,7 +12,7 @@ from lmfe_heal.parsers.recognizer import Recognizer
 from lmfe_heal.serving import descriptions
 from lmfe_heal.serving.arguments import parsed
 from lmfe_heal.serving.parser_cache import shared_cache
-from lmfe_heal.serving.structural_tags import read_structural_tag
+from lmfe_heal.serving.structural_tags import as_meant, read_structural_tag
 from lmfe_heal.vocabulary import Vocabulary
 
 _KINDS = ("json", "json_object", "regex", "choice", "grammar", "structural_tag")
@@ -58,7 +58,7 @@ def _build(
     if kind == "structural_tag":
         return read_structural_tag(parsed(text, kind), vocabulary, options, limits)
     if kind == "json":
-        description = {"type": "JsonSchemaParser", "schema": parsed(text, "the schema"), **options}
+        description = {"type": "JsonSchemaParser", "schema": as_meant(parsed(text, "the schema")), **options}
     elif kind == "grammar":
         description = {"type": "GrammarParser", "text": text}
     else:

@@ -51,6 +51,7 @@ def allowed(grammar, words=9):
     [
         ({"json": PAIR, "regex": None}, '{"a": 1, "b": true}', '{"b": true, "a": 1}'),
         ({"json": json.dumps(PAIR), "disable_any_whitespace": True}, '{"a":1,"b":true}', '{"a": 1,"b":true}'),
+        ({"json": PAIR}, '{"a": 1, "b": true}', "[]"),
         ({"json_object": True}, '{"x": [1]}', "[1]"),
         ({"regex": "a+"}, "aa", "ab"),
         ({"choice": ["a.", "", "é|"]}, "é|", "ab"),

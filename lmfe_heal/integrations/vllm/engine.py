@@ -10,6 +10,7 @@ import numpy as np
 
 from lmfe_heal.errors import GenerationError, TokenError, UsageError
 from lmfe_heal.generation.engine import Engine, Options, as_list
+from lmfe_heal.generation.options import check_options, token_biases
 from lmfe_heal.generation.row import Probe, Row, all_banned_error
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.recognizer import Recognizer
@@ -140,9 +141,9 @@ class VllmEngine(Engine):
     def _checked(self, options: Options) -> Options:
         """Decoding is greedy unless a sampler setting is given."""
         settings = {name: value for name, value in options.items() if value is not None}
-        known = (*_SETTINGS, *self._own_settings)
-        if unknown := next((name for name in settings if name not in known), None):
-            raise UsageError(f"{unknown} can't be used here; vLLM takes max_tokens, {', '.join(known)}")
+        check_options(settings, (*_SETTINGS, *self._own_settings), "vLLM")
+        if "logit_bias" in settings:
+            settings["logit_bias"] = token_biases(settings["logit_bias"], len(self.vocabulary))
         for name in ("seed", "min_tokens"):
             if not isinstance(settings.get(name, 0), int):
                 raise UsageError(f"{name} must be an integer, not {settings[name]!r}")
