@@ -30,7 +30,7 @@ def unwrapped(schema: Any) -> Any:
     """The schema in a `response_format` of OpenAI's, or in any part of one that holds it."""
     schema = _parse(schema) if isinstance(schema, str | bytes) else schema
     for _ in range(_MOST_WRAPPERS):
-        if not isinstance(schema, dict | Mapping):
+        if not isinstance(schema, (dict, Mapping)) or schema.get("type") == "object":
             break
         kind, key = schema.get("type"), next((key for key in _WRAPPED if key in schema), None)
         if key is not None and _is_wrapper(schema, key):
