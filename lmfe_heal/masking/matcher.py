@@ -158,12 +158,19 @@ class Matcher:
 
     def _find_following(self, token_id: int) -> _Position:
         """For what the kernel leaves: a step, several readings, a special token, or a refusal."""
-        masks, step = self._masks, self._step(self._at)
+        masks, at = self._masks, self._at
+        key = (*at, token_id) if isinstance(at, State) and at.is_common() else None
+        if known := masks.own.get(key):
+            return known  # type: ignore[return-value]
+        step = self._step(at)
         following = masks.tables.run(step.after, token_id, self._vocabulary)
         if following is None:
             expected = masks.tables.run(step.expected)
             raise TokenError(token_id, piece=self._vocabulary._piece(token_id), expected=expected)
-        return _position(following)
+        position = _position(following)
+        return (
+            masks.tables.keep(masks.own, key, position) if key and isinstance(position, State) else position
+        )
 
     def forced_tokens(self) -> list[int]:
         """The tokens that must come next, as the tokenizer would split their text. It does not advance.

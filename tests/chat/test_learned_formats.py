@@ -1,3 +1,4 @@
+import gc
 import json
 import pickle
 import random
@@ -6,6 +7,7 @@ import re
 import pytest
 
 from lmfe_heal import Matcher, SchemaError, ToolCall, ToolCallParser, ToolReply, UsageError
+from lmfe_heal.parsers.combinators.places import Place
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS
 from lmfe_heal.parsers.public.base import recognizer_of
 from lmfe_heal.serving.descriptions import build, describe
@@ -178,6 +180,29 @@ def test_a_quote_among_the_arguments_is_held_to_its_source(family):
     assert not any(parser.matches(family.written(("f", {"a": text}))) for text in ("4430", "Pai", ""))
     with pytest.raises(UsageError, match="source="):
         Matcher(parser_of(family, [quoting]), BYTES)
+
+
+def test_a_parser_that_has_run_is_freed_without_the_collector():
+    family = FAMILIES["quoting"]
+    vocabulary = family.vocabulary(BYTES)
+    ids = ids_of(family.written(("find", VALID[2]), ("find", VALID[3])), vocabulary)
+
+    def run():
+        follow(Matcher(parser := parser_of(family), vocabulary), ids)
+        parser.parse(spelled(ids, vocabulary))
+
+    def places():
+        return sum(issubclass(type(each), Place) and not each.is_lasting for each in gc.get_objects())
+
+    run()
+    gc.collect()
+    gc.disable()
+    try:
+        before = places()
+        run()
+        assert places() == before
+    finally:
+        gc.enable()
 
 
 def check_walk(family, seed, plain):

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 from weakref import WeakValueDictionary
 
+from lmfe_heal.caching import shared_cache
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.combinators.nodes import Node
 from lmfe_heal.parsers.combinators.places import Bound, Place, Scope
@@ -13,6 +14,11 @@ from lmfe_heal.parsers.engine.protocol import Move, SpecialLexeme, ending
 from lmfe_heal.parsers.engine.state import State, start_of
 from lmfe_heal.parsers.engine.words import Words
 from lmfe_heal.parsers.recognizer import Recognizer
+
+
+@shared_cache(256)
+def _initials_of(dfa: DfaState) -> frozenset[int]:
+    return dfa.initials()
 
 
 class Leaf(Node):
@@ -32,7 +38,7 @@ class Leaf(Node):
         """At least the bytes that it may start with."""
         lexer = self.alone(lenient=False).lexer
         lexer = lexer.dfa if isinstance(lexer, Counted) else lexer
-        return lexer.initials() if isinstance(lexer, DfaState) else frozenset(range(256))
+        return _initials_of(lexer) if isinstance(lexer, DfaState) else frozenset(range(256))
 
     def measure(self) -> Bound:
         base, deeper = (self.alone(lenient=False).most_needed(openers) for openers in (0, 1))

@@ -17,6 +17,7 @@ Continuation = tuple[Frame, "Continuation"] | None
 
 BOTTOM: Continuation = (Bottom(), None)
 
+_SHALLOW = 12
 _LONGEST_READ = 256
 """Each lexeme copies the bytes that are left, so a long text is read in pieces."""
 
@@ -104,6 +105,15 @@ class State(NamedTuple):
         while below is not None:
             frame, below = below
             yield frame
+
+    def is_common(self) -> bool:
+        """Whether other outputs are likely to come to its very objects, which are few enough to hash."""
+        lexer, below = self
+        for _ in range(_SHALLOW):
+            if below is None or not below[0].is_shared:
+                break
+            below = below[1]
+        return below is None and (lexer.is_shared or lexer.known_row is not None)
 
     def as_move(self) -> Move:
         """Its lexer state, and its frames but the lowest."""
