@@ -15,7 +15,7 @@ from lmfe_heal.cli.app import app
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("**/*.md"))]
-RUN_WITH_THEIR_ENGINES = {"exllamav3.md", "llama-cpp.md", "servers.md", "vllm.md"}
+RUN_WITH_THEIR_ENGINES = {"exllamav3.md", "llama-cpp.md", "servers.md", "sglang.md", "vllm.md"}
 START = ROOT / "docs" / "start.md"
 
 
