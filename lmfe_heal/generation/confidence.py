@@ -149,7 +149,7 @@ class _Value:
                 left *= 1 - self._removed_at(index, step.odds)
         for step in self._next_steps if self._is_number else ():
             # In `44,30` and `1 200` the number's end was allowed, and only the digits after it were not.
-            if step.odds is not None and self._transcript.text[self._end : step.start] in (b",", b" "):
+            if step.odds is not None and self._squeezed(self._end, step.start, False) in (b",", b" "):
                 digits = sum(share for piece, share in step.odds.forbidden if piece and piece[:1].isdigit())
                 left *= 1 - digits * (1 - step.odds.kept)
         return min(max(1 - left, 0.0), 1.0)

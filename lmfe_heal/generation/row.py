@@ -161,7 +161,7 @@ class Row:
             trace=self.tracer.steps if self.tracer else None,
             _reader=self.reader,
             _obstacle=obstacle,
-            _transcript=self._recorder and self._recorder.transcript,
+            _transcript=self._recorder.transcript if self._recorder else None,
             _prompt_tokens=self._prompt_length + self.healed._rolled_back,
             _completion_tokens=len(self.ids) - self._prompt_length,
         )
