@@ -167,12 +167,12 @@ def _load_exllamav2(name: str | None, batch_size: int, cache_tokens: int) -> Wra
     cache = exllamav2.ExLlamaV2Cache(model, max_seq_len=min(config.max_seq_len, cache_tokens), lazy=True)
     model.load_autosplit(cache)
     parts = model, cache, exllamav2.ExLlamaV2Tokenizer(config)
-    wrapper: Wrapper
     # Only the dynamic generator batches, and for that it needs flash-attn and whole pages.
     if batch_size > 1 and exllamav2.attn.has_flash_attn_with_paged and cache.max_seq_len % _PAGE == 0:
-        wrapper = wrap(generators.ExLlamaV2DynamicGenerator(*parts, max_batch_size=batch_size))
+        generator = generators.ExLlamaV2DynamicGenerator(*parts, max_batch_size=batch_size)
     else:
-        wrapper = wrap(generators.ExLlamaV2StreamingGenerator(*parts))
+        generator = generators.ExLlamaV2StreamingGenerator(*parts)
+    wrapper: Wrapper = wrap(generator)
     return wrapper
 
 
