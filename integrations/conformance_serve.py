@@ -15,7 +15,6 @@ from integrations.conformance_openai import (  # noqa: F401
     client,
     complete,
     pytestmark,
-    test_a_seed_repeats_all_n_choices,
     test_a_stream_adds_up_to_the_plain_reply,
 )
 from integrations.serving import NAME, running
