@@ -131,6 +131,13 @@ def test_a_plain_chat_has_its_reasoning_apart(family):
     assert message == {"role": "assistant", "content": "It is cold.", **reasoning}
 
 
+def test_a_plain_chat_may_stop_inside_its_reasoning():
+    family = FAMILIES["xml"]
+    script = reply_after_prompt(family, text="Cold.", reasoning="First. Second.")
+    result = Wrapper(Reciter(family, script)).generate(QUESTION, stop="Second")
+    assert (result.finish_reason, result.reasoning, result.to_message()["content"]) == ("stop", "First.", "")
+
+
 @pytest.mark.parametrize("name", ["name inside", "xml"])
 @pytest.mark.parametrize("lead", ["", "</think>\n\n"])
 def test_with_thinking_off_the_answer_comes_at_once_or_after_a_bare_closer(name, lead):

@@ -100,7 +100,10 @@ class _Front(NamedTuple):
         most = 0 if self.stage == "answer" else self.max_reasoning_tokens
         # Free text takes the whitespace after it. Or else each space in it would start a second reading.
         text, closing = Markup("\n") if most == 0 else Text(thoughts, most), Markup(_spaced(closer).lstrip())
-        block = Chain(opening, note(Role.REASONING), text, note(), closing, Jump("body"))
+        sequel: Node = Chain(closing, Jump("body"))
+        if not (self.has_calls or self.has_answer) and most is None and self.stage != "unknown":
+            sequel = one_of([sequel, Chain()])  # Nothing is asked of a plain chat, so it may stop anywhere.
+        block = Chain(opening, note(Role.REASONING), text, note(), sequel)
         if self.stage == "reasoning":
             return [block, *[Chain(Markup("\n"), Jump("calls"))] * self.has_calls]
         # With thinking off, some models still write the closer.
