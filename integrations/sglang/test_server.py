@@ -17,7 +17,6 @@ client, chat, complete = shared.client, shared.chat, shared.complete
 # The others need fields that only vLLM has, or test the server and not its backend.
 test_parse = shared.test_parse_gives_an_instance_of_the_pydantic_model
 test_json_object = shared.test_json_object_starts_an_object_whatever_is_asked
-test_a_tool_loop = shared.test_a_tool_loop
 test_a_named_tool = shared.test_a_named_tool_is_called_in_a_stream
 
 
@@ -60,6 +59,13 @@ def test_good_and_bad_requests_together(complete):
         refused.result()
     with pytest.raises(openai.InternalServerError, match="lmfe-heal"):
         failed.result()
+
+
+def test_a_required_tool_is_called(chat):
+    """SGLang's tag allows text after the call, so the reply need not end there."""
+    messages = shared.asking("What is the weather in Paris?")
+    [choice] = chat(messages=messages, tools=shared.TOOLS, tool_choice="required").choices
+    assert json.loads(choice.message.tool_calls[0].function.arguments)["city"] in shared.CITIES
 
 
 def test_a_structural_tag(chat):

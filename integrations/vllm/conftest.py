@@ -1,3 +1,4 @@
+from importlib import import_module
 from importlib.util import find_spec
 
 import pytest
@@ -5,6 +6,9 @@ import pytest
 IS_INSTALLED = find_spec("vllm") is not None
 if IS_INSTALLED:
     from integrations.vllm import engines
+
+    # The shim must choose Triton's interpreter before anything imports Triton.
+    import_module("vllm.platforms").current_platform.is_cpu()
 
 
 def pytest_pycollect_makemodule(module_path, parent):

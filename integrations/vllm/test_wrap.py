@@ -3,11 +3,13 @@
 import pytest
 
 from integrations.conformance import *  # noqa: F403
+from integrations.conformance_evidence import test_labels_are_weighed_as_whole_texts  # noqa: F401
 from integrations.conformance_extraction import *  # noqa: F403
 from integrations.conformance_options import *  # noqa: F403
 from integrations.conformance_real import *  # noqa: F403
 from integrations.conformance_structure import *  # noqa: F403
 from integrations.vllm import engines
+from lmfe_heal import UsageError
 from lmfe_heal.integrations.vllm import wrap
 
 # vLLM runs the model for every token, so none is skipped or marked as forced.
@@ -48,3 +50,8 @@ def stop_option():
 @pytest.fixture
 def ban(smollm2):
     return lambda ids: {"bad_words": [smollm2.pieces[token].decode().strip() for token in ids]}
+
+
+def test_confidence_is_refused_with_the_reason(tiny):
+    with pytest.raises(UsageError, match="likeliest tokens"):
+        wrap(tiny).generate("a", {"type": "boolean"}, confidence=True)

@@ -73,7 +73,7 @@ class Grammar:
             self._ended_at = None
         if self.taken < held:
             try:
-                self._matcher.rollback(held - self.taken)
+                self._working().rollback(held - self.taken)
             except Exception as error:
                 self._matcher = None
                 self._note(error)

@@ -18,6 +18,7 @@ class Worker(CPUWorker):
         _cpu_ops.cpu_attn_get_scheduler_metadata = lambda **_: None
         _cpu_ops.cpu_attn_reshape_and_cache = kernels.write_cache
         _cpu_ops.cpu_attention_with_kv_cache = kernels.attend
+        topk_topp_sampler.HAS_TRITON = False
         topk_topp_sampler.apply_top_k_top_p_cpu = topk_topp_sampler.apply_top_k_top_p_pytorch
         sampler.gumbel_sample = kernels.sample
         super().__init__(*args, **kwargs)
