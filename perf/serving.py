@@ -5,6 +5,7 @@ import asyncio
 import json
 import random
 import re
+import statistics
 import subprocess
 import sys
 import threading
@@ -58,8 +59,8 @@ async def _by_clients(ask: Any, count: int) -> None:
     await asyncio.gather(*(client() for _ in range(CLIENTS)))
 
 
-def throughput(model: str, engine: str, count: int, max_tokens: int, stream: bool) -> None:
-    """Both sides are greedy, and are timed from their first request on."""
+def throughput(model: str, engine: str, count: int, max_tokens: int, stream: bool, rounds: int) -> None:
+    """Both sides are greedy, and take turns. In the first round both are cold."""
     chats = [
         [{"role": "system", "content": f"Record {number}."}, {"role": "user", "content": f"Who was {name}?"}]
         for number in range(count)
@@ -86,22 +87,20 @@ def throughput(model: str, engine: str, count: int, max_tokens: int, stream: boo
             await _by_clients(ask, count)
             return time.perf_counter() - began
 
-    with _server("lmfe_heal", "serve", "--port", "0", "--model", model, "--engine", engine) as (url, _):
-        serving = asyncio.run(load(url))
     wrapper = models.load(model, models.EngineName(engine), CLIENTS)
-    began = time.perf_counter()
-    results = wrapper.generate_batch(chats, JsonSchemaParser(_PERSON, key_order="declared"), **settings)
-    batching = time.perf_counter() - began
-
-    sides = {
-        "generate_batch": (sum(result._completion_tokens for result in results), batching),
-        f"serve, {CLIENTS} clients": (sum(tokens for _, tokens in served.values()), serving),
-    }
-    rates = [tokens / seconds for tokens, seconds in sides.values()]
-    rows = [[name, str(n), f"{seconds:.1f}", f"{n / seconds:.1f}"] for name, (n, seconds) in sides.items()]
-    print(markdown(["", "tokens", "seconds", "tokens a second"], rows))
-    same = sum(result.text == served[number][0] for number, result in enumerate(results))
-    print(f"Ratio {rates[1] / rates[0]:.2f}. {same} of {count} outputs are the same.")
+    parser, rows, ratios = JsonSchemaParser(_PERSON, key_order="declared"), [], []
+    with _server("lmfe_heal", "serve", "--port", "0", "--model", model, "--engine", engine) as (url, _):
+        for _ in range(rounds):
+            seconds = asyncio.run(load(url))
+            serving = sum(tokens for _, tokens in served.values()) / seconds
+            began = time.perf_counter()
+            results = wrapper.generate_batch(chats, parser, **settings)
+            batching = sum(result._completion_tokens for result in results) / (time.perf_counter() - began)
+            same = sum(result.text == served[number][0] for number, result in enumerate(results))
+            ratios.append(serving / batching)
+            rows.append([f"{batching:.1f}", f"{serving:.1f}", f"{ratios[-1]:.2f}", f"{same} of {count}"])
+    print(markdown(["generate_batch, tokens/s", "serve, tokens/s", "ratio", "same outputs"], rows))
+    print(f"The median ratio is {statistics.median(ratios):.2f}.")
 
 
 class _Soak:
@@ -254,6 +253,7 @@ def main() -> None:
     run.add_argument("--engine", default="transformers")
     run.add_argument("--count", type=int, default=32)
     run.add_argument("--max-tokens", type=int, default=48)
+    run.add_argument("--rounds", type=int, default=3)
     run.add_argument("--stream", action="store_true")
     run.set_defaults(run=throughput)
     run = runs.add_parser("soak", help="mixed requests with faults and disconnects; it needs Linux")

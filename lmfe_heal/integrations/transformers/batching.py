@@ -38,6 +38,7 @@ class RunningBatch(SharedBatch):
         self._is_possible = is_plain and {"position_ids", cache_name} <= parameters.keys()
         self._waiting: deque[Sampler] = deque()
         self._running = _Group([])
+        self._has_paused = False
 
     def add(self, rows: Sequence[Row], options: Options) -> bool:
         settings = Settings(self._model, options)
@@ -52,7 +53,9 @@ class RunningBatch(SharedBatch):
         while self._waiting and len(running.samplers) + len(joining.samplers) < self._batch_size:
             if not (sampler := self._waiting.popleft()).row.is_finished:
                 joining.samplers.append(sampler)
-        groups = [*self._advanced(running), *self._advanced(joining)]
+        # A few rows wait for many that join, which saves a pass that is nearly empty. Only for one step.
+        self._has_paused = 0 < len(running.samplers) < len(joining.samplers) and not self._has_paused
+        groups = [*([running] if self._has_paused else self._advanced(running)), *self._advanced(joining)]
         try:
             self._running = _merged(groups)
         except Exception:  # With no memory for a copy of the caches, the rows are read again.
