@@ -10,6 +10,7 @@ from lmfe_heal.generation.confidence import Transcript
 from lmfe_heal.generation.fields import Fields, defaults_in, written_fields
 from lmfe_heal.generation.trace import TraceStep
 from lmfe_heal.lazy import cached_property
+from lmfe_heal.parsers.recognizer import Recognizer
 
 FinishReason = Literal["stop", "length", "closed", "error"]
 
@@ -30,15 +31,16 @@ class Result:
     """The fault, if `finish_reason` is "error"."""
     trace: list[TraceStep] | None = None
     """What happened at each token, if `trace=True` was asked for."""
-    _reader: MessageReader = field(default_factory=lambda: MessageReader(None))
+    _parser: Recognizer | None = None
     _obstacle: Exception | None = None
     _transcript: Transcript | None = None
     _prompt_tokens: int = 0
     _completion_tokens: int = 0
+    _first_call_id: int = 0
 
     def __post_init__(self) -> None:
         self.error = self._obstacle if self.finish_reason == "error" else None
-        self._parser, self._written = self._reader.parser, self.text
+        self._reader, self._written = MessageReader(self._parser, self._first_call_id), self.text
         if self._reader.shows_only_the_answer:
             prefill = self.text.removesuffix(self.completion)
             self.text = self._reader.reply(self.text, is_whole=self._obstacle is None).answer or ""

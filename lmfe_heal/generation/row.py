@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from lmfe_heal.chat.replies.message import MessageReader
+from lmfe_heal.chat.replies.message import new_call_id
 from lmfe_heal.errors import CutOffError, GenerationError, LimitError, TokenError
 from lmfe_heal.generation.confidence import Recorder, observe_together
 from lmfe_heal.generation.constraints import allows_only_end_tokens, is_allowed
@@ -48,7 +48,7 @@ class Row:
         self.seam = seam_of(healed)
         self.images = images_of(healed)
         self.vocabulary = self.seam.vocabulary
-        self.reader = MessageReader(self.seam.parser)
+        self.first_call_id = new_call_id()
         self.closes = closes
         self.tracer = Tracer(self.vocabulary) if trace else None
         self.ids = input_ids
@@ -159,7 +159,8 @@ class Row:
             completion=completion,
             finish_reason="closed" if is_closed else self.finish_reason,
             trace=self.tracer.steps if self.tracer else None,
-            _reader=self.reader,
+            _parser=self.seam.parser,
+            _first_call_id=self.first_call_id,
             _obstacle=obstacle,
             _transcript=self._recorder.transcript if self._recorder else None,
             _prompt_tokens=self._prompt_length + self.healed._rolled_back,

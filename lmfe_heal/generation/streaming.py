@@ -14,6 +14,7 @@ from lmfe_heal.generation.result import Result, unless_failed
 from lmfe_heal.generation.row import Row
 from lmfe_heal.lazy import cached_property
 from lmfe_heal.parsers.json_schema.recognizer import JsonRecognizer
+from lmfe_heal.parsers.recognizer import Recognizer
 
 
 @dataclass(eq=False, kw_only=True, repr=False)
@@ -28,8 +29,12 @@ class Update:
     """What this update adds to the completion."""
     result: Result | None
     """None but in the last update."""
-    _reader: MessageReader
-    _written: str
+    _parser: Recognizer | None
+    _growing: tuple[MessageReader, str] | None = None
+    """The stream's reader, and all that the model has written."""
+
+    def __post_init__(self) -> None:
+        self._reader, self._written = self._growing or (MessageReader(self._parser, 0), self.text)
 
     @cached_property
     def value(self) -> Any:
@@ -40,7 +45,7 @@ class Update:
 
         replies = self._reader.replies
         if replies is None:
-            return partial_value(self._reader.parser, self._written)
+            return partial_value(self._parser, self._written)
         reply = self._reader.reply(self._written, is_whole=False)
         if replies.wanted.answer and not reply.calls:
             return partial_value(replies.wanted.answer, reply.answer) if reply.answer else None
@@ -87,7 +92,8 @@ class Feed:
 
     def follow(self, rows: list[Row]) -> None:
         for row in rows:
-            self._row, self._reader, row.on_token = row, row.reader.twin(), self._send
+            self._row, row.on_token = row, self._send
+            self._reader = MessageReader(row.seam.parser, row.first_call_id)
             self._send()
 
     def waiting(self) -> Iterator[Update]:
@@ -144,5 +150,10 @@ class Feed:
         completion = text[len(prefill) :]
         delta, self._shown = completion[self._shown :], len(completion)
         return Update(
-            text=text, completion=completion, delta=delta, result=result, _reader=reader, _written=written
+            text=text,
+            completion=completion,
+            delta=delta,
+            result=result,
+            _parser=reader.parser,
+            _growing=(reader, written),
         )

@@ -15,11 +15,15 @@ from lmfe_heal.parsers.recognizer import Recognizer
 _IDS = 16**9  # Mistral's templates take only ids of nine letters and digits.
 
 
-class MessageReader:
-    """Reads one output, while it grows and when it is finished. Its calls keep their ids throughout."""
+def new_call_id() -> int:
+    return secrets.randbelow(_IDS)
 
-    def __init__(self, parser: Recognizer | None) -> None:
-        self.parser = parser
+
+class MessageReader:
+    """Reads one output as it grows, on one thread. Ids that the model leaves out count on from `first_id`."""
+
+    def __init__(self, parser: Recognizer | None, first_id: int) -> None:
+        self.parser, self._first_id = parser, first_id
         inner = parser if parser is None or isinstance(parser, ReplyRecognizer) else parser.answer_recognizer
         self.replies = inner if isinstance(inner, ReplyRecognizer) else None
 
@@ -27,16 +31,6 @@ class MessageReader:
     def _reader(self) -> ReplyReader:
         assert self.replies is not None
         return ReplyReader(self.replies)
-
-    @cached_property
-    def _first_id(self) -> int:
-        return secrets.randbelow(_IDS)
-
-    def twin(self) -> MessageReader:
-        """One with the same ids, for another thread."""
-        other = MessageReader(self.parser)
-        other._first_id = self._first_id
-        return other
 
     @property
     def shows_only_the_answer(self) -> bool:
