@@ -19,7 +19,6 @@ from typing import Any
 import typer
 
 from lmfe_heal import cli
-from lmfe_heal.chat.replies.message import MessageReader
 from lmfe_heal.generation import Result
 from perf.memory import resident
 from perf.tables import markdown
@@ -45,9 +44,7 @@ class _Instant:
 
     def _result(self, text: str, parser: Any) -> Result:
         reason: Any = "length" if self._may_fail and text < "028f" else "stop"
-        return Result(
-            text=json.dumps({"said": text[:500]}), finish_reason=reason, _reader=MessageReader(parser)
-        )
+        return Result(text=json.dumps({"said": text[:500]}), finish_reason=reason, _parser=parser)
 
 
 def _texts(megabytes: int) -> Iterator[str]:

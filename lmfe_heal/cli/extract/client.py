@@ -6,7 +6,6 @@ from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError
 
-from lmfe_heal.chat.replies.message import MessageReader
 from lmfe_heal.cli.extract.extraction import BatchGenerator
 from lmfe_heal.errors import GenerationError, UsageError
 from lmfe_heal.generation import Result
@@ -84,9 +83,7 @@ class _ServedResult(Result):
     """What only the server saw is taken from its reply."""
 
     def __init__(self, outcome: _Outcome, parser: Recognizer) -> None:
-        super().__init__(
-            text=outcome.text, finish_reason=outcome.finish_reason, _reader=MessageReader(parser)
-        )
+        super().__init__(text=outcome.text, finish_reason=outcome.finish_reason, _parser=parser)
         self._outcome = outcome
 
     @cached_property
