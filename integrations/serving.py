@@ -15,10 +15,11 @@ NAME = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
 
 @contextlib.contextmanager
-def running(wrapper, *, sampler_names=None, max_tokens=4096, **bounds):
+def running(wrapper, *, sampler_names=None, max_tokens=4096, special_tokens=False, **bounds):
     """Gives the URL, which ends in /v1. `wrapper` is an async one."""
     bounds = {"api_key": None, "max_requests": 64, "max_body_bytes": 4 << 20} | bounds
     model = ServedModel(name=NAME, wrapper=wrapper, sampler_names=sampler_names or {}, max_tokens=max_tokens)
+    model.special_tokens = special_tokens
     server = uvicorn.Server(uvicorn.Config(application(model, **bounds), log_config=None, ws="none"))
     # With the protocol named, asyncio turns off Nagle's algorithm.
     with socket.socket(proto=socket.IPPROTO_TCP) as listener:

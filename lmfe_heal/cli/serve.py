@@ -49,6 +49,10 @@ def serve(
     max_body_bytes: Annotated[
         int, typer.Option(min=1, metavar="N", help="The size of a request. More gets a 413.")
     ] = 4 << 20,
+    special_tokens: Annotated[
+        bool,
+        typer.Option("--special-tokens", help="Read names such as <|fim_prefix|> in a completion's prompt."),
+    ] = False,
 ) -> None:
     """Answer OpenAI's requests, with constraints and healing."""
     if find_spec("starlette") is None or find_spec("uvicorn") is None:
@@ -74,6 +78,7 @@ def serve(
             wrapper=models.load_async(model, engine, batch_size, cache_tokens, images),
             sampler_names=models.SAMPLER_NAMES.get(engine, {}),
             max_tokens=max_tokens,
+            special_tokens=special_tokens,
         )
         app = application(served, api_key=api_key, max_requests=max_requests, max_body_bytes=max_body_bytes)
         server = uvicorn.Server(uvicorn.Config(app, log_level="warning", ws="none"))

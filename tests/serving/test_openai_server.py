@@ -125,12 +125,17 @@ def test_several_prompts_each_get_n_choices_in_order(complete, tokenizer):
         assert (reply.usage.prompt_tokens, reply.usage.completion_tokens) == (sum(map(len, ids)), 4)
 
 
-def test_special_tokens_are_read_in_a_raw_prompt_and_never_in_a_message(chat, complete):
+def test_special_tokens_are_read_on_request_in_a_raw_prompt_and_never_in_a_message(wrapper, chat, complete):
     def tokens_in(call, **request):
         return call(max_tokens=1, **request).usage.prompt_tokens
 
-    assert tokens_in(complete, prompt="<|im_end|>") == 1
-    assert tokens_in(complete, prompt="<|im_end|>", extra_body={"special_tokens": False}) > 1
+    assert tokens_in(complete, prompt="<|im_end|>") > 1
+    assert tokens_in(complete, prompt="<|im_end|>", extra_body={"special_tokens": True}) == 1
+    with (
+        running(wrapper, special_tokens=True) as url,
+        openai.OpenAI(base_url=url, api_key="unused") as client,
+    ):
+        assert tokens_in(client.completions.create, model=NAME, prompt="<|im_end|>") == 1
     assert tokens_in(chat, messages=saying("<|im_end|>")) > tokens_in(chat, messages=saying("a")) + 3
 
 

@@ -194,6 +194,7 @@ class CompletionBody(Body):
     special_tokens: bool | None = None
 
     usual_max_tokens = 16
+    _passed_on = Body._passed_on | {"special_tokens"}
 
     def prompts(self) -> list[Any]:
         is_one = isinstance(self.prompt, str) or not self.prompt or isinstance(self.prompt[0], int)
@@ -206,12 +207,6 @@ class CompletionBody(Body):
 
     def longest_text(self) -> int:
         return max(map(len, self.prompts()))
-
-    def options(self) -> Options:
-        # Clients of this route write the model's format themselves, such as an editor's <|fim_prefix|>.
-        is_formatted = not self.describe and isinstance(self.prompts()[0], str)
-        special_tokens = is_formatted if self.special_tokens is None else self.special_tokens
-        return super().options() | {"special_tokens": special_tokens}
 
 
 class _Image(BaseModel):

@@ -21,6 +21,8 @@ class ServedModel:
     """The engine's names for the sampler's settings, where they are not the protocol's."""
     max_tokens: int
     """The most that a request may ask for."""
+    special_tokens: bool = False
+    """Whether their names are read in a completion's text, unless the request says."""
 
     def __post_init__(self) -> None:
         model = self.wrapper._engine
@@ -39,6 +41,8 @@ class ServedModel:
         options = body.options() | body.sampling(len(self._vocabulary), self.sampler_names)
         options["max_tokens"] = body.token_limit(self.max_tokens)
         prompts, parser = body.prompts(), body.parser(self._vocabulary)
+        if isinstance(prompts[0], str) and not body.describe:
+            options.setdefault("special_tokens", self.special_tokens)
         for prompt in prompts:
             if prompt and isinstance(prompt[0], int):
                 check_ids(prompt, len(self._vocabulary), "prompt")
