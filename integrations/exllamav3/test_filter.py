@@ -185,7 +185,11 @@ def test_a_fault_fails_only_its_own_async_job(make_generator, run, holding, toke
     }[fault]
 
     async def failing():
-        job = AsyncJob(generator, tokenizer.encode(prompt), **{"max_new_tokens": 20} | options)
+        job = AsyncJob(
+            generator,
+            tokenizer.encode(prompt),
+            **{"max_new_tokens": 20, "sampler": GreedySampler()} | options,
+        )
         events = aiter(job)
         with pytest.raises(error):
             await anext(events)

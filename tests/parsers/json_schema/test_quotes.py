@@ -290,7 +290,9 @@ def test_sources_share_what_holds_no_quote_and_go_without_a_collection():
     gc.collect()
     gc.disable()
     try:
-        first, second = (recognizer_of(JsonSchemaParser(schema, source=name)) for name in ("Ada", "Alan"))
+        # Parsers share a source by its text, so no other test may have this one.
+        sources = ("Ada, to be freed", "Alan")
+        first, second = (recognizer_of(JsonSchemaParser(schema, source=source)) for source in sources)
         assert first.matches((text % "Ada").encode())
         mine, theirs = (each.graph.root.keywords["properties"]["address"] for each in (first, second))
         assert mine is theirs
