@@ -17,7 +17,7 @@ from lmfe_heal.parsers.combinators.markup import MAX_SPACE, first_tag
 from lmfe_heal.parsers.combinators.nodes import Node
 from lmfe_heal.parsers.combinators.raw_quote import RawQuote
 from lmfe_heal.parsers.combinators.shared import Shared
-from lmfe_heal.parsers.combinators.transcripts import Chain, one_of
+from lmfe_heal.parsers.combinators.transcripts import Chain, Switch, one_of
 from lmfe_heal.parsers.json_schema.logic.constraints import Constraint, of_kinds
 from lmfe_heal.parsers.json_schema.logic.graph import Graph
 from lmfe_heal.parsers.json_schema.logic.strings import ALL_STRINGS, Strings, TextShape
@@ -124,8 +124,11 @@ def _common_value(constraint: Constraint, listing: Listing, notation: Notation, 
 
 
 def _strings(strings: Strings, writable: Language, role: Role = Role.RAW_STRING) -> Iterator[Node]:
-    listed = [TextShape(word_lists.one_of(strings.words))] if strings.words else []
-    for shape in (*listed, *strings.shapes):
+    if words := [word for word in sorted(strings.words) if word and writable.matches(word)]:
+        yield Chain(note(role, '"'), Switch(dict.fromkeys(words, Chain())), note(adds='"'))
+    if "" in strings.words:
+        yield note(adds='""')
+    for shape in strings.shapes:
         if shape.source:
             if quotes := shape.merge(TextShape(writable)).quotes():
                 yield Chain(note(role, '"'), RawQuote(quotes), note(adds='"'))
