@@ -7,6 +7,7 @@ import re
 import pytest
 
 from lmfe_heal import Matcher, SchemaError, ToolCall, ToolCallParser, ToolReply, UsageError
+from lmfe_heal.chat.replies.recognizer import ReplyReader
 from lmfe_heal.parsers.combinators.places import Place
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS
 from lmfe_heal.parsers.public.base import recognizer_of
@@ -225,8 +226,11 @@ def check_walk(family, seed, plain):
             assert matcher.allowed_tokens() == movable(matcher, vocabulary)
         matcher.advance(token)
     text = spelled(ids, vocabulary)
-    [call] = parser.parse(text).calls
-    assert Oracle(schema).accepts(json.dumps(call.arguments)), (schema, text)
+    [call] = (
+        ReplyReader(recognizer_of(parser)).read(text, is_whole=True).calls
+    )  # With the model's own digits.
+    assert Oracle(schema).accepts(call.arguments), (schema, text)
+    assert parser.parse(text).calls[0].arguments == json.loads(call.arguments)
     return True
 
 

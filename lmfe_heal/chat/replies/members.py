@@ -86,9 +86,8 @@ def _container(
     # Only JSON's states know when to stop filling all the keys of a recursive schema.
     if listing is None or _needs_json(constraint, kind) or values.parser.style.require_all_keys:
         return None
-    return (_Object if kind == OBJECT else _Array)(
-        values._replace(container=_container), constraint & example, listing
-    )
+    constraint &= ALWAYS if _needs_json(example, kind) else example
+    return (_Object if kind == OBJECT else _Array)(values._replace(container=_container), constraint, listing)
 
 
 def _needs_json(constraint: Constraint, kind: int) -> bool:

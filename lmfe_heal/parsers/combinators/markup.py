@@ -114,10 +114,11 @@ def _loose(text: str) -> Node:
 
 @shared_cache(64)
 def _ending(needed: str, spare: str, names: frozenset[str]) -> Node:
-    pieces = enumerate(_pieces(spare, names))
-    tags = [
-        tag for index, piece in pieces for tag in ([piece] if index % 2 else re.split("(?<=>)", piece)) if tag
-    ]
+    tags = [""]
+    for index, piece in enumerate(_pieces(spare, names)):
+        for part in [piece] if index % 2 else re.split("(?<=>)", piece):
+            tags[-1] += part
+            tags += [""] * part.endswith(">")  # It stops at the same places whatever the vocabulary.
     rest: Node = Chain()
     for tag in reversed(tags[:_MOST_SPARE_TAGS]):
         rest = Chain(_spelt(tag, names, False), rest)
