@@ -85,3 +85,13 @@ def test_a_grammar_holds_whatever_the_model_wants(wrap_predictor, smollm2):
         ["A:", "B:"], GrammarParser(QUERY), max_tokens=20, on_limit="close"
     ):
         assert Lark(QUERY).parse(result.value).data == "start"
+
+
+def test_a_chat_with_tools_gives_a_call_and_then_an_answer(wrap_predictor, smollm2):
+    model, messages = wrap_predictor(Noisy(smollm2)), [{"role": "user", "content": "Is it sunny?"}]
+    options = {"tools": [get_weather], "max_tokens": 40, "on_limit": "close"}
+    first = model.generate(messages, Capital, tool_choice="get_weather", **options)
+    [call] = first.calls
+    assert Capital(**call.arguments)
+    messages += [first.to_message(), {"role": "tool", "tool_call_id": call.id, "content": "Yes."}]
+    assert isinstance(model.generate(messages, Capital, tool_choice="none", **options).value, Capital)
