@@ -196,7 +196,7 @@ class _Builder:
         for name, description in schemas.items():
             if not isinstance(parser := self.parser(description), JsonRecognizer):
                 raise UsageError(f"the tool {name!r:.80} needs a JsonSchemaParser")
-            tools.append(Tool({"name": name}, parser, dict))
+            tools.append(Tool({"name": checked_text(name, "a tool's name")}, parser, dict))
         return tools
 
     def _admit(self, keywords: Description, *known: str) -> None:

@@ -6,7 +6,7 @@ import re
 
 import pytest
 
-from lmfe_heal import Matcher, SchemaError, ToolCall, ToolCallParser, ToolReply, UsageError
+from lmfe_heal import Error, Matcher, SchemaError, ToolCall, ToolCallParser, ToolReply, UsageError
 from lmfe_heal.chat.replies.recognizer import ReplyReader
 from lmfe_heal.parsers.combinators.places import Place
 from lmfe_heal.parsers.limits import DEFAULT_LIMITS
@@ -151,6 +151,24 @@ def test_a_learned_format_is_pickled_and_goes_to_a_server_as_plain_data(family):
     for copy in (recognizer_of(pickle.loads(pickle.dumps(parser))), build(json.loads(sent), DEFAULT_LIMITS)):
         assert copy.value(text) == parser.parse(text)
         assert not copy.matches(family.written(("find", BROKEN[2])).encode())
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        ({"format": 5}, "no format of replies"),
+        ({"format": [[], ["", ""]]}, "empty marker"),
+        ({"format": [[[[], "", ["b"]]]]}, "empty list"),
+        ({"format": [[], None, "x" * 9000]}, "too long"),
+        ({"format": []}, "a format that has calls"),
+        ({"tools": {"": {"type": "JsonSchemaParser", "schema": {}}}}, "a tool's name"),
+        ({"stage": "late"}, "stage"),
+    ],
+)
+def test_a_damaged_description_is_refused(change, cause):
+    sent = json.loads(json.dumps(describe(recognizer_of(parser_of(FAMILIES["xml"])))))
+    with pytest.raises(Error, match=cause):
+        build(sent | change, DEFAULT_LIMITS)
 
 
 @pytest.mark.parametrize(

@@ -152,6 +152,8 @@ def checked_format(data: Any) -> ReplyFormat:
     listings = [each for calls in style.calls if calls.notation for each in calls.notation[:3] if each]
     if not all([*(calls.first and calls.closing for calls in style.calls), *(each[0] for each in listings)]):
         raise UsageError("this format of replies has an empty list of alternatives")
+    if any(marker.strip()[:1] in ("", NAME, ID, INDEX, KEY) for marker in style.reasoning or ()):
+        raise UsageError("this format of replies has an empty marker of reasoning")
     return style
 
 

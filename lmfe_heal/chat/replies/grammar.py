@@ -12,11 +12,12 @@ from lmfe_heal.chat.replies.formats import Calls, ReplyFormat
 from lmfe_heal.chat.replies.members import Arguments
 from lmfe_heal.chat.replies.notes import Role, note
 from lmfe_heal.chat.replies.placeholders import filled, sign_of
+from lmfe_heal.chat.replies.values import before_json
 from lmfe_heal.chat.tools.definitions import Tool
 from lmfe_heal.errors import UsageError
 from lmfe_heal.parsers.combinators.combined import node_of
 from lmfe_heal.parsers.combinators.free_text import Text, without
-from lmfe_heal.parsers.combinators.markup import MAX_SPACE, Ending, Markup
+from lmfe_heal.parsers.combinators.markup import Ending, Markup
 from lmfe_heal.parsers.combinators.nodes import Node
 from lmfe_heal.parsers.combinators.shared import Shared
 from lmfe_heal.parsers.combinators.transcripts import Chain, Jump, Switch, Table, one_of
@@ -155,8 +156,7 @@ def _call(calls: Calls, tool: Tool) -> tuple[str, Node]:
     else:
         arguments = Chain(note(Role.JSON), node_of(tool.recognizer))
         name = json.dumps(name, ensure_ascii=False)[1:-1] if middle.startswith('"') else name
-        # A document reads whitespace itself, and two readings of it would be slower than one.
-        middle = middle.rstrip() if tool.recognizer.style.max_whitespace >= MAX_SPACE else middle
+        middle = before_json(middle, tool.recognizer)
     between = filled(middle, name, has_short_ids=calls.has_short_ids)
     return name, Chain(note(Role.NAME, tool.name), between, arguments)
 

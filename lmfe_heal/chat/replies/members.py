@@ -152,10 +152,8 @@ class _Container(Machine):
         options = [
             Chain(self._values.wrapped(case, self._listing, key), self._jump(after)) for case, after in cases
         ]
-        as_json = ", " * state.has_members + (
-            "" if key is None else f"{json.dumps(key, ensure_ascii=False)}: "
-        )
-        return Chain(note(adds=as_json), one_of(options))
+        as_json = "" if key is None else f"{json.dumps(key, ensure_ascii=False)}: "
+        return Chain(note(adds=", " * state.has_members + as_json), one_of(options))
 
     def _jump(self, state: _Open) -> Node:
         return Jump(state, _after_a_member(self._listing))
@@ -195,9 +193,7 @@ class _Array(_Container):
         for case, formula in branches(state.formula, position, state.written, False):
             size = state.size + 1
             if isinstance(formula, ArrayShape) and formula.most is None and not formula.counters:
-                size = min(
-                    size, max(formula.least, len(formula.prefix))
-                )  # From here on, all sizes are alike.
+                size = min(size, max(formula.least, len(formula.prefix)))  # Greater sizes are all alike.
             cases.append((case, _Open(formula, size, has_members=True)))
         return cases
 
@@ -247,9 +243,9 @@ class _Object(_Container):
     def _free_members(self, state: _Open, shaped: Shaped, names: dict[str, None]) -> Iterator[Node]:
         """Those with keys of the model's own. They count for nothing, as one may repeat another."""
         shape = shaped.offered
-        if not isinstance(shape, ObjectShape) or not shape.is_roomy() or self._listing.repeats_key:
+        if not isinstance(shape, ObjectShape) or shape.is_closed():
             return
-        if shape.is_closed():
+        if self._listing.repeats_key or not shape.is_roomy():
             return
         for region in regions(shape.patterns):
             key = next(unused_keys(region, names, state.written), None)

@@ -33,16 +33,6 @@ _UNESCAPED = r"[^'\\\n]*"
 _ESCAPED = r"(?:[^'\\\n]|\\[\\'nrt]|\\x[0-9a-f]{2})*"
 
 
-class _Subgraph(Graph):
-    """One constraint of a schema as a root. It keeps the whole graph alive."""
-
-    __slots__ = ("_whole",)
-
-    def __init__(self, root: Constraint, whole: Graph) -> None:
-        super().__init__(root, [])
-        self._whole = whole
-
-
 class Values(NamedTuple):
     """Makes the nodes for the values of one tool."""
 
@@ -54,42 +44,28 @@ class Values(NamedTuple):
 
     def wrapped(self, constraint: Constraint, listing: Listing, key: str | None) -> Node:
         """From after the key, if the listing has keys. Raw text is a string only if it is no other value."""
-        if (
-            constraint.is_long_lived
-            and not constraint.allowed_kinds() & CONTAINERS
-            and not listing.repeats_key
-        ):
+        is_common = constraint.is_long_lived and not constraint.allowed_kinds() & CONTAINERS
+        if is_common and not listing.repeats_key:
             return _common_value(constraint, listing, self.notation, self.parser.style.max_whitespace)
         return self._wrapped(constraint, listing, key)
 
     def _wrapped(self, constraint: Constraint, listing: Listing, key: str | None) -> Node:
-        options = []
+        options, word = [], key if key and listing.repeats_key else ""
         for wrapping in sorted(listing.wrappings, key=lambda each: each.spelling == "raw"):
             if not (kinds := wrapping.kinds & constraint.allowed_kinds()):
                 continue
-            is_raw = wrapping.spelling == "raw"
+            before, is_raw = wrapping.before.rpartition(KEY)[2], wrapping.spelling == "raw"
             if is_raw:
-                spellings = list(
-                    _strings(
-                        constraint.scalars(STRING),
-                        _raw_texts(wrapping, listing, key if listing.repeats_key else None),
-                    )
-                )
+                spellings = list(_strings(constraint.scalars(STRING), _raw_texts(wrapping, listing, word)))
             else:
                 spellings = list(self._spellings(constraint, kinds, wrapping))
-            before = wrapping.before.rpartition(KEY)[2]
-            # A document reads whitespace itself, and two readings of it would be slower than one.
-            if not (is_raw or kinds & _ATOM_KINDS or wrapping.spelling == "python" or self.notation.arrays):
-                before = before.rstrip() if self.parser.style.max_whitespace >= MAX_SPACE else before
+                is_json = not (kinds & _ATOM_KINDS or wrapping.spelling == "python" or self.notation.arrays)
+                before = before_json(before, self.parser) if is_json else before
             if spellings:
-                opening, closing = (
-                    filled(text, key or "", is_exact=is_raw) for text in (before, wrapping.after)
-                )
+                opening, closing = (filled(text, word, is_exact=is_raw) for text in (before, wrapping.after))
                 options.append(Chain(opening, one_of(spellings), note(), closing))
         if not options:
-            raise SchemaError(
-                f"each value of {key or 'an item'!r} holds the text that ends one in this format"
-            )
+            raise SchemaError(f"each value of {key or 'an item'!r} holds what ends one in this format")
         return one_of(options)
 
     def _spellings(self, constraint: Constraint, kinds: int, wrapping: Wrapping) -> Iterator[Node]:
@@ -107,20 +83,24 @@ class Values(NamedTuple):
                 yield Chain(Literal("'"), text, Literal("'"))
         for kind in (OBJECT, ARRAY):
             if kind & kinds and (own := self.container(self, constraint, kind)):
-                kinds &= ~0 if self.notation.takes_json else ~kind
+                kinds = kinds if self.notation.takes_json else kinds & ~kind
                 yield own
         if kinds:
             part = constraint if kinds == constraint.allowed_kinds() else constraint & of_kinds(kinds)
-            yield Chain(note(Role.JSON), Document(self.parser, _Subgraph(part, self.graph)))
+            yield Chain(note(Role.JSON), Document(self.parser, Graph(part, [], lender=self.graph)))
 
 
 @shared_cache(256)
 def _common_value(constraint: Constraint, listing: Listing, notation: Notation, max_whitespace: int) -> Node:
     """For a constraint that many schemas have, such as that of any string."""
     parser = JsonRecognizer(max_whitespace=max_whitespace)
-    return Shared(
-        Values(parser, Graph(constraint, []), notation, lambda *_: None)._wrapped(constraint, listing, None)
-    )
+    values = Values(parser, Graph(constraint, []), notation, lambda *_: None)
+    return Shared(values._wrapped(constraint, listing, None))
+
+
+def before_json(markup: str, parser: JsonRecognizer) -> str:
+    """A document reads whitespace itself, and two readings of it would be slower than one."""
+    return markup.rstrip() if parser.style.max_whitespace >= MAX_SPACE else markup
 
 
 def _strings(strings: Strings, writable: Language, role: Role = Role.RAW_STRING) -> Iterator[Node]:
@@ -140,9 +120,9 @@ def _strings(strings: Strings, writable: Language, role: Role = Role.RAW_STRING)
 
 
 @shared_cache(64)
-def _raw_texts(wrapping: Wrapping, listing: Listing, key: str | None) -> Language:
+def _raw_texts(wrapping: Wrapping, listing: Listing, key: str) -> Language:
     """Those that hold nothing that would end them, or pass for another wrapping."""
-    ends = [first_tag(wrapping.after.replace(KEY, key or ""))]
+    ends = [first_tag(wrapping.after.replace(KEY, key))]
     if len(ends[0]) <= 1:  # A lone quote ends a string only where a member may end.
         ends = [wrapping.after + sequel.strip()[:1] for sequel in (listing.separator, listing.closing)]
     others = [each.before for each in listing.wrappings if each.spelling == "raw" and each is not wrapping]

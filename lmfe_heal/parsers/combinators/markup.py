@@ -11,6 +11,7 @@ from lmfe_heal.parsers.combinators.leaves import Marker
 from lmfe_heal.parsers.combinators.nodes import Node, keeping
 from lmfe_heal.parsers.combinators.places import Bound, Place, Scope
 from lmfe_heal.parsers.combinators.transcripts import Chain, one_of
+from lmfe_heal.parsers.metering import check_time
 from lmfe_heal.parsers.regex.schema_pattern import language_of
 
 MAX_SPACE = 8
@@ -80,9 +81,12 @@ def first_tag(text: str) -> str:
 def _possible_names(text: str) -> frozenset[str]:
     """The whole of it, and each part that starts and ends with punctuation."""
     edges = [match.start() for match in re.finditer(r"[^\w ]", text)]
-    spans = [(start, end) for start in edges if not text[start].isspace() for end in edges if end > start + 1]
-    names = [text[start : end + 1] for start, end in spans if end - start < _LONGEST_NAME]
-    return frozenset(names + [text] * bool(text.strip()))
+    names = {text} if text.strip() else set()
+    for index, start in enumerate(edges):
+        check_time()
+        ends = () if text[start].isspace() else edges[index : index + _LONGEST_NAME]
+        names.update([text[start : end + 1] for end in ends if 1 < end - start < _LONGEST_NAME])
+    return frozenset(names)
 
 
 def _pieces(text: str, names: Collection[str]) -> list[str]:
